@@ -1,0 +1,3 @@
+from jaxci.cli.main import main
+
+main()

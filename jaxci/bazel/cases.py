@@ -1,0 +1,123 @@
+"""Turns each attempt at a shard into attempts at its test cases."""
+
+from collections import Counter
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from jaxci.bazel.events import Shard
+from jaxci.model import Attempt, AttemptFinished, Event, Notice, Outcome
+from jaxci.results.junit import BrokenXml, Case, read_cases
+
+# Bazel's statuses. Any other is an error, never a pass.
+OUTCOMES = {
+    "PASSED": Outcome.PASSED,
+    "FLAKY": Outcome.PASSED,
+    "FAILED": Outcome.FAILED,
+    "TIMEOUT": Outcome.TIMED_OUT,
+    "FAILED_TO_BUILD": Outcome.BUILD_FAILED,
+    "INCOMPLETE": Outcome.NOT_RUN,
+    "NO_STATUS": Outcome.NOT_RUN,
+    "TOOL_HALTED_BEFORE_TESTING": Outcome.NOT_RUN,
+}
+
+
+class Target:
+    """Keeps the ids of one target's tests steady from attempt to attempt."""
+
+    def __init__(self, label: str, shards: list[Shard]) -> None:
+        self.label = label
+        self.shard_count = max((shard.number for shard in shards), default=1)
+        self._run_count = max((shard.run for shard in shards), default=1)
+        self._unreported = set(shards)
+        self._owners: dict[str, Shard] = {}
+        self._unsettled: dict[Shard, set[str]] = {}
+        self._has_tests = False
+
+    def name_of(self, shard: Shard) -> str:
+        numbered = f" (shard {shard.number} of {self.shard_count})" if self.shard_count > 1 else ""
+        return f"{self.label}{numbered}{self._run_suffix(shard)}"
+
+    def is_unreported(self, shard: Shard) -> bool:
+        return shard in self._unreported
+
+    def _run_suffix(self, shard: Shard) -> str:
+        return f" (run {shard.run} of {self._run_count})" if self._run_count > 1 else ""
+
+    def record(self, shard: Shard, attempt: Attempt, xml: Path | None) -> list[Event]:
+        """`attempt` has Bazel's own status, which wins over anything in the XML."""
+        self._unreported.discard(shard)
+        cases, notices = self._trusted_cases(shard, attempt, xml)
+        if cases is None:
+            attempts = {self.name_of(shard): attempt}
+        else:
+            ids = self._ids(shard, cases)
+            attempts = {id: _for_case(attempt, case) for id, case in zip(ids, cases, strict=True)}
+        attempts |= self._settle(shard, attempt, attempts)
+        self._has_tests |= bool(attempts)
+        return [*notices, *(AttemptFinished(id, self.label, a) for id, a in attempts.items())]
+
+    def _settle(self, shard: Shard, whole: Attempt, now: dict[str, Attempt]) -> dict[str, Attempt]:
+        """A retry also answers for earlier failures that it does not name, such as a crash."""
+        unnamed = self._unsettled.get(shard, set()) - now.keys()
+        self._unsettled[shard] = unnamed | {id for id, a in now.items() if a.outcome.is_failure}
+        if whole.outcome is not Outcome.PASSED:
+            return dict.fromkeys(unnamed, whole)
+        self._unsettled[shard].clear()
+        ran = any(attempt.outcome is Outcome.PASSED for attempt in now.values())
+        return dict.fromkeys(unnamed, whole if ran else replace(whole, outcome=Outcome.SKIPPED))
+
+    def close(self) -> list[Event]:
+        """Gives an outcome to shards that never reported, and to a target without any case."""
+        missing = {self.name_of(s): Attempt(Outcome.NOT_RUN) for s in sorted(self._unreported)}
+        if not missing and not self._has_tests:
+            missing[self.label] = Attempt(Outcome.SKIPPED, message="it ran no test case")
+        return [AttemptFinished(id, self.label, attempt) for id, attempt in missing.items()]
+
+    def _trusted_cases(
+        self, shard: Shard, attempt: Attempt, xml: Path | None
+    ) -> tuple[list[Case] | None, list[Notice]]:
+        if xml is None or attempt.outcome not in (Outcome.PASSED, Outcome.FAILED):
+            return None, []
+        try:
+            cases = read_cases(xml)
+            if _made_by_bazel(cases, xml):
+                return None, []
+            if any(case.outcome.is_failure for case in cases) == attempt.outcome.is_failure:
+                return cases, []
+            reason = f"Bazel says that the test {attempt.outcome}, and the file does not"
+        except BrokenXml as error:
+            reason = str(error)
+        return None, [Notice(f"The test.xml of {self.name_of(shard)} is ignored: {reason}.")]
+
+    def _ids(self, shard: Shard, cases: list[Case]) -> list[str]:
+        """Tests of one name stay apart, or a pass of one would look like a retry of another."""
+        seen: Counter[str] = Counter()
+        ids = []
+        for case in cases:
+            seen[case.name] += 1
+            repeat = f" #{seen[case.name]}" if seen[case.name] > 1 else ""
+            id = f"{self.label}::{case.name}{repeat}{self._run_suffix(shard)}"
+            if self._owners.setdefault(id, shard) != shard:
+                id += f" (shard {shard.number} of {self.shard_count})"
+            ids.append(id)
+        return ids
+
+
+def _made_by_bazel(cases: list[Case], xml: Path) -> bool:
+    """For a test that writes no XML, Bazel makes up one case and copies the log in."""
+    if len(cases) != 1:
+        return False
+    with xml.open("rb") as file:
+        return b"Generated test.log (if the file is not UTF-8" in file.read(4096)
+
+
+def _for_case(attempt: Attempt, case: Case) -> Attempt:
+    return replace(
+        attempt,
+        outcome=case.outcome,
+        seconds=case.seconds,
+        message=case.message,
+        detail=case.detail,
+        interference=attempt.interference if case.outcome.is_failure else None,
+    )

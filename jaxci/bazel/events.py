@@ -1,0 +1,141 @@
+"""Reads Bazel's build event stream, in its JSON form, into the few events that matter here."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote, urlsplit
+
+_Json = dict[str, Any]
+
+
+class Shard(NamedTuple):
+    """One run of one shard of a test target: what Bazel executes, caches and retries."""
+
+    label: str
+    run: int = 1
+    number: int = 1
+
+
+class Options(NamedTuple):
+    """The command's options, those from rc files included."""
+
+    flags: list[str]
+
+
+class TestFound(NamedTuple):
+    label: str
+    tags: list[str]
+
+
+class Incompatible(NamedTuple):
+    label: str
+
+
+class Built(NamedTuple):
+    label: str
+    shards: list[Shard]
+
+
+class BuildFailed(NamedTuple):
+    label: str
+    message: str
+
+
+class LoadFailed(NamedTuple):
+    message: str
+
+
+class ShardFinished(NamedTuple):
+    shard: Shard
+    status: str
+    details: str
+    cached: bool
+    started: float
+    seconds: float
+    log: Path | None
+    xml: Path | None
+
+
+class Finished(NamedTuple):
+    exit_code: int
+
+
+BuildEvent = (
+    Options | TestFound | Incompatible | Built | BuildFailed | LoadFailed | ShardFinished | Finished
+)
+# Most of the stream's bytes are in other events, which are not even parsed.
+_WANTED = (b"optionsParsed", b"target", b"test", b"action", b"buildFinished", b"pattern", b"conf")
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._causes: dict[str, str] = {}
+
+    def read(self, line: bytes) -> Iterator[BuildEvent]:
+        if not line.removeprefix(b'{"id":{"').startswith((*_WANTED, b"unconfigured")):
+            return
+        try:
+            event = json.loads(line.decode(errors="replace"))
+        except ValueError:  # A server that dies leaves half a line.
+            return
+        ((kind, identity),) = event["id"].items()
+        if kind == "optionsParsed":
+            yield Options(event.get("optionsParsed", {}).get("cmdLine", []))
+        elif kind == "buildFinished" and "finished" in event:
+            yield Finished(event["finished"].get("exitCode", {}).get("code", 0))
+        elif kind == "testResult" and "testResult" in event:
+            yield _shard_finished(identity, event["testResult"])
+        elif kind in ("targetConfigured", "targetCompleted"):
+            if "aspect" not in identity:
+                yield from self._target(identity["label"], event)
+        elif message := _failure_message(event):
+            self._causes[json.dumps(event["id"], sort_keys=True)] = message
+            if kind.startswith("pattern"):
+                yield LoadFailed(message)
+
+    def _target(self, label: str, event: _Json) -> Iterator[BuildEvent]:
+        children = event.get("children", [])
+        reason = event.get("aborted", {}).get("reason")
+        if "testSize" in event.get("configured", {}):
+            yield TestFound(label, event["configured"].get("tag", []))
+        elif event.get("completed", {}).get("success"):
+            yield Built(label, [_shard(c["testResult"]) for c in children if "testResult" in c])
+        elif "completed" in event or reason in ("ANALYSIS_FAILURE", "LOADING_FAILURE"):
+            causes = [self._causes.get(json.dumps(c, sort_keys=True), "") for c in children]
+            yield BuildFailed(label, _failure_message(event) or max(causes, default=""))
+        elif reason == "SKIPPED":
+            yield Incompatible(label)
+
+
+def _failure_message(event: _Json) -> str:
+    body = event.get("completed") or event.get("action") or {}
+    message = body.get("failureDetail", {}).get("message")
+    return str(message or event.get("aborted", {}).get("description", ""))
+
+
+def _shard(identity: _Json) -> Shard:
+    return Shard(identity["label"], identity.get("run", 1), identity.get("shard", 1))
+
+
+def _shard_finished(identity: _Json, result: _Json) -> ShardFinished:
+    files = {
+        file["name"]: _local(file.get("uri", "")) for file in result.get("testActionOutput", [])
+    }
+    return ShardFinished(
+        shard=_shard(identity),
+        status=result.get("status", "NO_STATUS"),
+        details=result.get("statusDetails", ""),
+        cached=bool(
+            result.get("cachedLocally") or result.get("executionInfo", {}).get("cachedRemotely")
+        ),
+        started=int(result.get("testAttemptStartMillisEpoch", 0)) / 1000,
+        seconds=int(result.get("testAttemptDurationMillis", 0)) / 1000,
+        log=files.get("test.log"),
+        xml=files.get("test.xml"),
+    )
+
+
+def _local(uri: str) -> Path | None:
+    parts = urlsplit(uri)
+    return Path(unquote(parts.path)) if parts.scheme == "file" else None

@@ -1,0 +1,131 @@
+"""Runs one Bazel command, passing on its output and build events as they come."""
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from jaxci.bazel.events import BuildEvent, Reader
+from jaxci.errors import MachineError
+from jaxci.host.interrupts import deferred_interrupts
+from jaxci.host.process import Environment
+from jaxci.standalone.linux import signal_when_parent_ends
+
+_TICK_SECONDS = 0.05
+# Bazel cancels at the first SIGINT, and kills its server at the third.
+_SECONDS_BETWEEN_INTERRUPTS = 10
+
+
+class Listener(Protocol):
+    def output(self, line: str) -> None: ...
+
+    def event(self, event: BuildEvent) -> None: ...
+
+    def tick(self) -> None: ...
+
+
+def run_bazel(
+    command: Sequence[str], environment: Environment, cwd: Path, events: Path, listener: Listener
+) -> int:
+    """Returns Bazel's exit status. After an interrupt, raises once Bazel has stopped.
+
+    `events` is the path that the command gives to --build_event_json_file.
+    """
+    with (
+        deferred_interrupts() as interrupts,
+        _pipe_at(events) as pipe,
+        _start(command, environment, cwd) as process,
+    ):
+        try:
+            _pump(process, pipe, listener, interrupts)
+        except BaseException:
+            process.send_signal(signal.SIGINT)
+            raise
+    return process.returncode
+
+
+@contextmanager
+def _pipe_at(path: Path) -> Iterator[int]:
+    """The events quote the whole environment, so they go through a pipe and never to disk."""
+    path.unlink(missing_ok=True)
+    os.mkfifo(path, 0o600)
+    fd = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    try:
+        yield fd
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(fd)
+
+
+def _start(
+    command: Sequence[str], environment: Environment, cwd: Path
+) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            command,
+            env=environment,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            # Out of the terminal's reach, so that one Ctrl-C is one interrupt.
+            process_group=0,
+            preexec_fn=lambda: signal_when_parent_ends(signal.SIGTERM),
+        )
+    except OSError as error:
+        raise MachineError(
+            f"Cannot run {command[0]}: {error.strerror}.", "Run `jaxci doctor`."
+        ) from None
+
+
+class _Lines:
+    def __init__(self, fd: int) -> None:
+        os.set_blocking(fd, False)
+        self.fd = fd
+        self.ended = False
+        self._rest = b""
+
+    def available(self) -> Iterator[bytes]:
+        while not self.ended:
+            try:
+                chunk = os.read(self.fd, 1 << 16)
+            except BlockingIOError:
+                return
+            self.ended = not chunk
+            *lines, self._rest = (self._rest + chunk).split(b"\n")
+            yield from lines
+        if self._rest:
+            yield self._rest
+            self._rest = b""
+
+
+def _pump(
+    process: "subprocess.Popen[bytes]", pipe: int, listener: Listener, interrupts: list[int]
+) -> None:
+    assert process.stdout
+    output, events, reader = _Lines(process.stdout.fileno()), _Lines(pipe), Reader()
+    forwarded, last_forwarded, done = 0, 0.0, False
+    with selectors.DefaultSelector() as selector:
+        selector.register(output.fd, selectors.EVENT_READ)
+        selector.register(events.fd, selectors.EVENT_READ)
+        while not done:
+            selector.select(_TICK_SECONDS)
+            if output.ended:
+                process.wait()
+            # Decided before reading, so that nothing written before the end is missed.
+            done = process.poll() is not None
+            for line in output.available():
+                listener.output(line.decode(errors="replace"))
+            for line in events.available():
+                for event in reader.read(line):
+                    listener.event(event)
+            listener.tick()
+            overdue = time.monotonic() - last_forwarded > _SECONDS_BETWEEN_INTERRUPTS
+            if len(interrupts) > forwarded or (interrupts and overdue):
+                forwarded, last_forwarded = len(interrupts), time.monotonic()
+                process.send_signal(signal.SIGINT)

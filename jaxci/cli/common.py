@@ -1,0 +1,61 @@
+"""What the commands share."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import msgspec
+
+from jaxci.config.load import Config, load_config
+from jaxci.config.settings import misspellings
+from jaxci.host.console import say
+from jaxci.standalone.linux import original_environment
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+dry_run_option = click.option("--dry-run", is_flag=True, help="Print the commands; run nothing.")
+
+
+def current_config() -> Config:
+    environment = original_environment()
+    for warning in misspellings(environment):
+        say(f"warning: {warning}")
+    return load_config(environment, Path.cwd())
+
+
+def program_name() -> str:
+    """How a person here would start jaxci."""
+    path = Path(sys.argv[0])
+    if path.parts[-2:] != ("tools", "jaxci"):
+        return "jaxci"
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def print_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)))
+
+
+class Parsed(click.ParamType[Any]):
+    """A flag's value, read by the parser that the settings use."""
+
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(str(value).strip())
+        except ValueError as expected:
+            self.fail(f"{value!r} is not {expected}.", param, ctx)
+
+
+class WithPassedFlags(click.Command):
+    """Hands everything after `--` to the callback as `passed`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        split = args.index("--") if "--" in args else len(args)
+        ctx.params["passed"] = tuple(args[split + 1 :])
+        return super().parse_args(ctx, args[:split])

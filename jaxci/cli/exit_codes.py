@@ -1,0 +1,36 @@
+"""Exit codes, which are Bazel's."""
+
+from enum import IntEnum
+
+from jaxci.errors import JaxciError, RemoteError, UsageError
+
+
+class Exit(IntEnum):
+    SUCCESS = 0
+    BUILD_FAILED = 1
+    USAGE = 2
+    TESTS_FAILED = 3
+    NOTHING_RAN = 4
+    INTERRUPTED = 8
+    REMOTE = 34
+    MACHINE = 36
+    BUG = 37
+
+
+def for_error(error: JaxciError) -> Exit:
+    if isinstance(error, UsageError):
+        return Exit.USAGE
+    return Exit.REMOTE if isinstance(error, RemoteError) else Exit.MACHINE
+
+
+def for_verdict(verdict: str) -> Exit:
+    return {
+        "passed": Exit.SUCCESS,
+        "build_failed": Exit.BUILD_FAILED,
+        "usage_error": Exit.USAGE,
+        "failed": Exit.TESTS_FAILED,
+        "nothing_ran": Exit.NOTHING_RAN,
+        "interrupted": Exit.INTERRUPTED,
+        "remote_error": Exit.REMOTE,
+        "machine_error": Exit.MACHINE,
+    }[verdict]

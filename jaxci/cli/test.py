@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import click
+
+from jaxci.cli import common
+from jaxci.cli.exit_codes import Exit, for_verdict
+from jaxci.cli.reporting import print_run, results_dir_option
+from jaxci.config.settings import refuse_unsupported
+from jaxci.jobs.bazel_test.job import TestJob
+from jaxci.jobs.bazel_test.plan import MULTI, SINGLE, Request
+from jaxci.results.verdict import judge
+
+
+@click.command(cls=common.WithPassedFlags)
+@click.argument("targets", nargs=-1, metavar="[TARGET]... [-- BAZEL_FLAG...]")
+@click.option("--phase", type=click.Choice([SINGLE, MULTI]), help="Run this phase alone.")
+@common.dry_run_option
+@results_dir_option
+@common.json_option
+def command(
+    targets: tuple[str, ...],
+    phase: str | None,
+    dry_run: bool,
+    results_dir: Path | None,
+    as_json: bool,
+    passed: tuple[str, ...],
+) -> Exit:
+    """Run Bazel tests on accelerators: single-device tests, then multi-device ones.
+
+    Example: jaxci test //tests/... --phase single -- --runs_per_test=3
+    """
+    config = common.current_config()
+    refuse_unsupported(config.environment)
+    # As with Bazel, a pattern that subtracts can only stand after `--`.
+    subtracted = [word for word in passed if word.startswith(("-/", "-@", "-:"))]
+    patterns = [*(targets or config.project.test.targets), *subtracted]
+    flags = [word for word in passed if word not in subtracted]
+    request = Request(patterns, [phase] if phase else [SINGLE, MULTI], flags)
+    job = TestJob(config, request, common.program_name())
+    if dry_run:
+        click.echo(job.describe())
+        return Exit.SUCCESS
+    directory = results_dir or config.root / "test-artifacts"
+    run = job.run(directory)
+    print_run(run, directory, as_json)
+    return for_verdict(judge(run))

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import click
+
+from jaxci.cli.common import current_config, json_option, print_json
+from jaxci.host.files import link_tree
+from jaxci.jobs.workspace import compute_capabilities
+from jaxci.toolchain.python import choose_version, install_python
+from jaxci.toolchain.tools import install_tool
+
+
+@click.command()
+@click.argument("tool")
+@click.option("--cuda-plugin", is_flag=True, help="With `python`: add JAX's CUDA plugin.")
+@click.option(
+    "--into",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Also put a copy of it in this directory.",
+)
+@json_option
+def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> None:
+    """Install a locked tool and print its directory.
+
+    TOOL is `python`, `cuda`, or a name under [toolchain.conda] in jaxci.toml.
+
+    Example: "$(jaxci toolchain cuda)/bin/nvcc" --version
+    """
+    config = current_config()
+    cuda = config.settings.cuda_version
+    facts: dict[str, object] = {}
+    if tool == "python":
+        facts["version"] = version = choose_version(config)
+        prefix = install_python(config, version, cuda if cuda_plugin else None)
+    elif tool == "cuda":
+        facts["compute_capabilities"] = compute_capabilities(config, None)
+        prefix = install_tool(config, f"cuda-{cuda}")
+    else:
+        prefix = install_tool(config, tool)
+    if into:
+        link_tree(prefix, into)
+    if as_json:
+        print_json({"prefix": prefix, **facts})
+    else:
+        click.echo(prefix)

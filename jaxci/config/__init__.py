@@ -1,0 +1,1 @@
+"""Typed settings: `JAXCI_*` variables and `jaxci.toml`."""

@@ -1,0 +1,37 @@
+"""Everything that a command is configured by, gathered in one value."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.config.project import Project, find_root, is_workspace, load_project
+from jaxci.config.settings import Settings, load_settings
+from jaxci.errors import UsageError
+
+
+class Config(NamedTuple):
+    environment: Mapping[str, str]
+    settings: Settings
+    project: Project
+    root: Path
+    cwd: Path  # Where Bazel runs, so that relative labels mean what the user sees.
+    elsewhere: bool = False  # Whether the user is outside `root`.
+
+    def require_workspace(self) -> None:
+        if not is_workspace(self.root):
+            raise UsageError(
+                f"{self.root} is not in a Bazel workspace.",
+                "Run this in one, or name one with JAXCI_JAX_GIT_DIR.",
+            )
+
+
+def load_config(environment: Mapping[str, str], cwd: Path) -> Config:
+    settings = load_settings(environment)
+    if settings.repository and not settings.repository.is_dir():
+        raise UsageError(
+            f"JAXCI_JAX_GIT_DIR={settings.repository} is not a directory.", "Correct or unset it."
+        )
+    root = find_root((settings.repository or cwd).resolve())
+    elsewhere = find_root(cwd.resolve()) != root
+    project = load_project(root)
+    return Config(environment, settings, project, root, root if elsewhere else cwd, elsewhere)

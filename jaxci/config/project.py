@@ -1,0 +1,120 @@
+"""`jaxci.toml`: what a repository is."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import msgspec
+
+from jaxci.config import values
+from jaxci.errors import UsageError
+from jaxci.text import read_text
+
+FILE_NAME = "jaxci.toml"
+_WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
+
+
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class NeedRule(_Table, frozen=True):
+    """The need of the tests that match, for those whose tags cannot be edited."""
+
+    match: str
+    devices: int | str | None = None
+    memory: str | None = None
+    exclusive: bool | None = None
+
+    def __post_init__(self) -> None:
+        checks = (("devices", values.count_or("all")), ("memory", values.size))
+        for key, parse in checks:
+            try:
+                if (value := getattr(self, key)) is not None:
+                    parse(str(value).strip())
+            except ValueError as expected:
+                raise ValueError(f"`{key}` must be {expected}") from None
+
+
+class TestTable(_Table, frozen=True):
+    targets: tuple[str, ...] = ("//...",)
+    multi_tag: str = "multiaccelerator"
+    flags: tuple[str, ...] = ()
+
+
+class BazelTable(_Table, frozen=True):
+    """Flags for every build and test, then those for the accelerator in use."""
+
+    flags: tuple[str, ...] = ()
+    cuda_flags: tuple[str, ...] = ()
+    rocm_flags: tuple[str, ...] = ()
+    tpu_flags: tuple[str, ...] = ()
+    simulated_flags: tuple[str, ...] = ()
+
+
+class DevicesTable(_Table, frozen=True):
+    allow_simulated: bool = False
+    probe: tuple[str, ...] = ()
+    needs: tuple[NeedRule, ...] = ()
+
+
+class ToolchainTable(_Table, frozen=True):
+    locks: str = "tools/locks"
+    python_versions: tuple[str, ...] = ()
+    cuda_versions: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    cuda_requirements: tuple[str, ...] = ()
+    conda: dict[str, tuple[str, ...]] = {}
+
+
+class XlaTable(_Table, frozen=True):
+    patches: str | None = None
+
+
+class Project(_Table, frozen=True):
+    version: int = 1
+    test: TestTable = TestTable()
+    bazel: BazelTable = BazelTable()
+    devices: DevicesTable = DevicesTable()
+    toolchain: ToolchainTable = ToolchainTable()
+    xla: XlaTable = XlaTable()
+
+    def __post_init__(self) -> None:
+        if self.version != 1:
+            raise ValueError(f"version {self.version} needs a newer jaxci; this one reads 1")
+
+
+def is_workspace(directory: Path) -> bool:
+    return any((directory / name).is_file() for name in _WORKSPACE_FILES)
+
+
+def find_root(start: Path) -> Path:
+    """The nearest Bazel workspace or directory with a `jaxci.toml`, else `start`."""
+    for directory in (start, *start.parents):
+        if is_workspace(directory) or (directory / FILE_NAME).is_file():
+            return directory
+    return start
+
+
+def load_project(root: Path) -> Project:
+    path = root / FILE_NAME
+    if not path.exists():
+        return Project()
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path)), Project)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise UsageError(f"{path} is not valid TOML: {reason}.", "Correct it.") from None
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {str(error).replace('`$.', '`')}.", _advice(error)) from None
+
+
+def _advice(error: msgspec.ValidationError) -> str:
+    from difflib import get_close_matches
+
+    keys = [key for table in _Table.__subclasses__() for key in table.__struct_fields__]
+    unknown = re.search(r"unknown field `(.*?)`", str(error))
+    close = get_close_matches(unknown[1], keys, n=1) if unknown else []
+    if unknown and close and close[0] != unknown[1]:
+        return f"Did you mean `{close[0]}`?"
+    return "Correct it. The keys are listed in jaxci's docs/settings.md."

@@ -1,0 +1,203 @@
+"""Every `JAXCI_*` variable, defined once."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxci.config import values
+from jaxci.errors import UsageError
+from jaxci.model import Accelerator
+
+
+class Variable(NamedTuple):
+    name: str
+    parse: Callable[[str], object]
+    default: str  # Empty if there is none, or if it depends on the machine.
+    unset: str  # What an empty default means, in words.
+    help: str
+
+
+def _variable(
+    name: str, parse: Callable[[str], object], help: str, default: str = "", unset: str = "unset"
+) -> Any:
+    return field(metadata={"variable": Variable(f"JAXCI_{name}", parse, default, unset, help)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    repository: Path | None = _variable(
+        "JAX_GIT_DIR", values.path, "The repository to work in.", unset="the current repository"
+    )
+    cache_dir: Path = _variable(
+        "CACHE_DIR",
+        values.path,
+        "Holds every tool that jaxci installs, and the output of a Bazel that it installed.",
+        unset="$XDG_CACHE_HOME/jaxci, or ~/.cache/jaxci",
+    )
+    bazel: str | None = _variable(
+        "BAZEL", str, "The Bazel or bazelisk to run.", unset="found on PATH, or installed"
+    )
+    bazel_output_base: Path | None = _variable(
+        "BAZEL_OUTPUT_BASE", values.path, "Bazel's --output_base.", unset="Bazel's choice"
+    )
+    conda_channel: str = _variable(
+        "CONDA_CHANNEL", str, "Where tools come from: a channel name or mirror URL.", "conda-forge"
+    )
+    python_version: str | None = _variable(
+        "HERMETIC_PYTHON_VERSION",
+        values.python_version,
+        "The Python that Bazel builds and tests with.",
+        unset="that of python3, or the nearest with a lock file",
+    )
+    cuda_version: str = _variable(
+        "CUDA_VERSION", values.cuda_version, "CUDA's major version: 12 or 13.", "12"
+    )
+    compute_capabilities: tuple[str, ...] | None = _variable(
+        "CUDA_COMPUTE_CAPABILITIES",
+        values.compute_capabilities,
+        "The GPU architectures to compile for, such as 8.9,9.0.",
+        unset="the detected GPUs' in `jaxci test`, else 8.0,8.9,9.0",
+    )
+    build_jaxlib: str = _variable(
+        "BUILD_JAXLIB",
+        values.one_of("true", "false", "wheel"),
+        "true, false or wheel. Fills {build_jaxlib} in the Bazel flags of jaxci.toml.",
+        "true",
+    )
+    enable_x64: bool = _variable(
+        "ENABLE_X64", values.boolean, "Runs tests with 64-bit types (JAX_ENABLE_X64).", "0"
+    )
+    accelerator: Accelerator | None = _variable(
+        "ACCELERATOR", values.accelerator, "auto, cuda, rocm, tpu or simulated.", "auto"
+    )
+    accelerator_count: int | None = _variable(
+        "ACCELERATOR_COUNT",
+        values.count,
+        "Uses the first so many devices.",
+        unset="all that are visible, or 4 simulated ones",
+    )
+    max_tests_per_gpu: int | None = _variable(
+        "MAX_TESTS_PER_GPU",
+        values.count_or("auto"),
+        "The most leases on one device; fewer when memory is short. auto lifts the cap.",
+        "12",
+    )
+    gpu_memory_per_test: int = _variable(
+        "GPU_MEMORY_PER_TEST", values.size, "The device memory of a lease that names none.", "2GiB"
+    )
+    assumed_gpu_memory: int = _variable(
+        "ASSUMED_GPU_MEMORY",
+        values.size,
+        "The memory of a simulated device, and of one that does not report its own.",
+        "16GiB",
+    )
+    host_memory_per_test: int = _variable(
+        "HOST_MEMORY_PER_TEST", values.size, "The host RAM to allow for each running test.", "6GiB"
+    )
+    local_test_jobs: int | None = _variable(
+        "LOCAL_TEST_JOBS",
+        values.count,
+        "Tests to run at once, in place of the limit by cores and RAM. Devices still limit it.",
+        unset="by cores and RAM",
+    )
+    lock_dir: Path = _variable(
+        "LOCK_DIR",
+        values.path,
+        "Where leases are recorded. Everyone who shares the devices must use the same one.",
+        "/var/tmp/jaxci-locks",
+    )
+    device_timeout: float = _variable(
+        "DEVICE_TIMEOUT", values.seconds, "Seconds that a device tool or probe may take.", "30"
+    )
+    given: Mapping[str, str] = field(default_factory=dict)
+
+
+VARIABLES: dict[str, Variable] = {
+    f.name: f.metadata["variable"] for f in fields(Settings) if f.metadata
+}
+
+# Ignoring one of these would test something other than what it names, so they are refused.
+UNSUPPORTED = (
+    "JAXCI_XLA_GIT_DIR",
+    "JAXCI_XLA_COMMIT",
+    "JAXCI_CLONE_MAIN_XLA",
+    "JAXCI_BUILD_ARTIFACT_WITH_RBE",
+    "JAXCI_WRITE_TO_BAZEL_REMOTE_CACHE",
+    "JAXCI_REMOTE_EXECUTOR",
+    "JAXCI_REMOTE_CACHE",
+)
+# Set by jaxci for its children, or by JAX's CI for jobs that jaxci does not run.
+_NO_EFFECT = (
+    "JAXCI_LEASE",
+    "JAXCI_LEASED_DEVICES",
+    "JAXCI_CUDA_PLUGIN",
+    "JAXCI_PYTHON",
+    "JAXCI_OUTPUT_DIR",
+    "JAXCI_ARTIFACT_TYPE",
+    "JAXCI_WHEEL_RC_VERSION",
+    "JAXCI_XLA_REMOTE",
+    "JAXCI_BUILD_JAX",
+    "JAXCI_ROCM_VERSION",
+)
+
+
+def load_settings(environment: Mapping[str, str]) -> Settings:
+    names = [variable.name for variable in VARIABLES.values()]
+    given = {name: text for name in names if (text := environment.get(name, "").strip())}
+    parsed: dict[str, Any] = {
+        attribute: _parse(variable, given.get(variable.name, variable.default))
+        for attribute, variable in VARIABLES.items()
+    }
+    parsed["cache_dir"] = parsed["cache_dir"] or _default_cache(environment)
+    return Settings(**parsed, given=given)
+
+
+def _parse(variable: Variable, text: str) -> object:
+    try:
+        return variable.parse(text) if text else None
+    except ValueError as expected:
+        raise UsageError(
+            f"{variable.name}={text[:200]!r} is not valid.", f"Set it to {expected}, or unset it."
+        ) from None
+
+
+def _default_cache(environment: Mapping[str, str]) -> Path:
+    base = environment.get("XDG_CACHE_HOME", "")
+    home = environment.get("HOME") or os.path.expanduser("~")
+    return Path(base if os.path.isabs(base) else f"{home}/.cache", "jaxci")
+
+
+def refuse_unsupported(environment: Mapping[str, str]) -> None:
+    for name in UNSUPPORTED:
+        if environment.get(name, "").strip().lower() not in ("", "0", "false", "no", "off"):
+            raise UsageError(
+                f"{name} is set, and this version of jaxci cannot honour it.",
+                "Unset it. To give Bazel a flag of your own, put it after `--`.",
+            )
+
+
+def misspellings(environment: Mapping[str, str]) -> list[str]:
+    """A warning for each variable that is nearly one of ours."""
+    known = [*(variable.name for variable in VARIABLES.values()), *UNSUPPORTED, *_NO_EFFECT]
+    strays = [
+        n for n in environment if n.upper().startswith(("JAXCI", "JAX_CI")) and n not in known
+    ]
+    if not strays:
+        return []
+    from difflib import get_close_matches
+
+    return [
+        f"{name} is not a setting. Did you mean {match}?"
+        for name in sorted(strays)
+        for match in get_close_matches(name.upper(), known, n=1, cutoff=0.8)
+    ]
+
+
+def shown_values(settings: Settings) -> dict[str, str]:
+    """Each variable's text, fit for a log: a mirror's URL can hold a token."""
+    shown = {v.name: settings.given.get(v.name, v.default) for v in VARIABLES.values()}
+    if "://" in settings.conda_channel:
+        shown["JAXCI_CONDA_CHANNEL"] = "(a URL, not shown)"
+    return shown

@@ -1,0 +1,89 @@
+"""Parsers for single values. Each raises ValueError with what it expected."""
+
+import math
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from jaxci.model import Accelerator
+
+MAX_COUNT = 4096
+_TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in _TRUE + _FALSE:
+        raise ValueError("1/0, true/false, yes/no or on/off")
+    return text.lower() in _TRUE
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or not 1 <= int(text) <= MAX_COUNT:
+        raise ValueError(f"a whole number from 1 to {MAX_COUNT}")
+    return int(text)
+
+
+def count_or(word: str) -> Callable[[str], int | None]:
+    def parse(text: str) -> int | None:
+        try:
+            return None if text.lower() == word else count(text)
+        except ValueError as error:
+            raise ValueError(f"{error}, or `{word}`") from None
+
+    return parse
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text) or float(text) == 0:
+        raise ValueError("a number of seconds above 0")
+    return float(text)
+
+
+def size(text: str) -> int:
+    """MiB, rounded up. G and GB mean GiB, as they do on a GPU's label."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([kmgt])(?:i?b?)", text.lower())
+    if not match or float(match[1]) == 0:
+        raise ValueError("a size with its unit, such as 512MiB or 2GiB")
+    return math.ceil(float(match[1]) * 1024.0 ** ("kmgt".index(match[2]) - 1))
+
+
+def path(text: str) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"one of {', '.join(choices)}")
+        return text.lower()
+
+    return parse
+
+
+def accelerator(text: str) -> Accelerator | None:
+    choice = one_of("auto", *Accelerator)(text)
+    return None if choice == "auto" else Accelerator(choice)
+
+
+def python_version(text: str) -> str:
+    if not re.fullmatch(r"3\.[0-9]{1,2}(t|-ft|-nogil)?", text):
+        raise ValueError("major.minor, such as 3.12")
+    return text
+
+
+def cuda_version(text: str) -> str:
+    """The major version: as in JAX's CI, a minor one is accepted and dropped."""
+    if not re.fullmatch(r"1[23](\.[0-9]+){0,2}", text):
+        raise ValueError("12 or 13")
+    return text[:2]
+
+
+def compute_capabilities(text: str) -> tuple[str, ...]:
+    found = set()
+    for word in re.split(r"[,;\s]+", text.strip(",; ")):
+        match = re.fullmatch(r"(?:sm_)?([1-9][0-9]?)\.?([0-9]a?)", word.lower())
+        if not match:
+            raise ValueError("a list such as 8.9,9.0 or sm_89,sm_90")
+        found.add(f"sm_{match[1]}{match[2]}")
+    return tuple(sorted(found, key=lambda name: (int(name[3:].rstrip("a")), name)))

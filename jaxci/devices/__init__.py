@@ -1,0 +1,1 @@
+"""Accelerators: finding them, leasing them and checking their health."""

@@ -1,0 +1,61 @@
+"""The lock directory that every user of the host shares."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.errors import MachineError
+from jaxci.standalone.ledger import Ledger
+from jaxci.standalone.placement import Share
+
+
+class Entry(NamedTuple):
+    """A live request. It holds `shares`, or waits if there are none."""
+
+    name: str
+    owner: str
+    arrived: float
+    count_wanted: int
+    shares: list[Share]
+
+
+def ledger_path(lock_dir: Path) -> Path:
+    # Its own directory, without the sticky bit, so that anyone can drop a dead lease.
+    return lock_dir.resolve() / "leases"
+
+
+def open_ledger(lock_dir: Path) -> Ledger:
+    path = ledger_path(lock_dir)
+    umask = os.umask(0)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            raise PermissionError(0, "Permission denied")
+        return Ledger(str(path))
+    except OSError as error:
+        raise MachineError(
+            f"Cannot use the lock directory {path}: {error.strerror}.",
+            "Everyone who shares the devices must be able to write it: have its owner run "
+            "`chmod 777` on it, or agree on another JAXCI_LOCK_DIR.",
+        ) from None
+    finally:
+        os.umask(umask)
+
+
+def entries(ledger: Ledger) -> list[Entry]:
+    return [
+        Entry(
+            name, request.owner, request.arrived, request.count, [request.shares[i] for i in held]
+        )
+        for name, request, held in ledger.entries()
+    ]
+
+
+def owner_name() -> str:
+    import pwd
+
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = f"uid {os.getuid()}"
+    return f"{user} (pid {os.getpid()})"

@@ -1,0 +1,55 @@
+"""A test's need, from its Bazel tags and the patterns in `jaxci.toml`."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from jaxci.config import values
+from jaxci.config.project import Project
+from jaxci.errors import UsageError
+from jaxci.model import Need
+
+EXCLUSIVE_TAG = "jaxci_exclusive"
+_PARSERS = {"devices": values.count_or("all"), "memory": values.size}
+
+
+def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
+    """Tags first; then each pattern that matches, in order, changes what it names."""
+    need = Need(
+        devices=None if project.test.multi_tag in tags else 1,
+        exclusive=EXCLUSIVE_TAG in tags or "exclusive" in tags,
+    )
+    for tag in tags:
+        if tag.startswith("jaxci_") and tag != EXCLUSIVE_TAG:
+            need = _with_tag(need, label, tag)
+    for rule in project.devices.needs:
+        if _matches(label, rule.match.strip()):
+            for key, parse in _PARSERS.items():
+                if (value := getattr(rule, key)) is not None:
+                    need = replace(need, **{key: parse(str(value).strip())})
+            if rule.exclusive is not None:
+                need = replace(need, exclusive=rule.exclusive)
+    return need
+
+
+def _with_tag(need: Need, label: str, tag: str) -> Need:
+    key, _, value = tag.removeprefix("jaxci_").partition(":")
+    if key not in _PARSERS:
+        raise UsageError(
+            f"{label} has the unknown tag {tag!r}.",
+            f"jaxci's tags are jaxci_devices:N, jaxci_memory:SIZE and {EXCLUSIVE_TAG}.",
+        )
+    try:
+        return replace(need, **{key: _PARSERS[key](value.strip())})
+    except ValueError as expected:
+        raise UsageError(f"{label} has the tag {tag!r}.", f"Give it {expected}.") from None
+
+
+def _matches(label: str, pattern: str) -> bool:
+    """A glob, or one of Bazel's wildcards: //package:all and //package/...."""
+    pattern = pattern.removesuffix(":all") + ":*" if pattern.endswith(":all") else pattern
+    if pattern.removesuffix(":*").endswith("/..."):
+        package = pattern.removesuffix(":*").removesuffix("...")
+        return label.replace(":", "/").startswith(package) and label.index(":") >= len(package) - 1
+    return fnmatchcase(label, pattern)

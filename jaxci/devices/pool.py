@@ -1,0 +1,133 @@
+"""The devices that a run may lease, and what a need asks of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jaxci.config.load import Config
+from jaxci.config.settings import Settings
+from jaxci.config.values import MAX_COUNT
+from jaxci.devices.discovery import discover, simulated
+from jaxci.devices.lockdir import Entry, entries
+from jaxci.errors import MachineError
+from jaxci.model import Accelerator, Device, Inventory, Need, format_size
+from jaxci.standalone.ledger import Ledger
+from jaxci.standalone.order import Offer, Order
+from jaxci.standalone.placement import Load, Share
+
+# JAX preallocates 75% of a device, which fails if others hold much of it.
+_NEGLIGIBLE_USE = 0.05
+
+
+class Pool(NamedTuple):
+    inventory: Inventory
+    settings: Settings
+    # Inside another lease, the pool is that lease's shares, by device id, under its name.
+    within: Mapping[str, Share] = {}
+    scope: str = ""
+
+    def capacity(self, device: Device) -> int:
+        if share := self.within.get(device.id):
+            return share.memory
+        assumed = max(self.settings.assumed_gpu_memory, self.settings.gpu_memory_per_test)
+        return max(0, (device.memory or assumed) - device.used_by_others)
+
+    def group(self) -> Sequence[Device]:
+        """The most devices that one process can use together."""
+        devices = self.inventory.devices
+        return [device for device in devices if device.groupable] or devices[:1]
+
+    def order(self, need: Need) -> Order:
+        """Raises MachineError if the need can never be met here."""
+        devices = self.inventory.devices if need.devices == 1 else self.group()
+        count = need.devices or len(devices)
+        if count > len(devices):
+            raise MachineError(
+                f"It needs {count} devices, and at most {len(devices)} can be used together "
+                f"here: {self.inventory.describe()}.",
+                "Ask for fewer, or use a larger machine.",
+            )
+        if count > 1 and self.inventory.accelerator is Accelerator.TPU:
+            count = len(devices)  # A smaller group would have to follow the chips' wiring.
+        offers = [offer for device in devices if (offer := self._offer(device, need))]
+        if len(offers) < count:
+            raise self._too_little_memory(devices, need, count)
+        return Order(self.inventory.accelerator.value, str(need), count, offers)
+
+    def _offer(self, device: Device, need: Need) -> Offer | None:
+        capacity, memory = self.capacity(device), need.memory or self.settings.gpu_memory_per_test
+        whole = need.exclusive or not device.shareable
+        if memory > capacity:
+            if device.memory or self.within or self.inventory.accelerator is Accelerator.SIMULATED:
+                return None
+            whole = True  # Its memory is only assumed, so the need may well fit.
+        slots = 1 if whole else self.settings.max_tests_per_gpu or MAX_COUNT
+        outer = self.within.get(device.id)
+        others = outer.slots > 1 if outer else device.used_by_others > capacity * _NEGLIGIBLE_USE
+        key, wanted = self.scope + device.id, capacity if whole else memory
+        return Offer(key, capacity, wanted, slots, device.selector, alone=whole and not others)
+
+    def _too_little_memory(self, devices: Sequence[Device], need: Need, count: int) -> MachineError:
+        memory = need.memory or self.settings.gpu_memory_per_test
+        free = ", ".join(
+            f"{device.id} has {format_size(self.capacity(device))}"
+            + (f" (others hold {format_size(used)})" if (used := device.used_by_others) else "")
+            for device in devices
+        )
+        advice = "Ask for less" if need.memory else "Lower JAXCI_GPU_MEMORY_PER_TEST"
+        return MachineError(
+            f"It needs {format_size(memory)} on {count} of the devices, and {free}.",
+            f"{advice}, or enlarge the lease that this runs in."
+            if self.within
+            else f"{advice}, free the memory, or hide the busy devices.",
+        )
+
+
+def open_pool(config: Config, ledger: Ledger) -> Pool:
+    before = entries(ledger)
+    inventory = discover(config)
+    outer = {entry.name: entry for entry in before}.get(config.environment.get("JAXCI_LEASE", ""))
+    if outer and (pool := _nested(outer, inventory, config.settings)):
+        return pool
+    # Leases that ended or began while the tool ran may show in its figures too.
+    live = list({entry.name: entry for entry in (*before, *entries(ledger))}.values())
+    devices = tuple(_without_leased_memory(device, live) for device in inventory.devices)
+    return Pool(replace(inventory, devices=devices), config.settings)
+
+
+def _nested(outer: Entry, inventory: Inventory, settings: Settings) -> Pool | None:
+    """Divides a lease that this process runs in. Queueing behind it would never end."""
+    shares = {share.id: share for share in outer.shares}
+    if inventory.accelerator is Accelerator.SIMULATED and next(iter(shares)).startswith("sim-"):
+        inventory = simulated(list(shares)[: len(inventory.devices)])
+    devices = tuple(replace(d, used_by_others=0) for d in inventory.devices if d.id in shares)
+    if not devices:
+        return None
+    return Pool(replace(inventory, devices=devices), settings, shares, f"{outer.name}/")
+
+
+def _without_leased_memory(device: Device, live: Sequence[Entry]) -> Device:
+    """The ledger already counts what leases use, so only the rest belongs to others."""
+    leased = sum(s.memory for entry in live for s in entry.shares if s.device == device.id)
+    return replace(device, used_by_others=max(0, device.used_by_others - leased))
+
+
+def fitting_at_once(orders: Sequence[Order], limit: int) -> int:
+    """How many tests, up to `limit`, fit together even if the largest start first.
+
+    A sharded target is several tests, so the smallest order stands for any number more.
+    """
+    largest_first = sorted(orders, key=_size, reverse=True)
+    load = Load()
+    for started in range(limit):
+        request = largest_first[min(started, len(orders) - 1)].request("")
+        chosen, fits = load.best(request)
+        if not fits:
+            return started
+        load.add(request, chosen)
+    return limit
+
+
+def _size(order: Order) -> int:
+    return order.count * max(offer.memory for offer in order.offers)

@@ -1,0 +1,93 @@
+"""The directory through which `jaxci test` and its launchers talk."""
+
+import marshal
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from jaxci import standalone
+from jaxci.config.load import Config
+from jaxci.devices.lockdir import ledger_path, owner_name
+from jaxci.host.cache import Cache, digest
+from jaxci.host.files import write_atomically
+from jaxci.host.locks import locked
+from jaxci.standalone import launcher
+from jaxci.standalone.ledger import Ledger
+from jaxci.standalone.order import Order
+
+# A script is compiled at every start, so all but these lines are in modules.
+_ENTRY = """\
+import sys
+sys.path.insert(0, __file__.rpartition("/")[0])
+from standalone.launcher import main
+main(sys.argv[1], sys.argv[2:])
+"""
+
+
+def install_launcher(cache: Cache) -> Path:
+    """A compiled copy of the launcher. A sandbox could not write bytecode for the original."""
+    package = Path(standalone.__file__).parent
+    sources = {path.name: path.read_text() for path in sorted(package.glob("*.py"))}
+
+    def build(directory: Path) -> None:
+        import compileall
+        import py_compile
+
+        (directory / "standalone").mkdir()
+        for name, source in sources.items():
+            (directory / "standalone" / name).write_text(source)
+        unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+        compileall.compile_dir(directory, quiet=1, invalidation_mode=unchecked)
+        (directory / "launch.py").write_text(_ENTRY)
+
+    return cache.entry("launcher", repr((sources, _ENTRY, sys.version)), build) / "launch.py"
+
+
+class Session:
+    """Its path is the same for every run in a workspace, since it is part of Bazel's cache key."""
+
+    def __init__(self, config: Config) -> None:
+        cache = Cache(config.settings.cache_dir.resolve())
+        workspace = digest(str(config.root), str(config.settings.bazel_output_base))
+        self.directory = cache.directory(f"sessions/{workspace}")
+        self.ledger_path = ledger_path(config.settings.lock_dir)
+        self._launcher = install_launcher(cache)
+
+    def launcher_command(self) -> list[str]:
+        python = os.path.realpath(sys.executable)
+        return [python, "-I", "-S", str(self._launcher), str(self.directory)]
+
+    def readable_paths(self) -> list[Path]:
+        return [Path(sys.base_prefix).resolve(), self._launcher.parent]
+
+    def writable_paths(self) -> list[Path]:
+        return [self.ledger_path, self.directory]
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with locked(self.directory / launcher.LOCK, "another jaxci test in this workspace"):
+            for state in (launcher.SUSPECT, launcher.BROKEN):
+                for mark in self.directory.glob(f"{state}*"):
+                    mark.unlink()
+            yield
+
+    def publish(self, ledger: Ledger, orders: Mapping[str, Order]) -> None:
+        """Tells the launchers what each target needs."""
+        distinct = {order: index for index, order in enumerate(dict.fromkeys(orders.values()))}
+        targets = {label.lstrip("@"): distinct[order] for label, order in orders.items()}
+        fields = [order.fields() for order in distinct]
+        record = (str(self.ledger_path), ledger.identity(), owner_name(), fields, targets)
+        write_atomically(self.directory / launcher.ORDERS, marshal.dumps(record))
+
+    def suspects(self) -> list[str]:
+        return launcher.marked(str(self.directory), launcher.SUSPECT)
+
+    def suspect(self, device: str) -> None:
+        launcher.mark(str(self.directory), launcher.SUSPECT, device)
+
+    def settle(self, device: str, broken: bool) -> None:
+        if broken:
+            launcher.mark(str(self.directory), launcher.BROKEN, device)
+        (self.directory / f"{launcher.SUSPECT}{device}").unlink(missing_ok=True)

@@ -1,0 +1,20 @@
+"""The one family of expected errors. Each says what happened and what to try."""
+
+
+class JaxciError(Exception):
+    def __init__(self, problem: str, advice: str) -> None:
+        super().__init__(f"{problem}\n{advice}")
+        self.problem = problem
+        self.advice = advice
+
+
+class UsageError(JaxciError):
+    """A flag, setting or input file is wrong."""
+
+
+class MachineError(JaxciError):
+    """The machine, a device or a plugin does not work."""
+
+
+class RemoteError(JaxciError):
+    """A service on the network did not deliver."""

@@ -1,0 +1,61 @@
+"""The one cache: entries keyed by hash and published by rename."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from jaxci.errors import MachineError
+from jaxci.host.locks import locked
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="surrogateescape")).hexdigest()[:16]
+
+
+class Cache:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def directory(self, name: str) -> Path:
+        """A directory for data that looks after its own consistency."""
+        path = self.root / name
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise self._unwritable(error) from None
+        return path
+
+    def entry(self, name: str, key: str, build: Callable[[Path], None]) -> Path:
+        """The directory that `build` fills for `key`. It is built once, and is whole or absent."""
+        entry = self.root / "tools" / f"{name}-{digest(key)}"
+        if entry.is_dir():
+            return entry
+        parent = self.directory("tools")
+        try:
+            with locked(parent / f".{entry.name}.lock", f"another jaxci to set up {name}"):
+                if not entry.is_dir():
+                    _build(entry, build)
+        except OSError as error:
+            raise self._unwritable(error) from None
+        return entry
+
+    def _unwritable(self, error: OSError) -> MachineError:
+        return MachineError(
+            f"Cannot write the cache in {self.root}: {error}.",
+            "Free some space, or set JAXCI_CACHE_DIR to a directory that you can write.",
+        )
+
+
+def _build(entry: Path, build: Callable[[Path], None]) -> None:
+    for abandoned in entry.parent.glob(f".{entry.name}.*.partial"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    # A new name each time, since a child of a killed run may still be writing to the old one.
+    partial = entry.with_name(f".{entry.name}.{os.urandom(4).hex()}.partial")
+    partial.mkdir()
+    try:
+        build(partial)
+        partial.rename(entry)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

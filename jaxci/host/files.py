@@ -1,0 +1,51 @@
+"""Writing files so that a reader, or a kill, never finds half of one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def atomic_writer(path: Path) -> Iterator[BinaryIO]:
+    """Yields a file that replaces `path` if the block ends well."""
+    path = Path(os.path.realpath(path))
+    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with atomic_writer(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def read_ends(path: Path, size: int) -> tuple[str, str]:
+    """The first and last `size` bytes as text. Both are empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(size)
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return head.decode(errors="replace"), file.read(size).decode(errors="replace")
+    except OSError:
+        return "", ""
+
+
+def link_tree(source: Path, destination: Path) -> None:
+    """Copies a tree, with hard links where the file system allows them."""
+
+    def link(origin: str, target: str) -> None:
+        try:
+            os.link(origin, target)
+        except OSError:
+            shutil.copy2(origin, target)
+
+    shutil.copytree(source, destination, symlinks=True, copy_function=link, dirs_exist_ok=True)

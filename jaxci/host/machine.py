@@ -1,0 +1,29 @@
+"""The cores and memory that this process may use, also inside a container."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Machine(NamedTuple):
+    cores: int
+    memory: int  # MiB
+
+
+def measure(cgroup: Path = Path("/sys/fs/cgroup")) -> Machine:
+    cores = len(os.sched_getaffinity(0))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    version_1 = _numbers(cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us")
+    if quota := _numbers(cgroup / "cpu.max") or version_1:
+        cores = min(cores, max(1, quota[0] // quota[-1]))
+    limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
+    return Machine(cores, min([memory, *limits]) >> 20)
+
+
+def _numbers(*paths: Path) -> list[int]:
+    """Empty where there is no limit, which is written as `max` or -1."""
+    try:
+        words = [word for path in paths for word in path.read_text().split()]
+    except OSError:
+        return []
+    return [int(word) for word in words] if all(word.isdigit() for word in words) else []

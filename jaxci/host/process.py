@@ -1,0 +1,84 @@
+"""Running other programs."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, NoReturn
+
+from jaxci.errors import MachineError
+from jaxci.standalone.linux import IGNORED_BY_PYTHON
+from jaxci.text import shorten
+
+Environment = Mapping[str, str]
+
+
+class Finished(NamedTuple):
+    """`status` is None if the program did not start or end, and `stderr` then says why."""
+
+    status: int | None
+    stdout: str
+    stderr: str
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    def explain(self) -> str:
+        # Some tools, nvidia-smi among them, print their errors on stdout.
+        said = shorten(f"{self.stderr.strip()}\n{self.stdout.strip()}".strip(), 2000)
+        if self.status is None:
+            return said
+        return f"exit {self.status}: {said}" if said else f"exit {self.status}"
+
+
+def capture(
+    command: Sequence[str | Path],
+    environment: Environment,
+    timeout: float | None = None,
+    cwd: Path | None = None,
+) -> Finished:
+    """Runs a program to its end. On a timeout or an interrupt, its process group is killed."""
+    try:
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+            process_group=0,
+        )
+    except OSError as error:
+        return Finished(None, "", f"cannot start {command[0]}: {error.strerror}")
+    try:
+        stdout, stderr = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        return Finished(None, "", f"no answer in {timeout:g} s")
+    finally:
+        if process.returncode is None:
+            _abandon(process)
+    return Finished(process.returncode, stdout, stderr)
+
+
+def _abandon(process: "subprocess.Popen[str]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    # A process that is stuck in a driver ignores even SIGKILL.
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(1)
+
+
+def replace_process(command: Sequence[str], environment: Environment) -> NoReturn:
+    for number in IGNORED_BY_PYTHON:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], list(command), environment)
+    except OSError as error:
+        raise MachineError(
+            f"Cannot run {command[0]}: {error.strerror}.", "Run `jaxci doctor`."
+        ) from None

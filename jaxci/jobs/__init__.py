@@ -1,0 +1,1 @@
+"""Jobs: a pure plan, then its execution."""

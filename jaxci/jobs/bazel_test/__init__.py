@@ -1,0 +1,1 @@
+"""`jaxci test`: Bazel tests on leased devices."""

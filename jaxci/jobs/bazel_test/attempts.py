@@ -1,0 +1,73 @@
+"""What one execution of a shard means, given Bazel's status and the test's log. Pure."""
+
+import signal
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from jaxci.bazel.cases import OUTCOMES
+from jaxci.bazel.events import ShardFinished
+from jaxci.devices.testlog import LeaseLog
+from jaxci.model import Attempt, Interference, Outcome
+from jaxci.text import shorten
+
+_EXCERPT_LINES = 30
+# A shorter wait than this share of the time allowed is not what made a test time out.
+_TELLING_WAIT = 0.01
+
+
+def observed(result: ShardFinished, lease: LeaseLog, log_tail: str, sharded: bool) -> Attempt:
+    waited = result.seconds if lease.still_waiting else min(lease.waited, result.seconds)
+    outcome, message = _outcome(result, lease)
+    return Attempt(
+        outcome=outcome,
+        seconds=round(result.seconds - waited, 3),
+        started=result.started,
+        message=message,
+        detail=_excerpt(log_tail) if outcome.is_failure else "",
+        cached=result.cached,
+        shard=result.shard.number if sharded else None,
+        devices=lease.devices,
+        waited=waited,
+    )
+
+
+def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
+    outcome = OUTCOMES.get(result.status)
+    if outcome is None:
+        return Outcome.ERRORED, f"Bazel reported {result.status} {result.details}".strip()
+    if outcome is Outcome.TIMED_OUT:
+        return outcome, f"stopped after {result.seconds:.0f} s"
+    if outcome is Outcome.FAILED and lease.refusal:
+        return Outcome.NOT_RUN, lease.refusal
+    if outcome is Outcome.FAILED and lease.signal:
+        names = {number.value: number.name for number in signal.Signals}
+        return Outcome.CRASHED, f"killed by {names.get(lease.signal, f'signal {lease.signal}')}"
+    return outcome, result.details
+
+
+def _excerpt(log_tail: str) -> str:
+    own_output = log_tail.rpartition("\njaxci: lease granted:")[2].partition("\n")[2]
+    lines = [line for line in own_output.splitlines() if not line.startswith("jaxci: lease ")]
+    return shorten("\n".join(lines[-_EXCERPT_LINES:]).strip(), 8000)
+
+
+def excused(
+    attempt: Attempt,
+    lease: LeaseLog,
+    shared: bool,
+    broken: Collection[str],
+    spent: Collection[Interference],
+) -> Attempt:
+    """Marks a failure that is not the test's own. Each excuse in `spent` has had its rerun."""
+    allowed = attempt.seconds + attempt.waited
+    applies = {
+        Interference.DEVICE: any(device in broken for device in attempt.devices),
+        Interference.WAITED: attempt.outcome is Outcome.TIMED_OUT
+        and attempt.waited > _TELLING_WAIT * allowed,
+        Interference.MEMORY: lease.out_of_memory and shared,
+    }
+    excuses = [excuse for excuse, holds in applies.items() if holds and excuse not in spent]
+    if not excuses or not attempt.outcome.is_failure:
+        return attempt
+    return replace(attempt, interference=excuses[0])

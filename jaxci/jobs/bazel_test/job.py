@@ -1,0 +1,74 @@
+"""The job from end to end: plan, list, run each phase, report."""
+
+from pathlib import Path
+
+from jaxci.config.load import Config
+from jaxci.devices.lockdir import open_ledger
+from jaxci.devices.pool import open_pool
+from jaxci.devices.session import Session
+from jaxci.host.console import say
+from jaxci.host.machine import measure
+from jaxci.jobs.bazel_test.listing import Listing
+from jaxci.jobs.bazel_test.phase import BAZEL_LOG, PhaseRun, Tools
+from jaxci.jobs.bazel_test.plan import Paths, Plan, Request
+from jaxci.jobs.bazel_test.quarantine import Quarantine
+from jaxci.jobs.bazel_test.runner import Runner
+from jaxci.jobs.recording import recording
+from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
+from jaxci.report.progress import Progress
+from jaxci.results.directory import ResultsDirectory, fresh_results
+from jaxci.results.events import Recorder
+from jaxci.results.run import Run
+from jaxci.standalone.ledger import Ledger
+
+
+class TestJob:
+    def __init__(self, config: Config, request: Request, program: str) -> None:
+        config.require_workspace()
+        self._config = with_python_version(config)
+        self._request = request
+        self._program = program
+        self._session = Session(config)
+
+    def _plan(self) -> tuple[Plan, Ledger]:
+        config, session = self._config, self._session
+        ledger = open_ledger(config.settings.lock_dir)
+        paths = Paths(
+            session.launcher_command(),
+            session.readable_paths(),
+            session.writable_paths(),
+            session.directory / "events",
+        )
+        return Plan(config, open_pool(config, ledger), measure(), paths, self._request), ledger
+
+    def describe(self) -> str:
+        return self._plan()[0].describe(self._program)
+
+    def run(self, results_dir: Path) -> Run:
+        # Cleared first: a run that cannot start must not leave the last one's green behind.
+        with self._session.opened(), fresh_results(results_dir) as results:
+            plan, ledger = self._plan()
+            inventory, software = plan.pool.inventory, locked_software(self._config)
+            say(f"testing on {inventory.describe()}")
+            with recording(self._config, "test", inventory, software, results) as recorder:
+                self._execute(plan, ledger, recorder, results)
+        return recorder.run
+
+    def _execute(
+        self, plan: Plan, ledger: Ledger, recorder: Recorder, results: ResultsDirectory
+    ) -> None:
+        config, session = self._config, self._session
+        bazel = prepare_bazel(config)
+        with results.claim(BAZEL_LOG).open("w", errors="replace") as log, Progress() as progress:
+            runner = Runner(bazel, config.cwd, plan.paths.events, log, progress)
+            quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
+            tools = Tools(plan, runner, ledger, session, quarantine, recorder, results)
+            listing = Listing(
+                plan, config.project, recorder, lambda t: plan.rerun_command(self._program, t)
+            )
+            phases = listing.phases(runner)
+            progress.total = sum(len(phase.tests) for phase in phases)
+            for phase in phases:
+                PhaseRun(tools, phase).run()
+            # The commands that --dry-run prints can then be typed by hand.
+            session.publish(ledger, {t.label: t.order for phase in phases for t in phase.tests})

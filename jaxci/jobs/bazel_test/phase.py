@@ -1,0 +1,182 @@
+"""Runs one phase: its Bazel command, then another try for each failure that proved nothing."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jaxci.bazel import events as bep
+from jaxci.bazel.cases import Target
+from jaxci.devices.lockdir import owner_name
+from jaxci.devices.session import Session
+from jaxci.devices.testlog import LeaseLog, read_lease_log
+from jaxci.errors import MachineError
+from jaxci.host.files import read_ends
+from jaxci.jobs.bazel_test import attempts
+from jaxci.jobs.bazel_test.listing import Phase, Test
+from jaxci.jobs.bazel_test.plan import Plan
+from jaxci.jobs.bazel_test.quarantine import Quarantine
+from jaxci.jobs.bazel_test.runner import Exit, Runner
+from jaxci.model import Attempt, AttemptFinished, Cause, Interference, Need, Outcome, Problem
+from jaxci.results.directory import ResultsDirectory
+from jaxci.results.events import Recorder
+from jaxci.standalone.ledger import Ledger
+from jaxci.standalone.order import Order
+from jaxci.text import plural
+
+BAZEL_LOG = "logs/bazel.log"
+_LOG_END_BYTES = 1 << 20
+_EXCUSES = {
+    Interference.WAITED: "it waited for a device",
+    Interference.MEMORY: "it ran out of memory on a shared device",
+    Interference.DEVICE: "its device is broken",
+}
+
+
+class Tools(NamedTuple):
+    plan: Plan
+    runner: Runner
+    ledger: Ledger
+    session: Session
+    quarantine: Quarantine
+    recorder: Recorder
+    results: ResultsDirectory
+
+
+class PhaseRun:
+    def __init__(self, tools: Tools, phase: Phase) -> None:
+        self._tools = tools
+        self._phase = phase
+        self._progress = tools.runner.progress
+        self._tests = {test.label: test for test in phase.tests}
+        self._targets: dict[str, Target] = {}
+        # Shards to run again, and why. None means that a cached result does not fit the need.
+        self._open: dict[bep.Shard, Interference | None] = {}
+        self._settled: set[bep.Shard] = set()
+        self._spent: defaultdict[str, set[Interference]] = defaultdict(set)
+        self._seen: set[Outcome] = set()
+
+    def run(self) -> None:
+        tools, phase = self._tools, self._phase
+        self._progress.line(f"jaxci: {phase.name} phase: {plural(len(phase.tests), 'target')}")
+        orders = {test.label: test.order for test in phase.tests}
+        labels = [] if phase.by_tag else list(orders)
+        try:
+            self._invoke(orders, tools.plan.phase(phase.name, list(orders.values()), labels))
+            while self._open:
+                self._try_again()
+        finally:
+            for target in self._targets.values():
+                tools.recorder.emit(*target.close())
+
+    def _invoke(self, orders: dict[str, Order], arguments: list[str]) -> None:
+        tools = self._tools
+        tools.session.publish(tools.ledger, orders)
+        self._seen.clear()
+        end = tools.runner.run(arguments, self._on_event, tools.quarantine.check)
+        if not self._explains(end):
+            tools.recorder.emit(end.problem())
+
+    def _explains(self, end: Exit) -> bool:
+        """Whether the results account for Bazel's exit status."""
+        unhappy = self._seen - {Outcome.PASSED}
+        expected = {0: True, 1: Outcome.BUILD_FAILED in self._seen, 3: bool(unhappy)}
+        return end.finished and expected.get(end.status, False)
+
+    def _try_again(self) -> None:
+        """Reruns the open shards that have the same need as the first."""
+        needs = {shard.label: self._need_now(shard.label) for shard in self._open}
+        need = next(iter(needs.values()))
+        labels = sorted(label for label in needs if needs[label] == need)
+        reasons = {s: self._open.pop(s) for s in list(self._open) if s.label in labels}
+        for shard, reason in reasons.items():
+            self._settled.discard(shard)
+            # Another device may break as well, so that excuse is never used up.
+            self._spent[shard.label].update({reason} - {Interference.DEVICE} if reason else ())
+        try:
+            order = self._tools.plan.pool.order(need).without(self._tools.quarantine.broken)
+        except MachineError:
+            return
+        if len(order.offers) >= order.count:
+            self._rerun_in_lease(order, labels, uncached=None in reasons.values())
+
+    def _need_now(self, label: str) -> Need:
+        reasons = {why for shard, why in self._open.items() if shard.label == label}
+        alone = Interference.MEMORY in reasons | self._spent[label]
+        need = self._tests[label].need
+        return replace(need, exclusive=need.exclusive or alone)
+
+    def _rerun_in_lease(self, order: Order, labels: list[str], uncached: bool) -> None:
+        """This process does the waiting, where no timeout runs, and lends the tests its lease."""
+        ledger = self._tools.ledger
+        self._progress.line(f"jaxci: running again with {order.need}: {' '.join(labels)}")
+        request = order.request(f"{owner_name()} {labels[0]}")
+        lease = ledger.acquire(request, f"jaxci: waiting for devices ({order.need})\n")
+        try:
+            orders = dict.fromkeys(labels, order.inside(lease))
+            self._invoke(orders, self._tools.plan.second_try(labels, uncached))
+        finally:
+            ledger.release(lease)
+
+    def _on_event(self, event: bep.BuildEvent) -> None:
+        match event:
+            case bep.Built() if event.label in self._tests and event.label not in self._targets:
+                self._targets[event.label] = Target(event.label, event.shards)
+                self._progress.total += len(event.shards) - 1
+            case bep.BuildFailed():
+                self._seen.add(Outcome.BUILD_FAILED)
+                attempt = Attempt(Outcome.BUILD_FAILED, message=event.message, log=BAZEL_LOG)
+                self._tools.recorder.emit(AttemptFinished(event.label, event.label, attempt))
+                self._announce(event.label, attempt, first=True)
+            case bep.ShardFinished() if event.shard.label in self._targets:
+                self._shard_finished(event, self._tests[event.shard.label])
+
+    def _shard_finished(self, result: bep.ShardFinished, test: Test) -> None:
+        target, shard = self._targets[test.label], result.shard
+        head, tail = read_ends(result.log, _LOG_END_BYTES) if result.log else ("", "")
+        lease = read_lease_log(head, tail)
+        attempt = attempts.observed(result, lease, tail, sharded=target.shard_count > 1)
+        self._seen.add(attempt.outcome)
+        if result.cached and shard in self._settled:
+            return  # A rerun reports the target's other shards once more.
+        # Tags are not part of Bazel's cache key, but the number of devices changes a test.
+        if result.cached and lease.devices and len(lease.devices) != test.order.count:
+            self._open[shard] = None
+            return
+        attempt = self._judged(attempt, lease, test)
+        if result.log:
+            attempt = replace(
+                attempt, log=self._tools.results.keep_log(target.name_of(shard), result.log)
+            )
+        self._announce(target.name_of(shard), attempt, first=target.is_unreported(shard))
+        self._tools.recorder.emit(*target.record(shard, attempt, result.xml))
+        self._settled.add(shard)
+        self._open.pop(shard, None)
+        if attempt.interference:
+            self._open[shard] = attempt.interference
+
+    def _judged(self, attempt: Attempt, lease: LeaseLog, test: Test) -> Attempt:
+        quarantine = self._tools.quarantine
+        if lease.refusal:
+            if quarantine.broken and "healthy" in lease.refusal:
+                return replace(attempt, interference=Interference.DEVICE)
+            self._tools.recorder.emit(Problem(Cause.MACHINE, f"{test.label}: {lease.refusal}"))
+        if not attempt.outcome.is_failure:
+            return attempt
+        crashed = attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT)
+        # A launcher marks its own devices, unless a timeout killed it first.
+        unmarked = attempt.outcome is Outcome.TIMED_OUT or lease.device_error
+        quarantine.check(lease.devices if unmarked else ())
+        shared = not test.need.exclusive and any(offer.slots > 1 for offer in test.order.offers)
+        broken = quarantine.excusing(lease.devices, crashed)
+        return attempts.excused(attempt, lease, shared, broken, self._spent[test.label])
+
+    def _announce(self, name: str, attempt: Attempt, first: bool) -> None:
+        self._progress.done += first
+        self._progress.failed += attempt.outcome.is_failure and not attempt.interference
+        facts = ["cached" if attempt.cached else f"{attempt.seconds:.1f} s"]
+        if attempt.devices and not attempt.cached:
+            facts.append(f"on {','.join(device[:12] for device in attempt.devices)}")
+        if attempt.interference:
+            facts.append(f"does not count: {_EXCUSES[attempt.interference]}")
+        self._progress.line(f"{attempt.outcome.words:>12}  {name} ({', '.join(facts)})")

@@ -1,0 +1,150 @@
+"""The Bazel commands of a test run. Pure: machine and tests come in as values."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.bazel.flags import shown, take_flag
+from jaxci.config import values
+from jaxci.config.load import Config
+from jaxci.devices.pool import Pool, fitting_at_once
+from jaxci.errors import UsageError
+from jaxci.host.cache import digest
+from jaxci.host.machine import Machine
+from jaxci.jobs.workspace import format_command, project_flags
+from jaxci.model import Inventory, Need
+from jaxci.standalone.order import Order
+
+SINGLE, MULTI = "single", "multi"
+_FIXED_FLAGS = (
+    "--keep_going",
+    "--build_tests_only",
+    "--test_summary=none",
+    "--show_result=0",
+    "--color=no",
+    "--curses=no",
+)
+
+
+class Request(NamedTuple):
+    targets: Sequence[str] = ()
+    phases: Sequence[str] = (SINGLE, MULTI)
+    flags: Sequence[str] = ()
+
+
+class Paths(NamedTuple):
+    launcher: Sequence[str]
+    readable: Sequence[Path]
+    writable: Sequence[Path]
+    events: Path
+
+
+class Plan:
+    """Every command has the same build options, so Bazel analyses only for the first."""
+
+    def __init__(
+        self, config: Config, pool: Pool, machine: Machine, paths: Paths, request: Request
+    ) -> None:
+        self.request = request
+        self.paths = paths
+        self.pool = pool
+        self.multi_tag = config.project.test.multi_tag
+        self._config = config
+        self._machine = machine
+        self._targets = list(request.targets or config.project.test.targets)
+        own = project_flags(
+            config, pool.inventory.accelerator, pool.inventory, config.project.test.flags
+        )
+        wrapper, flags = take_flag([*own, *request.flags], "run_under")
+        jobs, flags = take_flag(flags, "local_test_jobs")
+        if take_flag(flags, "build_event_json_file")[0] is not None:
+            raise UsageError(
+                "jaxci needs --build_event_json_file for itself.",
+                "Use --build_event_binary_file or --build_event_text_file.",
+            )
+        self._host_limit = _host_limit(config, machine, jobs)
+        self._common = ["test", *_FIXED_FLAGS, *flags, *self._lease_flags(wrapper)]
+
+    def _lease_flags(self, wrapper: str | None) -> list[str]:
+        paths = self.paths
+        # The sandbox has a /tmp of its own, which hides whatever is not mounted into it.
+        hidden = [p for p in (*paths.readable, *paths.writable) if p.is_relative_to("/tmp")]
+        return [
+            f"--test_env=JAX_ENABLE_X64={self._config.settings.enable_x64:d}",
+            f"--test_env=JAXCI_DEVICE_KIND={device_kind(self.pool.inventory)}",
+            f"--run_under={' '.join(filter(None, (shlex.join(paths.launcher), wrapper)))}",
+            *(f"--sandbox_add_mount_pair={path}" for path in hidden),
+            *(f"--sandbox_writable_path={path}" for path in paths.writable),
+            f"--build_event_json_file={paths.events}",
+        ]
+
+    def listing(self) -> list[str]:
+        return [*self._common, "--nobuild", "--", *self._targets]
+
+    def phase(self, name: str, orders: Sequence[Order], labels: Sequence[str] = ()) -> list[str]:
+        """Selects by tag, or by `labels` where the tag alone would select other tests."""
+        jobs = fitting_at_once(orders, self._host_limit)
+        limits = [f"--local_test_jobs={jobs}"]
+        if jobs > self._machine.cores:  # Bazel runs no more tests than it has jobs.
+            limits.append(f"--jobs={jobs}")
+        if labels:
+            return [*self._common, *limits, "--", *labels]
+        by_tag = f"--test_tag_filters={'-' if name == SINGLE else ''}{self.multi_tag}"
+        return [*self._common, *limits, by_tag, "--", *self._targets]
+
+    def second_try(self, labels: Sequence[str], uncached: bool) -> list[str]:
+        fresh = ["--nocache_test_results"] if uncached else []
+        return [*self._common, "--local_test_jobs=1", *fresh, "--", *labels]
+
+    def rerun_command(self, program: str, label: str) -> str:
+        """What a person types to run one target again the same way."""
+        given = self._config.settings.given
+        names = ["JAXCI_JAX_GIT_DIR", *_RERUN_WITH] if self._config.elsewhere else _RERUN_WITH
+        settings = [f"{name}={shlex.quote(given[name])}" for name in names if name in given]
+        flags = ["--", *shown(self.request.flags)] if self.request.flags else []
+        return " ".join([*settings, *shown([program, "test", label]), *flags])
+
+    def describe(self, program: str) -> str:
+        """The commands as a shell script, for tests with the default needs."""
+        steps = [("List the tests and their needs. This one always exits 1.", self.listing())]
+        for name in self.request.phases:
+            if name == MULTI and len(self.pool.group()) == 1:
+                steps.append(("The multi phase is skipped: it needs more than one device.", []))
+                continue
+            order = self.pool.order(Need(devices=1 if name == SINGLE else None))
+            title = f"The {name} phase. Tests that declare larger needs lower --local_test_jobs."
+            steps.append((title, self.phase(name, [order])))
+        blocks = [f"# {self.pool.inventory.describe()}"]
+        for title, arguments in steps:
+            command = [format_command(self._config, program, arguments)] if arguments else []
+            blocks.append("\n".join([f"# {title}", *command]))
+        return "\n\n".join(blocks)
+
+
+_RERUN_WITH = (
+    "JAXCI_ACCELERATOR",
+    "JAXCI_ACCELERATOR_COUNT",
+    "JAXCI_HERMETIC_PYTHON_VERSION",
+    "JAXCI_CUDA_VERSION",
+    "JAXCI_BUILD_JAXLIB",
+    "JAXCI_ENABLE_X64",
+)
+
+
+def device_kind(inventory: Inventory) -> str:
+    """Part of each test's cache key, so that a pass counts only on the same kind of machine."""
+    cards = sorted(f"{d.model} {d.architecture} {d.memory}" for d in inventory.devices)
+    return f"{inventory.accelerator}-{len(cards)}-{digest(inventory.driver, *cards)[:12]}"
+
+
+def _host_limit(config: Config, machine: Machine, flag: str | None) -> int:
+    if flag is not None:
+        try:
+            return values.count(flag)
+        except ValueError as expected:
+            raise UsageError(
+                f"--local_test_jobs={flag} is not valid.", f"Use {expected}."
+            ) from None
+    by_memory = round(machine.memory / config.settings.host_memory_per_test)
+    return config.settings.local_test_jobs or max(1, min(machine.cores, by_memory))

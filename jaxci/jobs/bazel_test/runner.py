@@ -1,0 +1,103 @@
+"""Runs the job's Bazel commands, and sorts their output between the log and the terminal."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from jaxci.bazel.events import BuildEvent, Finished
+from jaxci.bazel.flags import shown
+from jaxci.bazel.invoke import run_bazel
+from jaxci.model import Cause, Problem
+from jaxci.report.progress import Progress
+from jaxci.text import printable, shorten
+from jaxci.toolchain.bazel import Bazel
+
+_STATUS = re.compile(r"\[[\d,]+ / [\d,]+\]|(Computing main repo mapping|Loading|Analyzing):")
+# What the summary says better, and what a listing always ends with.
+_QUIET = re.compile(
+    r"\s*$|(FAIL|TIMEOUT|FLAKY|PASS): [@/]|INFO:$|Executed \d+ out of|There were tests whose"
+    r"|INFO: (Analyzed|Found|Elapsed|Build completed|Build Event|\d+ process)"
+    r"|ERROR: (Couldn't start the build|No test targets were found)"
+)
+_CAUSES = {1: Cause.BUILD, 2: Cause.USAGE, 3: Cause.TESTS, 4: Cause.TESTS}
+_REMOTE_CODES = (32, 34, 38, 39, 45)
+_INTERRUPTED = 8
+_MAX_ERRORS = 5
+
+
+class Exit(NamedTuple):
+    status: int
+    errors: list[str]
+    finished: bool  # Whether the build events reached their end.
+
+    def problem(self) -> Problem:
+        unknown = Cause.REMOTE if self.status in _REMOTE_CODES else Cause.MACHINE
+        cause = _CAUSES.get(self.status, unknown)
+        # A toolchain that could not be set up is no fault of the code.
+        if any("Cannot set up" in error for error in self.errors):
+            cause = Cause.MACHINE
+        said = " ".join(self.errors) or "Its output is in logs/bazel.log."
+        if self.status == 0:
+            said = "It sent no complete build events, so nothing shows that tests ran."
+        return Problem(cause, f"Bazel exited with {self.status}. {said}")
+
+
+class Runner:
+    def __init__(
+        self, bazel: Bazel, cwd: Path, events: Path, log: TextIO, progress: Progress
+    ) -> None:
+        self._bazel = bazel
+        self._cwd = cwd
+        self._events = events
+        self._log = log
+        self.progress = progress
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        on_event: Callable[[BuildEvent], None],
+        on_tick: Callable[[], None] = lambda: None,
+    ) -> Exit:
+        command = self._bazel.command(*arguments)
+        print("$", *shown(command), file=self._log, flush=True)
+        listener = _Listener(self._log, self.progress, on_event, on_tick)
+        status = run_bazel(command, self._bazel.environment, self._cwd, self._events, listener)
+        if status == _INTERRUPTED:
+            raise KeyboardInterrupt
+        return Exit(status, listener.errors, listener.finished)
+
+
+class _Listener:
+    def __init__(
+        self,
+        log: TextIO,
+        progress: Progress,
+        on_event: Callable[[BuildEvent], None],
+        on_tick: Callable[[], None],
+    ) -> None:
+        self._log = log
+        self._progress = progress
+        self._on_event = on_event
+        self._on_tick = on_tick
+        self.errors: list[str] = []
+        self.finished = False
+
+    def output(self, line: str) -> None:
+        print(line, file=self._log, flush=True)
+        line = printable(line.rstrip())
+        if _STATUS.match(line):
+            self._progress.status(line)
+        elif not _QUIET.match(line):
+            self._progress.line(line)
+            is_error = line.startswith(("ERROR: ", "FATAL: ", "Error in fail: Cannot set up"))
+            if is_error and len(self.errors) < _MAX_ERRORS:
+                self.errors.append(shorten(line.removeprefix("ERROR: "), 500))
+
+    def event(self, event: BuildEvent) -> None:
+        self.finished |= isinstance(event, Finished)
+        self._on_event(event)
+
+    def tick(self) -> None:
+        self._on_tick()
+        self._progress.tick()

@@ -1,0 +1,52 @@
+"""The frame around every job that runs tests: however it ends, it leaves a whole report."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from jaxci import __version__
+from jaxci.config.load import Config
+from jaxci.config.settings import shown_values
+from jaxci.errors import JaxciError, RemoteError, UsageError
+from jaxci.host import git
+from jaxci.host.interrupts import deferred_interrupts
+from jaxci.model import Cause, Context, Inventory, Notice, Problem, RunFinished, RunStarted
+from jaxci.report.files import write_reports
+from jaxci.results.directory import EVENTS, ResultsDirectory
+from jaxci.results.events import FORMAT, Recorder
+
+
+@contextmanager
+def recording(
+    config: Config,
+    command: str,
+    inventory: Inventory,
+    software: dict[str, str],
+    results: ResultsDirectory,
+) -> Iterator[Recorder]:
+    """An interrupt or an expected error inside the block becomes part of the run."""
+    commit, dirty = git.describe(config.root, config.environment)
+    settings = shown_values(config.settings)
+    context = Context(
+        command, __version__, time.time(), inventory, commit, dirty, software, settings
+    )
+    with results.claim(EVENTS).open("xb") as file:
+        recorder = Recorder(file, RunStarted(FORMAT, context))
+        recorder.emit(*map(Notice, inventory.notices))
+        interrupted = False
+        try:
+            yield recorder
+        except KeyboardInterrupt:
+            interrupted = True
+        except JaxciError as error:
+            recorder.emit(Problem(_cause(error), str(error)))
+        # An impatient second Ctrl-C must not cost the reports.
+        with suppress(KeyboardInterrupt), deferred_interrupts():
+            recorder.emit(RunFinished(time.time(), interrupted))
+            write_reports(recorder.run, results)
+
+
+def _cause(error: JaxciError) -> Cause:
+    if isinstance(error, UsageError):
+        return Cause.USAGE
+    return Cause.REMOTE if isinstance(error, RemoteError) else Cause.MACHINE

@@ -1,0 +1,153 @@
+"""Devices, needs and results: the values that every layer shares. Memory is in MiB."""
+
+from collections import Counter
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Accelerator(StrEnum):
+    CUDA = "cuda"
+    ROCM = "rocm"
+    TPU = "tpu"
+    SIMULATED = "simulated"
+
+
+class Device(Struct, frozen=True, omit_defaults=True):
+    id: str  # The same for every user of the host, whatever they can see.
+    selector: str  # What the vendor's visibility variable calls it.
+    model: str
+    memory: int | None = None
+    used_by_others: int = 0
+    architecture: str = ""
+    shareable: bool = True  # False if it takes one process at a time.
+    groupable: bool = True  # False if no process can use it together with another device.
+
+
+class Inventory(Struct, frozen=True, omit_defaults=True):
+    accelerator: Accelerator
+    devices: tuple[Device, ...]
+    driver: str = ""
+    notices: tuple[str, ...] = ()
+
+    def describe(self) -> str:
+        if self.accelerator is Accelerator.SIMULATED:
+            return f"{len(self.devices)} x simulated device (XLA on the CPU, no real accelerator)"
+        models = sorted(Counter(device.model for device in self.devices).items())
+        cards = " + ".join(f"{count} x {model}" for model, count in models)
+        return f"{cards} ({self.accelerator}{', driver ' if self.driver else ''}{self.driver})"
+
+
+class Need(Struct, frozen=True):
+    devices: int | None = 1  # None is all of them.
+    memory: int | None = None  # On each. None is JAXCI_GPU_MEMORY_PER_TEST.
+    exclusive: bool = False
+
+    def __str__(self) -> str:
+        memory = "default" if self.memory is None else format_size(self.memory)
+        return f"{self.devices or 'all'}x{'exclusive' if self.exclusive else memory}"
+
+
+def format_size(mib: int) -> str:
+    return f"{mib}MiB" if mib % 1024 else f"{mib // 1024}GiB"
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERRORED = "errored"
+    SKIPPED = "skipped"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed_out"
+    BUILD_FAILED = "build_failed"
+    NOT_RUN = "not_run"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Outcome.FAILED, Outcome.ERRORED, Outcome.CRASHED, Outcome.TIMED_OUT)
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ")
+
+
+class Interference(StrEnum):
+    """Why a failed attempt says nothing about the test."""
+
+    WAITED = "waited"
+    MEMORY = "memory"
+    DEVICE = "device"
+
+
+class Attempt(Struct, frozen=True, omit_defaults=True):
+    outcome: Outcome
+    seconds: float = 0.0  # Never includes `waited`.
+    started: float = 0.0
+    message: str = ""
+    detail: str = ""
+    log: str = ""  # Relative to the results directory.
+    cached: bool = False
+    shard: int | None = None
+    devices: tuple[str, ...] = ()
+    waited: float = 0.0
+    interference: Interference | None = None
+
+
+class Context(Struct, frozen=True):
+    """What a run ran on."""
+
+    command: str
+    jaxci: str
+    started: float
+    inventory: Inventory
+    commit: str | None = None
+    dirty: bool = False
+    software: dict[str, str] = {}
+    settings: dict[str, str] = {}
+
+
+class Cause(StrEnum):
+    """What is to blame for a problem that is no single test's."""
+
+    BUILD = "build"
+    USAGE = "usage"
+    TESTS = "tests"
+    REMOTE = "remote"
+    MACHINE = "machine"
+
+
+class RunStarted(Struct, frozen=True, tag="run_started"):
+    format: int
+    context: Context
+
+
+class TestPlanned(Struct, frozen=True, tag="test_planned", omit_defaults=True):
+    """A test, or a Bazel target that its cases will replace."""
+
+    test: str
+    phase: str = ""
+    rerun: str = ""
+
+
+class AttemptFinished(Struct, frozen=True, tag="attempt_finished", omit_defaults=True):
+    test: str
+    planned_as: str
+    attempt: Attempt
+    rerun: str = ""
+
+
+class Notice(Struct, frozen=True, tag="notice"):
+    text: str
+
+
+class Problem(Struct, frozen=True, tag="problem"):
+    cause: Cause
+    text: str
+
+
+class RunFinished(Struct, frozen=True, tag="run_finished"):
+    ended: float
+    interrupted: bool
+
+
+Event = RunStarted | TestPlanned | AttemptFinished | Notice | Problem | RunFinished

@@ -1,0 +1,1 @@
+"""Reports. They only read a run."""

@@ -1,0 +1,42 @@
+"""The summary that ends a run."""
+
+from pathlib import Path
+
+from click import style
+
+from jaxci.report import wording
+from jaxci.results.run import Result, Run
+from jaxci.results.verdict import Verdict, judge
+from jaxci.text import printable, shorten
+
+_MAX_SHOWN = 50
+_EXCERPT_LINES = 8
+
+
+def summary(run: Run, directory: Path) -> str:
+    colour = "green" if judge(run) is Verdict.PASSED else "red"
+    lines = [style(printable(wording.headline(run)), fg=colour, bold=True)]
+    failures = wording.failures(run)
+    for number, result in enumerate(failures):
+        lines += _failure(result, directory, with_excerpt=number < _MAX_SHOWN)
+    if failures:
+        lines.append("")
+    for heading, text in wording.remarks(run):
+        lines.append(f"{style(heading, fg='yellow')}: {' '.join(printable(text).split())}")
+    lines.append(wording.tally(run))
+    if software := wording.software(run):
+        lines.append(f"Ran with {printable(software)}")
+    return "\n".join([*lines, f"Results are in {directory}"])
+
+
+def _failure(result: Result, directory: Path, with_excerpt: bool) -> list[str]:
+    attempt = result.last
+    lines = ["", f"{style(result.outcome.words.upper(), fg='red')} {printable(result.id)}"]
+    if with_excerpt:
+        excerpt = attempt.detail.splitlines()[-_EXCERPT_LINES:]
+        if attempt.message not in attempt.detail:
+            excerpt += attempt.message.splitlines()[:3]
+        lines += [f"  | {shorten(printable(line), 300)}" for line in excerpt]
+    if attempt.log:
+        lines.append(f"  log:   {directory / attempt.log}")
+    return [*lines, f"  rerun: {printable(result.rerun)}"]

@@ -1,0 +1,1 @@
+"""The result model: events, their fold, verdicts and JUnit XML."""

@@ -1,0 +1,96 @@
+"""The results directory. A list of the files that jaxci wrote keeps them apart from a user's."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from jaxci.errors import UsageError
+from jaxci.host.cache import digest
+from jaxci.host.files import atomic_writer, write_atomically
+from jaxci.host.locks import locked
+
+EVENTS, RESULTS, JUNIT, SUMMARY = "events.jsonl", "results.json", "junit.xml", "summary.md"
+MAX_LOG_BYTES = 64 << 20
+_MANIFEST = ".jaxci-files"
+
+
+class ResultsDirectory:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def claim(self, name: str) -> Path:
+        """The path for a new file. It is listed first, so that a kill leaves none unlisted."""
+        path = self.path / name
+        self._refuse_foreign(name)
+        with (self.path / _MANIFEST).open("a") as manifest:
+            manifest.write(f"{name}\n")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def write(self, name: str, content: str | bytes) -> None:
+        write_atomically(self.claim(name), content)
+
+    def new_log_name(self, title: str) -> str:
+        stem = re.sub(r"[^\w-]+", ".", title, flags=re.ASCII).strip(".")
+        if len(stem) > 150:
+            stem = f"{stem[:130]}.{digest(title)}"
+        name, number = f"logs/{stem}.log", 1
+        while os.path.lexists(self.path / name):
+            number += 1
+            name = f"logs/{stem}.{number}.log"
+        return name
+
+    def keep_log(self, title: str, source: Path) -> str:
+        """Copies a log, less its middle if it is huge. Returns its name, or "" if it is gone."""
+        try:
+            original = source.open("rb")
+        except OSError:
+            return ""
+        name, half = self.new_log_name(title), MAX_LOG_BYTES // 2
+        with original, atomic_writer(self.claim(name)) as copy:
+            size = os.fstat(original.fileno()).st_size
+            copy.write(original.read(min(size, half)))
+            if size > MAX_LOG_BYTES:
+                copy.write(b"\n[jaxci left out %d bytes here]\n" % (size - MAX_LOG_BYTES))
+                original.seek(size - half)
+            copy.write(original.read(max(0, min(size - half, half))))
+        return name
+
+    def _refuse_foreign(self, name: str) -> None:
+        if os.path.lexists(self.path / name):
+            raise UsageError(
+                f"{self.path / name} exists, and jaxci did not write it.",
+                "Move it, or choose another --results-dir.",
+            )
+
+    def clear(self) -> None:
+        """Removes the files of an earlier run, and nothing else."""
+        manifest, root = self.path / _MANIFEST, self.path.resolve()
+        names = manifest.read_text(errors="replace").splitlines() if manifest.exists() else []
+        for name in (EVENTS, RESULTS, JUNIT, SUMMARY):
+            if name not in names:
+                self._refuse_foreign(name)
+        for name in filter(None, names):
+            path = root / name
+            if path.parent.resolve().is_relative_to(root) and not path.is_dir():
+                path.unlink(missing_ok=True)
+        with suppress(OSError):
+            (root / "logs").rmdir()
+        manifest.unlink(missing_ok=True)
+
+
+@contextmanager
+def fresh_results(path: Path) -> Iterator[ResultsDirectory]:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot make the results directory {path}: {error.strerror}.",
+            "Choose another with --results-dir.",
+        ) from None
+    with locked(path, f"another jaxci to finish with {path}"):
+        directory = ResultsDirectory(path)
+        directory.clear()
+        yield directory

@@ -1,0 +1,56 @@
+"""`events.jsonl`: the append-only record from which everything else is derived."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from jaxci.errors import UsageError
+from jaxci.model import Event, RunStarted
+from jaxci.results.run import Run
+
+FORMAT = 1
+
+
+class Recorder:
+    """Writes each event at once, and keeps the run that they add up to."""
+
+    def __init__(self, file: BinaryIO, started: RunStarted) -> None:
+        self._file = file
+        self.run = Run(started.context)
+        self.emit(started)
+
+    def emit(self, *events: Event) -> None:
+        self._file.write(msgspec.json.Encoder().encode_lines(events))
+        self._file.flush()
+        for event in events:
+            self.run.apply(event)
+
+
+def read_run(path: Path) -> Run:
+    events = _read_events(path)
+    first = next(events, None)
+    if not isinstance(first, RunStarted):
+        raise UsageError(f"{path} does not start a run.", "Name a results directory of jaxci's.")
+    if first.format > FORMAT:
+        raise UsageError(f"{path} has format {first.format}.", "Read it with a newer jaxci.")
+    run = Run(first.context)
+    for event in events:
+        run.apply(event)
+    return run
+
+
+def _read_events(path: Path) -> Iterator[Event]:
+    decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                if line.strip():
+                    yield decoder.decode(line)
+            except msgspec.DecodeError as error:
+                # A kill can cut the last line short, and nothing else.
+                if line.endswith(b"\n"):
+                    raise UsageError(
+                        f"{path}, line {number}, is damaged: {error}.", "Run the tests again."
+                    ) from None

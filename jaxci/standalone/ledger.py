@@ -1,0 +1,269 @@
+"""The host-wide record of leases: a directory with one file for each request.
+
+A file counts only while some process holds a `flock` on it, so the kernel ends the lease of
+anything that dies and a reboot ends them all. Whoever arrives or leaves takes the directory's
+own lock, drops dead files and grants what now fits. Every jaxci version on a host shares this
+format, which docs/architecture.md describes: add to it, never change it.
+"""
+
+import fcntl
+import posix
+import time
+
+from .placement import TOGETHER_TICKETS, Load, Request, Share, grants
+
+# How many waiters of one queue a pass looks at. It bounds the cost of a pass.
+_WINDOW = TOGETHER_TICKETS + 16
+# A killed holder wakes nobody, so waiters also look when nobody has for this long.
+_POLL_SECONDS = 0.05
+_MAX_RECORD_BYTES = 1 << 16
+_SAFE = posix.O_NOFOLLOW | posix.O_NONBLOCK
+
+
+class Lease:
+    """A granted request. `chosen` indexes its shares. `fd` keeps it alive."""
+
+    def __init__(self, name: str, fd: int, request: Request, waited: float = 0.0) -> None:
+        self.name = name
+        self.fd = fd
+        self.request = request
+        self.waited = waited
+        self.chosen = _chosen(name)
+
+
+class Ledger:
+    def __init__(self, path: str) -> None:
+        self._dir = posix.open(path, posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW)
+
+    def close(self) -> None:
+        posix.close(self._dir)
+
+    def identity(self) -> tuple[int, int]:
+        status = posix.fstat(self._dir)
+        return status.st_dev, status.st_ino
+
+    def acquire(self, request: Request, notice: str = "") -> Lease:
+        """Blocks until the request is granted. `notice` goes to stderr if it has to wait."""
+        with _Locked(self._dir):
+            name, fd = self._enter(request)
+            names = self._schedule()
+            if held := _held_name(names, request.ticket):
+                return Lease(held, fd, request)
+            bell = self._make_bell(name)
+        try:
+            if notice:
+                posix.write(2, notice.encode(errors="replace"))
+            started = time.monotonic()
+            held = self._wait(name, request.ticket, bell, len(names))
+            return Lease(held, fd, request, time.monotonic() - started)
+        except BaseException:
+            posix.close(fd)
+            raise
+        finally:
+            posix.close(bell)
+            self._remove(f"bell.{name}")
+
+    def release(self, lease: Lease) -> None:
+        # Removing the file ends the lease even if a stray process still has its descriptor.
+        with _Locked(self._dir):
+            self._remove(lease.name)
+            self._schedule()
+        posix.close(lease.fd)
+
+    def entries(self) -> list[tuple[str, Request, list[int]]]:
+        """Every live request: its name, and the shares that it holds (none while it waits)."""
+        found = []
+        with _Locked(self._dir):
+            for name in sorted(posix.listdir(self._dir)):
+                if name.startswith(("held.", "wait.")) and (request := self._read(name)):
+                    found.append((name, request, _chosen(name) if name[0] == "h" else []))
+        return found
+
+    def open_shared(self, name: str) -> int:
+        """Opens a file that every user may write, and refuses one that is a link to another."""
+        try:
+            fd = posix.open(name, posix.O_RDWR | _SAFE, dir_fd=self._dir)
+        except FileNotFoundError:
+            return self._create(name)
+        if posix.fstat(fd).st_nlink != 1:
+            posix.close(fd)
+            raise PermissionError(f"{name} in the lock directory is a link; remove it")
+        return fd
+
+    def _create(self, name: str) -> int:
+        flags = posix.O_RDWR | posix.O_CREAT | posix.O_EXCL
+        before = posix.umask(0)
+        try:
+            return posix.open(name, flags, 0o666, dir_fd=self._dir)
+        finally:
+            posix.umask(before)
+
+    def _remove(self, name: str) -> None:
+        try:
+            posix.unlink(name, dir_fd=self._dir)
+        except FileNotFoundError:
+            pass
+
+    def _next_ticket(self) -> int:
+        fd = self.open_shared("tickets")
+        try:
+            ticket = int.from_bytes(posix.pread(fd, 5, 0), "little") + 1
+            posix.pwrite(fd, ticket.to_bytes(5, "little"), 0)
+        finally:
+            posix.close(fd)
+        return ticket
+
+    def _enter(self, request: Request) -> tuple[str, int]:
+        request.arrived = time.time()
+        while True:
+            request.ticket = self._next_ticket()
+            name = f"wait.{request.ticket:013d}.{_queue(request):x}"
+            try:
+                fd = self._create(name)
+            except FileExistsError:  # A power cut can set the counter back.
+                continue
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            posix.write(fd, _encode(request))
+            return name, fd
+
+    def _read(self, name: str) -> Request | None:
+        """The request in a file, or None after dropping a file that nobody holds."""
+        try:
+            fd = posix.open(name, posix.O_RDONLY | _SAFE, dir_fd=self._dir)
+        except FileNotFoundError:
+            return None
+        try:
+            fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return _decode(name, posix.read(fd, _MAX_RECORD_BYTES))
+        finally:
+            posix.close(fd)
+        self._remove(name)
+        self._remove(f"bell.wait.{name[5:].rpartition('.')[0] if name[0] == 'h' else name[5:]}")
+        return None
+
+    def _schedule(self) -> list[str]:
+        """Grants what fits, and returns the names of the live holders and all waiters."""
+        names = sorted(posix.listdir(self._dir))
+        waiters = [name for name in names if name.startswith("wait.")]
+        if not waiters:
+            return []
+        posix.utime(self._dir)
+        load, holders = Load(), []
+        for name in names:
+            if name.startswith("held.") and (request := self._read(name)):
+                load.add(request, _chosen(name))
+                holders.append(name)
+        front = self._front(waiters)
+        for request, chosen in grants(load, list(front)):
+            holders.append(self._grant(front[request], chosen))
+        return holders + waiters
+
+    def _front(self, waiters: list[str]) -> dict[Request, str]:
+        """The first waiters of each queue, so that a long one cannot block other devices."""
+        front = {}
+        seen: dict[str, int] = {}
+        for name in waiters:
+            queue = name[19:]
+            count = seen.get(queue, 0)
+            if count < _WINDOW and (request := self._read(name)):
+                front[request] = name
+                seen[queue] = count + 1
+        return front
+
+    def _grant(self, name: str, chosen: list[int]) -> str:
+        held = f"held.{name[5:]}.{sum([1 << index for index in chosen]):x}"
+        posix.rename(name, held, src_dir_fd=self._dir, dst_dir_fd=self._dir)
+        try:
+            # A reader sees a writer come and go as a hang-up. Nothing is written.
+            posix.close(posix.open(f"bell.{name}", posix.O_WRONLY | _SAFE, dir_fd=self._dir))
+        except OSError:  # It is not asleep: it is this process, or has just died.
+            pass
+        return held
+
+    def _make_bell(self, name: str) -> int:
+        self._remove(f"bell.{name}")
+        before = posix.umask(0)
+        try:
+            posix.mkfifo(f"bell.{name}", 0o666, dir_fd=self._dir)
+        finally:
+            posix.umask(before)
+        return posix.open(f"bell.{name}", posix.O_RDONLY | _SAFE, dir_fd=self._dir)
+
+    def _wait(self, name: str, ticket: int, bell: int, ahead: int) -> str:
+        import select
+
+        poller = select.poll()
+        poller.register(bell, select.POLLIN)
+        # Longer queues poll less often each, so that their total cost stays flat.
+        interval = min(_POLL_SECONDS + ahead / 100, 5.0)
+        while True:
+            rung = poller.poll(interval * 1000)
+            if not rung and posix.access(name, posix.F_OK, dir_fd=self._dir):
+                if 0 <= time.time() - posix.fstat(self._dir).st_mtime < _POLL_SECONDS * 4:
+                    continue
+                with _Locked(self._dir):
+                    names = self._schedule()
+                if held := _held_name(names, ticket):
+                    return held
+                interval = min(_POLL_SECONDS + len(names) / 100, 5.0)
+                continue
+            with _Locked(self._dir):
+                names = posix.listdir(self._dir)
+            if held := _held_name(names, ticket):
+                return held
+            if name not in names:
+                raise FileNotFoundError("the lock directory was emptied while in use")
+            time.sleep(_POLL_SECONDS)
+
+
+class _Locked:
+    """Excludes every other user of the directory, also forks that share the descriptor."""
+
+    def __init__(self, directory: int) -> None:
+        self._fd = posix.open(".", posix.O_RDONLY, dir_fd=directory)
+
+    def __enter__(self) -> None:
+        fcntl.flock(self._fd, fcntl.LOCK_EX)
+
+    def __exit__(self, *_: object) -> None:
+        posix.close(self._fd)
+
+
+def _held_name(names: list[str], ticket: int) -> str:
+    prefix = f"held.{ticket:013d}."
+    for name in names:
+        if name.startswith(prefix):
+            return name
+    return ""
+
+
+def _chosen(name: str) -> list[int]:
+    mask = int(name.rpartition(".")[2], 16)
+    return [index for index in range(mask.bit_length()) if mask >> index & 1]
+
+
+def _queue(request: Request) -> int:
+    """The same number for every request over the same devices."""
+    devices = ",".join(sorted([share.device for share in request.shares]))
+    return int.from_bytes(devices.encode(), "big") % 4294967291
+
+
+def _encode(request: Request) -> bytes:
+    lines = [f"{request.count} {request.arrived:.3f} {' '.join(request.owner.split())[:300]}"]
+    lines += [f"{s.device} {s.capacity} {s.memory} {s.slots}" for s in request.shares]
+    return "\n".join(lines).encode(errors="replace")
+
+
+def _decode(name: str, record: bytes) -> Request:
+    head, *lines = record.decode(errors="replace").split("\n")
+    try:
+        count, arrived, owner = head.split(" ", 2)
+        rows = [line.split() for line in lines]
+        shares = [Share(row[0], int(row[1]), int(row[2]), int(row[3])) for row in rows]
+        request = Request(int(count), shares, owner)
+        request.ticket, request.arrived = int(name[5:18]), float(arrived)
+    except (ValueError, IndexError):
+        # Someone holds this, and nobody can tell which devices: granting more would be a guess.
+        raise OSError(f"{name} in the lock directory is in use but unreadable") from None
+    return request

@@ -1,0 +1,82 @@
+"""Decides which waiting requests get which devices. Pure: no files, no clock."""
+
+# A request that does not fit lets others that arrived with it go first, which keeps devices
+# busy. Against every later arrival it reserves its devices, so it cannot starve.
+TOGETHER_TICKETS = 64
+TOGETHER_SECONDS = 2.0
+
+
+class Share:
+    """What a request would take of one device. `slots` caps the leases there; 1 is exclusive."""
+
+    def __init__(self, device: str, capacity: int, memory: int, slots: int) -> None:
+        self.device = device
+        self.capacity = capacity
+        self.memory = memory
+        self.slots = slots
+
+    @property
+    def id(self) -> str:
+        """The physical device. Inside another lease, `device` starts with that lease's name."""
+        return self.device.rpartition("/")[2]
+
+
+class Request:
+    """Asks for any `count` of `shares`, all at once. Never holding a part rules out deadlock."""
+
+    def __init__(self, count: int, shares: list[Share], owner: str = "") -> None:
+        self.count = count
+        self.shares = shares
+        self.owner = owner
+        self.ticket = 0
+        self.arrived = 0.0
+
+    def arrived_with(self, later: "Request") -> bool:
+        return (
+            later.ticket - self.ticket <= TOGETHER_TICKETS
+            and later.arrived - self.arrived <= TOGETHER_SECONDS
+        )
+
+
+class Load:
+    """The leases, memory and tightest cap on each device."""
+
+    def __init__(self) -> None:
+        self._devices: dict[str, tuple[int, int, int]] = {}
+
+    def _of(self, share: Share) -> tuple[int, int, int]:
+        return self._devices.get(share.device, (0, 0, share.slots))
+
+    def add(self, request: Request, chosen: list[int]) -> None:
+        for index in chosen:
+            share = request.shares[index]
+            leases, memory, slots = self._of(share)
+            self._devices[share.device] = leases + 1, memory + share.memory, min(slots, share.slots)
+
+    def best(self, request: Request) -> tuple[list[int], bool]:
+        """The least loaded shares for a request, and whether all of them fit now."""
+        ranked = []
+        for index, share in enumerate(request.shares):
+            leases, memory, slots = self._of(share)
+            full = leases >= min(slots, share.slots) or memory + share.memory > share.capacity
+            ranked.append((full, leases, memory - share.capacity, index))
+        chosen = sorted(ranked)[: request.count]
+        fits = len(chosen) == request.count and not chosen[-1][0]
+        return sorted([rank[-1] for rank in chosen]), fits
+
+
+def grants(load: Load, waiting: list[Request]) -> list[tuple[Request, list[int]]]:
+    """The requests that may start now, each with its shares. `waiting` is in ticket order."""
+    granted = []
+    overtaken: list[Request] = []
+    for request in waiting:
+        while overtaken and not overtaken[0].arrived_with(request):
+            overdue = overtaken.pop(0)
+            load.add(overdue, load.best(overdue)[0])
+        chosen, fits = load.best(request)
+        if fits:
+            load.add(request, chosen)
+            granted.append((request, chosen))
+        else:
+            overtaken.append(request)
+    return granted

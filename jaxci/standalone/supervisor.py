@@ -1,0 +1,151 @@
+"""Runs a command so that nothing of it outlives its lease.
+
+    caller -> front (this process) -> keeper (a fork, in its own process group) -> command
+
+Both hold the lease and adopt orphans. When the command ends, or either of them is killed, the
+one that is left kills every descendant before the lease is released. The command has the
+lease's descriptor too, so if both are killed at once the lease lasts as long as it does.
+"""
+
+import _signal
+import fcntl
+import posix
+
+from . import linux
+from .ledger import Lease, Ledger
+from .ports import PortServer
+
+_STOPPING = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT)
+_FORWARDED = (*_STOPPING, _signal.SIGUSR1, _signal.SIGUSR2, _signal.SIGALRM, _signal.SIGABRT)
+_FRONT_ENDED = _signal.SIGRTMIN
+_WATCHED = (*_FORWARDED, _signal.SIGCHLD, PortServer.SIGNAL, _FRONT_ENDED)
+_SENT_BY_TERMINAL = 0x80  # SI_KERNEL
+# Out of the way of scripts that redirect descriptors 3 to 9.
+_LOWEST_LEASE_FD = 100
+
+
+class Supervisor:
+    def __init__(self, ledger: Ledger, lease: Lease) -> None:
+        self._ledger = ledger
+        self._lease = lease
+        self._front = posix.getpid()
+        self._ports: PortServer | None = None
+        self.stopped = False
+
+    def ended(self, status: int) -> None:
+        """Called with the command's wait status while its devices are still held."""
+
+    def run(self, command: list[str], environment: dict[str, str]) -> None:
+        """Never returns: this process ends the way the command did."""
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _WATCHED)
+        # A terminal serves only its own process groups, so there the command stays in ours.
+        group = posix.getpgrp() if _has_terminal() else 0
+        linux.adopt_orphans()
+        keeper = posix.fork()
+        if keeper == 0:
+            self._keep(command, environment, group, mask)
+        status = self._watch(keeper, keeper)
+        linux.kill_descendants()
+        if posix.WIFSIGNALED(status):
+            self._ledger.release(self._lease)
+        linux.exit_like(status)
+
+    def _keep(
+        self, command: list[str], environment: dict[str, str], group: int, mask: set[int]
+    ) -> None:
+        status = 36 << 8
+        try:
+            posix.setpgid(0, 0)
+            linux.adopt_orphans()
+            linux.signal_when_parent_ends(_FRONT_ENDED)
+            # Messages from outside the terminal's foreground group must not stop us.
+            _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTTOU])
+            if posix.getppid() == self._front:
+                status = self._run_command(command, environment, group, mask)
+            linux.kill_descendants()
+            self.ended(status)
+            self._ledger.release(self._lease)
+        except OSError as error:
+            say(f"error: cannot supervise {command[0]}: {error}")
+        finally:
+            linux.exit_like(status)
+
+    def _run_command(
+        self, command: list[str], environment: dict[str, str], group: int, mask: set[int]
+    ) -> int:
+        self._ports = PortServer(self._ledger.open_shared("ports"))
+        environment["JAX_PORTSERVER_ADDRESS"] = self._ports.address
+        environment["PORTSERVER_ADDRESS"] = self._ports.address
+        fcntl.fcntl(self._lease.fd, fcntl.F_DUPFD, _LOWEST_LEASE_FD)
+        try:
+            child = _spawn(command, environment, group, mask)
+        except OSError as error:
+            say(f"error: cannot run {command[0]}: {error.strerror}. Check its name and mode.")
+            return (127 if isinstance(error, FileNotFoundError) else 126) << 8
+        return self._watch(child, child if group else -child)
+
+    def _watch(self, child: int, stop_target: int) -> int:
+        """Passes signals on until `child` ends, and returns its wait status."""
+        while True:
+            received = _signal.sigwaitinfo(_WATCHED)
+            number = received.si_signo
+            if number == _signal.SIGCHLD:
+                status = _reap(child)
+                if status is not None:
+                    return status
+            elif number == _FRONT_ENDED:
+                linux.send(child, _signal.SIGKILL)
+            elif number == PortServer.SIGNAL:
+                if self._ports:
+                    self._ports.serve()
+            elif received.si_code != _SENT_BY_TERMINAL or _is_own_hangup(number):
+                self.stopped |= number in _STOPPING
+                linux.send(stop_target if number in _STOPPING else child, number)
+
+
+def _is_own_hangup(number: int) -> bool:
+    """A terminal signals the whole group, except that a hang-up goes to the leader alone."""
+    return number == _signal.SIGHUP and posix.getsid(0) == posix.getpid()
+
+
+def _spawn(command: list[str], environment: dict[str, str], group: int, mask: set[int]) -> int:
+    try:
+        return posix.posix_spawnp(
+            command[0],
+            command,
+            environment,
+            setpgroup=group,
+            setsigmask=mask,
+            setsigdef=linux.IGNORED_BY_PYTHON,
+        )
+    except OSError as error:
+        if error.errno != 8:  # ENOEXEC
+            raise
+    # A script with no #! line, which shells and execvp run with sh.
+    return _spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, group, mask)
+
+
+def _reap(child: int) -> int | None:
+    """Collects ended children, adopted ones too, up to `child` if it is among them."""
+    while True:
+        pid, status = posix.waitpid(-1, posix.WNOHANG)
+        if pid == child:
+            return status
+        if pid == 0:
+            return None
+
+
+def _has_terminal() -> bool:
+    try:
+        posix.close(posix.open("/dev/tty", posix.O_RDONLY | posix.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
+
+
+def say(message: str) -> None:
+    try:
+        posix.write(2, f"jaxci: {message}\n".encode(errors="replace"))
+    except OSError:
+        pass

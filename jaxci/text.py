@@ -1,0 +1,54 @@
+"""Reads files as people save them, and makes untrusted text safe to show."""
+
+import codecs
+import re
+from pathlib import Path
+
+from jaxci.errors import UsageError
+
+MAX_CONFIG_BYTES = 4 << 20
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
+    """The text of a UTF-8 or UTF-16 file, without its BOM and with plain newlines."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    if len(data) > limit:
+        raise UsageError(f"{path} is over {limit >> 20} MiB.", "Check that it is the right file.")
+    encoding = encoding_of(data)
+    try:
+        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}, is not UTF-8.", "Save it as UTF-8.") from None
+
+
+def encoding_of(data: bytes) -> str:
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def content_lines(text: str) -> list[tuple[int, str]]:
+    """Numbered, stripped lines, less the blank ones and `#` comments."""
+    lines = enumerate((line.strip() for line in text.split("\n")), start=1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+
+
+def printable(text: str) -> str:
+    """Drops colour codes, and replaces what a terminal would obey or XML would refuse."""
+    return _UNPRINTABLE.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keeps both ends, since a cause may stand at either."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Bazel, Python and compilers: pinned, and installed when first needed."""

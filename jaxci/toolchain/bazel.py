@@ -1,0 +1,172 @@
+"""Finding a Bazel that works, or installing one."""
+
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache, digest
+from jaxci.host.console import say
+from jaxci.host.files import write_atomically
+from jaxci.host.process import capture
+from jaxci.toolchain import lockfiles
+from jaxci.toolchain.bazel_version import Wanted, wanted_version
+from jaxci.toolchain.tools import channel
+
+DEFAULT_VERSION = "7.7.1"
+# Set while a candidate is tried, so that one that leads back to jaxci fails and does not loop.
+_PROBING = "_JAXCI_PROBING_BAZEL"
+_PROBE_SECONDS = 300  # bazelisk may have to download Bazel first.
+
+
+class Bazel(NamedTuple):
+    program: str
+    startup: tuple[str, ...]
+    environment: dict[str, str]
+
+    def command(self, *arguments: str) -> list[str]:
+        return [self.program, *self.startup, *arguments]
+
+
+def find_bazel(config: Config) -> Bazel:
+    if _PROBING in config.environment:
+        raise UsageError("This Bazel leads back to jaxci.", "Set JAXCI_BAZEL to a real one.")
+    wanted = wanted_version(config)
+    program = existing_bazel(config, wanted) or _install(config, wanted)
+    program, startup = _unwrap_conda(program, config)
+    if config.settings.bazel_output_base:
+        startup.append(f"--output_base={config.settings.bazel_output_base}")
+    return Bazel(str(program), tuple(startup), _environment(config, wanted))
+
+
+def existing_bazel(config: Config, wanted: Wanted) -> Path | None:
+    return _named(config, wanted) or _on_path(config, wanted)
+
+
+def _environment(config: Config, wanted: Wanted) -> dict[str, str]:
+    environment = {**config.environment, "BAZELISK_SKIP_WRAPPER": "true"}
+    # Repository rules call jaxci from other directories, where a relative path would be wrong.
+    environment["JAXCI_CACHE_DIR"] = str(config.settings.cache_dir)
+    if wanted.version:  # bazelisk itself stumbles on a BOM or a stray space.
+        environment["USE_BAZEL_VERSION"] = wanted.version
+    return environment
+
+
+def _named(config: Config, wanted: Wanted) -> Path | None:
+    name, source = config.settings.bazel, "JAXCI_BAZEL"
+    if not name and wanted.version.startswith(("/", "~")):
+        name, source = wanted
+    if not name:
+        return None
+    program = shutil.which(os.path.expanduser(name), path=config.environment.get("PATH"))
+    if not program:
+        raise UsageError(f"{source} names {name}, which is not a program.", "Correct or unset it.")
+    if _is_wrapper(Path(program), config):
+        raise UsageError(f"{source} names tools/bazel, which calls jaxci.", "Name a real Bazel.")
+    return Path(program).absolute()
+
+
+def _is_wrapper(program: Path, config: Config) -> bool:
+    return program.resolve() == (config.root / "tools" / "bazel").resolve()
+
+
+def _candidates(config: Config) -> list[Path]:
+    # bazelisk names the binary that it chose in BAZEL_REAL when it hands over to tools/bazel.
+    paths = [Path(real)] if (real := config.environment.get("BAZEL_REAL")) else []
+    folders = [folder for folder in os.get_exec_path(config.environment) if os.path.isabs(folder)]
+    paths += [Path(folder, name) for name in ("bazelisk", "bazel") for folder in folders]
+    usable = [path for path in dict.fromkeys(paths) if os.access(path, os.X_OK) and path.is_file()]
+    return [path for path in usable if not _is_wrapper(path, config)]
+
+
+def _on_path(config: Config, wanted: Wanted) -> Path | None:
+    """The first candidate that works. The answer is kept: a failing bazelisk takes long to ask."""
+    candidates = _candidates(config)
+    if not candidates:
+        return None
+    key = digest(wanted.version, *(f"{path} {path.stat().st_mtime_ns}" for path in candidates))
+    memo = Cache(config.settings.cache_dir).directory("bazel-choices") / key
+    if not memo.exists():
+        chosen = next((str(path) for path in candidates if _works(path, config, wanted)), "")
+        write_atomically(memo, chosen)
+    return Path(chosen) if (chosen := memo.read_text()) else None
+
+
+def _works(program: Path, config: Config, wanted: Wanted) -> bool:
+    say(f"trying {program}")
+    environment = {**_environment(config, wanted), _PROBING: "1"}
+    binary = _unwrap_conda(program, config)[0]
+    result = capture([binary, "--version"], environment, _PROBE_SECONDS, config.root)
+    found = re.search(r"^bazel (\S+?)-?(?: |$)", result.stdout, re.MULTILINE)
+    if not result.ok or not found:
+        say(f"{program} does not work ({result.explain().splitlines()[-1]})")
+        return False
+    # Only bazelisk knows what names such as last_green or a fork's stand for.
+    if wanted.accepts(found[1]) or not wanted.version[0].isdigit():
+        return True
+    say(f"{program} is Bazel {found[1]}, and {wanted.source} asks for {wanted.version}")
+    return False
+
+
+def _install(config: Config, wanted: Wanted) -> Path:
+    wanted = wanted if wanted.version else Wanted(DEFAULT_VERSION, "jaxci")
+    locked = _locked_packages(config, wanted)
+
+    def build(prefix: Path) -> None:
+        packages = locked or _solve(config, wanted)
+        channel(config).install(f"Bazel {wanted.version}", packages, prefix)
+        _postdate(prefix / "share" / "bazel" / "install")
+
+    key = lockfiles.format_packages(locked) if locked else wanted.version
+    return Cache(config.settings.cache_dir).entry("bazel", key, build) / "bin" / "bazel"
+
+
+def _locked_packages(config: Config, wanted: Wanted) -> list[lockfiles.Package]:
+    if "bazel" not in config.project.toolchain.conda:
+        return []
+    packages = lockfiles.read_packages(lockfiles.conda_lock(config, "bazel"))
+    return packages if ("bazel", wanted.version) in [p.identity()[:2] for p in packages] else []
+
+
+def _solve(config: Config, wanted: Wanted) -> list[lockfiles.Package]:
+    source = channel(config)
+    available = source.versions("bazel")
+    matching = [version for version in available if wanted.accepts(version)]
+    problem = f"{wanted.source} asks for Bazel {wanted.version}, which conda-forge does not have."
+    if matching:
+        with suppress(UsageError):
+            return source.solve([f"bazel=={matching[-1]}"])
+        available.remove(matching[-1])
+        problem = f"conda-forge lacks packages that its Bazel {matching[-1]} needs."
+    raise UsageError(
+        problem,
+        f"It has {', '.join(available)}. Choose one with USE_BAZEL_VERSION, "
+        "or put a working bazelisk on PATH, or set JAXCI_BAZEL.",
+    )
+
+
+def _postdate(install_bases: Path) -> None:
+    """Bazel calls its files corrupt unless they are dated at least nine years ahead."""
+    future = time.time() + 30 * 365 * 86400
+    for path in install_bases.rglob("*"):
+        if path.is_file():
+            os.utime(path, (future, future))
+
+
+def _unwrap_conda(program: Path, config: Config) -> tuple[Path, list[str]]:
+    """The binary behind conda's `bin/bazel`, a script that splits its arguments again."""
+    prefix = program.resolve().parent.parent
+    binary = prefix / "bin" / "bazel-real"
+    if not (binary.is_file() and program.resolve().name in ("bazel", "bazel-real")):
+        return program, []
+    if not (prefix / "conda-meta").is_dir():
+        return program, []
+    # Its helpers find their libraries relative to the install base that it ships.
+    startup = [f"--install_base={base}" for base in prefix.glob("share/bazel/install/*/")][:1]
+    startup += [f"--server_javabase={jvm}" for jvm in prefix.glob("lib/jvm")]
+    return binary, [*startup, f"--output_user_root={config.settings.cache_dir / 'bazel'}"]

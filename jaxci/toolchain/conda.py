@@ -1,0 +1,98 @@
+"""Solving and installing conda packages. Importing this is slow, so callers do it late."""
+
+import asyncio
+import re
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import rattler
+from rattler.exceptions import SolverError
+
+from jaxci.errors import RemoteError, UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.console import say
+from jaxci.text import plural, shorten
+from jaxci.toolchain.lockfiles import Package, host_platform
+
+_T = TypeVar("_T")
+# The oldest Linux that the tools must run on.
+_SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
+# Stands for the install path inside installed files. The tools find their parts relative to
+# themselves, and a constant makes the files, and so Bazel's cache keys, the same everywhere.
+_NEUTRAL_PREFIX = "/nonexistent/jaxci"
+
+
+class Channel:
+    def __init__(self, name: str, cache: Cache) -> None:
+        self._name = name
+        self._cache = cache
+
+    def solve(self, specs: Sequence[str]) -> list[Package]:
+        system = [
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
+            for name, version in _SYSTEM.items()
+        ]
+        solving = rattler.solve(
+            [self._name], specs, self._gateway(), self._platforms(), virtual_packages=system
+        )
+        records = self._wait(solving)
+        return sorted(Package(r.subdir, r.file_name, (r.sha256 or b"").hex()) for r in records)
+
+    def versions(self, name: str) -> list[str]:
+        query = self._gateway().query([self._name], self._platforms(), [name], recursive=False)
+        found = {record.version for records in self._wait(query) for record in records}
+        return [str(version) for version in sorted(found)]
+
+    def install(self, what: str, packages: Sequence[Package], prefix: Path) -> None:
+        say(f"installing {what} ({plural(len(packages), 'conda package')})")
+        self._wait(
+            rattler.install(
+                [self._record(package) for package in packages],
+                prefix,
+                cache_dir=self._cache.directory("conda/packages"),
+                execute_link_scripts=False,
+                alternative_target_prefix=_NEUTRAL_PREFIX,
+            )
+        )
+
+    def _record(self, package: Package) -> rattler.RepoDataRecord:
+        name, version, build = package.identity()
+        record = rattler.PackageRecord(
+            name,
+            version,
+            rattler.BuildString(build),
+            0,
+            package.subdir,
+            sha256=bytes.fromhex(package.sha256),
+        )
+        base = rattler.Channel(self._name).base_url
+        url = f"{base}{package.subdir}/{package.file_name}"
+        return rattler.RepoDataRecord(record, package.file_name, url, base)
+
+    def _gateway(self) -> rattler.Gateway:
+        return rattler.Gateway(cache_dir=self._cache.directory("conda/index"))
+
+    def _platforms(self) -> list[rattler.Subdir]:
+        return [rattler.Subdir(host_platform()), rattler.Subdir("noarch")]
+
+    def _wait(self, work: Coroutine[Any, Any, _T]) -> _T:
+        try:
+            return asyncio.run(work)
+        except SolverError as error:
+            raise UsageError(
+                f"These conda packages cannot be installed together:\n{_clean(error)}",
+                "Choose other versions.",
+            ) from None
+        except Exception as error:  # rattler's errors share no base class.
+            raise RemoteError(
+                f"Cannot get packages from the conda channel: {_clean(error)}",
+                "Check the network, the free space in the cache and JAXCI_CONDA_CHANNEL.",
+            ) from None
+
+
+def _clean(error: Exception) -> str:
+    # A mirror's URL can hold a password or a token.
+    return shorten(re.sub(r"(?<=://)[^/\s]*@|/t/[^/\s]+", "", str(error).strip()), 1500)

@@ -1,0 +1,79 @@
+"""Lock files: conda packages by file name and hash, and Python requirements with hashes."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.config.load import Config
+from jaxci.errors import MachineError, UsageError
+from jaxci.text import content_lines, read_text
+
+HEADER = "# Made by `jaxci lock`; do not edit.\n"
+_LINE = re.compile(r"([\w-]+)/([\w.+-]+-[\w.+!]+-[\w.+]+\.(?:conda|tar\.bz2))\s+([0-9a-f]{64})")
+
+
+class Package(NamedTuple):
+    subdir: str
+    file_name: str
+    sha256: str
+
+    def identity(self) -> tuple[str, str, str]:
+        stem = self.file_name.removesuffix(".conda").removesuffix(".tar.bz2")
+        name, version, build = stem.rsplit("-", 2)
+        return name, version, build
+
+
+def host_platform() -> str:
+    machine = os.uname().machine
+    return "linux-64" if machine == "x86_64" else f"linux-{machine}"
+
+
+def lock_directory(config: Config) -> Path:
+    return config.root / config.project.toolchain.locks
+
+
+def conda_lock(config: Config, tool: str) -> Path:
+    return lock_directory(config) / f"{tool}.lock"
+
+
+def requirements_lock(config: Config, python: str, cuda: str | None) -> Path:
+    return lock_directory(config) / f"requirements-{python}{f'-cuda{cuda}' if cuda else ''}.lock"
+
+
+def format_packages(packages: Sequence[Package]) -> str:
+    return HEADER + "".join(f"{p.subdir}/{p.file_name} {p.sha256}\n" for p in packages)
+
+
+def read_lock(path: Path) -> str:
+    if not path.is_file():
+        raise UsageError(
+            f"There is no lock file {path}.",
+            "Declare the tool under [toolchain] in jaxci.toml, and run `jaxci lock`.",
+        )
+    return read_text(path)
+
+
+def read_packages(path: Path) -> list[Package]:
+    packages = []
+    for number, line in content_lines(read_lock(path)):
+        match = _LINE.fullmatch(line)
+        if not match:
+            raise UsageError(
+                f"{path}, line {number}, is not `platform/file sha256`.", "Run `jaxci lock`."
+            )
+        packages.append(Package(match[1], match[2], match[3]))
+    if not packages:
+        raise UsageError(f"{path} lists no packages.", "Run `jaxci lock`.")
+    if foreign := {p.subdir for p in packages} - {"noarch", host_platform()}:
+        raise MachineError(
+            f"{path} is for {min(foreign)}, and this machine is {host_platform()}.",
+            "Use such a machine, or run `jaxci lock` on this one.",
+        )
+    return packages
+
+
+def pinned_versions(path: Path) -> dict[str, str]:
+    """The version of each Python package in a requirements lock."""
+    return dict(re.findall(r"^\s*([\w.-]+)==([^\s;\\]+)", read_lock(path), re.MULTILINE))

@@ -1,0 +1,77 @@
+"""The hermetic Python: a locked interpreter with locked packages."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.console import say
+from jaxci.host.process import Environment, capture
+from jaxci.toolchain import lockfiles
+from jaxci.toolchain.tools import channel
+from jaxci.toolchain.uv import run_uv
+
+
+def choose_version(config: Config) -> str:
+    """The version that was asked for, else the system's, else the nearest that is locked."""
+    locked = config.project.toolchain.python_versions
+    if asked := config.settings.python_version:
+        if locked and asked not in locked:
+            raise UsageError(
+                f"JAXCI_HERMETIC_PYTHON_VERSION={asked} has no lock file.",
+                f"Use {', '.join(locked)}, or add it to jaxci.toml and run `jaxci lock`.",
+            )
+        return asked
+    system = _system_version(config.environment)
+    if not locked or system in locked:
+        return system
+    nearest = min(locked, key=lambda version: abs(_minor(version) - _minor(system)))
+    say(f"Python {system} has no lock file; using {nearest}")
+    return nearest
+
+
+def _minor(version: str) -> int:
+    return int(re.findall(r"\d+", version)[-1])
+
+
+def _system_version(environment: Environment) -> str:
+    own = f"{sys.version_info.major}.{sys.version_info.minor}"
+    program = shutil.which("python3", path=environment.get("PATH"))
+    if not program or os.path.samefile(program, sys.executable):
+        return own
+    answer = re.search(r"3\.\d+", capture([program, "-V"], environment, timeout=30).stdout)
+    return answer[0] if answer else own
+
+
+def install_python(config: Config, version: str, cuda: str | None) -> Path:
+    """The prefix of an interpreter with its packages, and JAX's CUDA plugin if `cuda` is set."""
+    packages = lockfiles.read_packages(lockfiles.conda_lock(config, f"python-{version}"))
+    lock = lockfiles.requirements_lock(config, version, cuda)
+    requirements = lockfiles.read_lock(lock)
+
+    def build(prefix: Path) -> None:
+        channel(config).install(f"Python {version}", packages, prefix)
+        python = prefix / "bin" / "python3"
+        say(f"installing the packages of {lock.name}")
+        strict = ["--require-hashes", "--no-deps", "--only-binary=:all:"]
+        command = ["pip", "install", "--python", str(python), *strict, "-r", "-"]
+        run_uv(config, command, f"install {lock.name}", stdin=requirements)
+        _compile_bytecode(prefix, python, config.environment)
+
+    name = f"python-{version}{f'-cuda{cuda}' if cuda else ''}"
+    key = lockfiles.format_packages(packages) + requirements
+    return Cache(config.settings.cache_dir).entry(name, key, build)
+
+
+def _compile_bytecode(prefix: Path, python: Path, environment: Environment) -> None:
+    """Tests cannot write bytecode, and without it every start of JAX takes seconds longer."""
+    say("compiling Python bytecode")
+    libraries = [path for path in prefix.glob("lib/python3.*") if not path.is_symlink()]
+    # Checked by hash and without the install path, it is the same on every machine.
+    options = ["-qq", "-j0", "-f", "--invalidation-mode=checked-hash", "-x/tests?/", f"-s{prefix}"]
+    # The status is not checked: packages ship files that are meant not to compile.
+    capture([python, "-I", "-B", "-m", "compileall", *options, *libraries], environment)

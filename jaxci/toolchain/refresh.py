@@ -1,0 +1,58 @@
+"""Making the lock files from what `jaxci.toml` declares."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.console import say
+from jaxci.host.files import write_atomically
+from jaxci.toolchain import lockfiles
+from jaxci.toolchain.tools import channel
+from jaxci.toolchain.uv import run_uv
+
+_WHEEL_PLATFORMS = {"linux-64": "x86_64-manylinux_2_28", "linux-aarch64": "aarch64-manylinux_2_28"}
+
+
+def refresh_locks(config: Config) -> list[Path]:
+    """Returns the files that changed. Nothing is written unless everything resolves."""
+    locks = {**_conda_locks(config), **_requirements_locks(config)}
+    if not locks:
+        raise UsageError("jaxci.toml declares no tools.", "List them under [toolchain].")
+    lockfiles.lock_directory(config).mkdir(parents=True, exist_ok=True)
+    changed = [p for p, text in locks.items() if not p.exists() or lockfiles.read_lock(p) != text]
+    for path in changed:
+        write_atomically(path, locks[path])
+    return changed
+
+
+def _conda_locks(config: Config) -> dict[Path, str]:
+    declared = config.project.toolchain
+    pythons = {f"python-{version}": (f"python={version}",) for version in declared.python_versions}
+    locks = {}
+    for tool, specs in {**declared.conda, **pythons}.items():
+        say(f"resolving {tool}")
+        packages = channel(config).solve(specs)
+        locks[lockfiles.conda_lock(config, tool)] = lockfiles.format_packages(packages)
+    return locks
+
+
+def _requirements_locks(config: Config) -> dict[Path, str]:
+    declared = config.project.toolchain
+    locks = {}
+    for python in declared.python_versions:
+        for cuda in (None, *declared.cuda_versions):
+            extra = [r.replace("{cuda_version}", cuda) for r in declared.cuda_requirements if cuda]
+            path = lockfiles.requirements_lock(config, python, cuda)
+            locks[path] = _resolve(config, path.name, python, [*declared.requirements, *extra])
+    return locks
+
+
+def _resolve(config: Config, name: str, python: str, requirements: Sequence[str]) -> str:
+    say(f"resolving {name}")
+    platform = _WHEEL_PLATFORMS.get(lockfiles.host_platform(), "linux")
+    target = [f"--python={sys.executable}", f"--python-version={python}"]
+    style = ["--quiet", "--generate-hashes", "--no-header", "--no-annotate", "--only-binary=:all:"]
+    command = ["pip", "compile", "-", *target, f"--python-platform={platform}", *style]
+    return lockfiles.HEADER + run_uv(config, command, f"resolve {name}", "\n".join(requirements))

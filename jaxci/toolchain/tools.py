@@ -1,0 +1,27 @@
+"""Installing locked conda tools."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxci.config.load import Config
+from jaxci.host.cache import Cache
+from jaxci.toolchain.lockfiles import conda_lock, format_packages, read_packages
+
+if TYPE_CHECKING:
+    from jaxci.toolchain.conda import Channel
+
+
+def channel(config: Config) -> "Channel":
+    from jaxci.toolchain.conda import Channel
+
+    return Channel(config.settings.conda_channel, Cache(config.settings.cache_dir))
+
+
+def install_tool(config: Config, tool: str) -> Path:
+    """The prefix that holds the packages of a tool's lock file."""
+    packages = read_packages(conda_lock(config, tool))
+    return Cache(config.settings.cache_dir).entry(
+        tool,
+        format_packages(packages),
+        lambda prefix: channel(config).install(tool, packages, prefix),
+    )
