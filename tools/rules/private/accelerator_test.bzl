@@ -1,0 +1,51 @@
+"""Declaring what a test needs of the accelerators."""
+
+def _is_size(text):
+    return type(text) == "string" and text[-3:] in ("MiB", "GiB") and text[:-3].isdigit() and int(text[:-3]) > 0
+
+def accelerator_tags(devices = 1, memory = None, exclusive = False):
+    """The tags that tell `jaxci test` a test's need, for any test rule.
+
+    Args:
+      devices: how many devices, or "all".
+      memory: how much of each, such as "4GiB". The default is JAXCI_GPU_MEMORY_PER_TEST.
+      exclusive: whether no other test may use them meanwhile.
+
+    Returns:
+      A list of tags.
+    """
+    if devices != "all" and (type(devices) != "int" or devices < 1):
+        fail('devices must be a number from 1 up, or "all", not %r' % (devices,))
+    if memory != None and not _is_size(memory):
+        fail('memory must be a size such as "512MiB" or "4GiB", not %r' % (memory,))
+    if type(exclusive) != "bool":
+        fail("exclusive must be True or False, not %r" % (exclusive,))
+    return (
+        ["jaxci_devices:%s" % devices] +
+        (["multiaccelerator"] if devices != 1 else []) +
+        (["jaxci_memory:" + memory] if memory else []) +
+        (["jaxci_exclusive"] if exclusive else [])
+    )
+
+def accelerator_test(name, srcs = None, devices = 1, memory = None, exclusive = False, tags = [], env = {}, **kwargs):
+    """A Python test that runs on leased devices.
+
+    Args:
+      name: the target's name.
+      srcs: its sources. The default is the name with .py added.
+      devices: see accelerator_tags. The test finds it in ACCELERATOR_TEST_DEVICES.
+      memory: see accelerator_tags.
+      exclusive: see accelerator_tags.
+      tags: further tags.
+      env: further environment variables.
+      **kwargs: passed to py_test.
+    """
+    if "multiaccelerator" in tags:
+        fail('tags must not hold "multiaccelerator"; say devices = "all" instead')
+    native.py_test(
+        name = name,
+        srcs = srcs or [name + ".py"],
+        tags = tags + accelerator_tags(devices, memory, exclusive),
+        env = env | {"ACCELERATOR_TEST_DEVICES": str(devices)},
+        **kwargs
+    )

@@ -1,0 +1,17 @@
+#!/bin/sh
+# Starts a Python target. Bazel fills in the words between percent signs. Its own launcher
+# would start with the host's python3, and keep the host's PYTHONPATH and user site.
+runfiles="$0.runfiles"
+[ -d "$runfiles" ] || runfiles="${RUNFILES_DIR:-${TEST_SRCDIR:-}}"
+runfiles="$(cd "$runfiles" && pwd)" || exit 1
+
+PYTHONPATH="$runfiles/%workspace_name%"
+imports='%imports%:'
+while [ -n "${imports%:}" ]; do
+  PYTHONPATH="$PYTHONPATH:$runfiles/${imports%%:*}"
+  imports="${imports#*:}"
+done
+unset PYTHONHOME
+export PYTHONPATH PYTHONNOUSERSITE=1 PYTHONSAFEPATH=1 PYTHONDONTWRITEBYTECODE=1
+export RUNFILES_DIR="$runfiles"
+exec "$runfiles/%python_binary%" "$runfiles/%main%" "$@"

@@ -1,0 +1,98 @@
+"""Repository rules that have jaxci install a locked tool."""
+
+_PYTHON = "JAXCI_HERMETIC_PYTHON_VERSION"
+_CUDA = "JAXCI_CUDA_VERSION"
+
+def _install(ctx, tool, variables, flags = []):
+    """Returns what `jaxci toolchain` reports. A change in its inputs fetches the repository again."""
+    for name in variables:
+        ctx.getenv(name)
+    for lock in ctx.workspace_root.get_child(ctx.attr.locks).readdir():
+        if lock.basename.startswith((tool, "requirements") if tool == "python" else tool):
+            ctx.watch(lock)
+    ctx.report_progress("Setting up %s" % tool)
+    result = ctx.execute(
+        ["/bin/sh", "-c", 'report=$1; shift; exec "$@" >"$report"', "sh", ctx.path("report.json")] +
+        [ctx.path(ctx.attr.jaxci), "toolchain", tool, "--json"] + flags,
+        environment = {"JAXCI_JAX_GIT_DIR": str(ctx.workspace_root)},
+        quiet = False,
+        timeout = 3600,
+    )
+    if result.return_code:
+        fail("Cannot set up %s:\n%s" % (tool, result.stderr))
+    report = json.decode(ctx.read("report.json", watch = "no"))
+    ctx.delete("report.json")
+    return report
+
+def _wants_cuda_plugin(ctx):
+    choice = ctx.getenv("JAXCI_CUDA_PLUGIN", "") or "0"
+    if choice not in ("0", "1", "auto"):
+        fail("JAXCI_CUDA_PLUGIN must be 0, 1 or auto, not %r" % choice)
+    if choice != "auto":
+        return choice == "1"
+
+    # The second is how WSL shows a GPU.
+    return ctx.path("/dev/nvidiactl").exists or ctx.path("/dev/dxg").exists
+
+def _relocate_compiler(ctx):
+    for target in ctx.path("lib/gcc").readdir(watch = "no"):
+        # All that a specs file adds is a run path into the install directory.
+        for version in target.readdir(watch = "no"):
+            ctx.delete(version.get_child("specs"))
+
+        # ld takes a script's absolute paths as the host's when a sandbox links to the script.
+        for name in ("libc.so", "libm.so", "libm.a"):
+            script = "%s/sysroot/usr/lib64/%s" % (target.basename, name)
+            text = ctx.read(script, watch = "no").replace("/usr/lib64/", "").replace("/lib64/", "")
+            ctx.delete(script)  # It is a hard link into the cache.
+            ctx.file(script, text, executable = False)
+
+def _tool_repository(ctx):
+    tool = ctx.attr.tool
+
+    # Real files, not links into the cache: a sandbox or a remote worker cannot see that.
+    flags = ["--into", ctx.path(".")]
+    if tool == "python" and _wants_cuda_plugin(ctx):
+        ctx.getenv(_CUDA)
+        flags.append("--cuda-plugin")
+    variables = {"cuda": [_CUDA, "JAXCI_CUDA_COMPUTE_CAPABILITIES"], "python": [_PYTHON]}
+    report = _install(ctx, tool, variables.get(tool, []), flags)
+    ctx.file("report.bzl", "REPORT = %r\n" % {k: v for k, v in report.items() if k != "prefix"})
+    ctx.template("BUILD", ctx.attr.build_file, executable = False)
+    if tool == "cc":
+        _relocate_compiler(ctx)
+
+_ATTRS = {
+    "jaxci": attr.label(mandatory = True),
+    "locks": attr.string(mandatory = True),
+}
+
+tool_repository = repository_rule(
+    implementation = _tool_repository,
+    attrs = _ATTRS | {
+        "build_file": attr.label(mandatory = True),
+        "tool": attr.string(mandatory = True),
+    },
+)
+
+def _series(ctx):
+    """The patch files in order. The list may have comments, blank lines, a BOM and CRLF."""
+    text = ctx.read(ctx.attr.series).removeprefix("\357\273\277")
+    names = [line.strip() for line in text.splitlines()]
+    directory = ctx.path(ctx.attr.series).dirname
+    return [directory.get_child(name) for name in names if name and not name.startswith("#")]
+
+def _xla_repository(ctx):
+    python = _install(ctx, "python", [_PYTHON])
+    headers = "{prefix}/lib/python{version}/site-packages/jaxlib/include/xla/ffi/api".format(**python)
+    for header in ctx.path(headers).readdir(watch = "no"):
+        ctx.file("xla/ffi/api/" + header.basename, ctx.read(header, watch = "no"), executable = False, legacy_utf8 = False)
+    for patch in _series(ctx):
+        ctx.watch(patch)
+        ctx.patch(patch, strip = 1)
+    ctx.template("xla/ffi/api/BUILD", Label(":xla.BUILD"), executable = False)
+
+xla_repository = repository_rule(
+    implementation = _xla_repository,
+    attrs = _ATTRS | {"series": attr.label(mandatory = True)},
+)

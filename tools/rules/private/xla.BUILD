@@ -1,0 +1,18 @@
+# The labels are those of XLA's own tree.
+
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "c_api",
+    hdrs = ["c_api.h"],
+    includes = ["../../.."],
+)
+
+cc_library(
+    name = "ffi",
+    hdrs = [
+        "api.h",
+        "ffi.h",
+    ],
+    deps = [":c_api"],
+)

@@ -1,0 +1,6 @@
+"""Stands in for rules_python with the rules that Bazel 7 has built in."""
+
+py_binary = native.py_binary
+py_library = native.py_library
+py_runtime = native.py_runtime
+py_test = native.py_test
