@@ -1,0 +1,4 @@
+{
+  global: jaxci_*;
+  local: *;
+};

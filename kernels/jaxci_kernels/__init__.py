@@ -1,0 +1,6 @@
+"""Two XLA FFI kernels for the CPU and CUDA that work under jit, vmap and grad."""
+
+from jaxci_kernels._library import PLATFORMS
+from jaxci_kernels._operations import histogram, rms_norm
+
+__all__ = ["PLATFORMS", "histogram", "rms_norm"]
