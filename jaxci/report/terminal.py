@@ -38,5 +38,5 @@ def _failure(result: Result, directory: Path, with_excerpt: bool) -> list[str]:
             excerpt += attempt.message.splitlines()[:3]
         lines += [f"  | {shorten(printable(line), 300)}" for line in excerpt]
     if attempt.log:
-        lines.append(f"  log:   {directory / attempt.log}")
+        lines.append(f"  log:   {printable(str(directory / attempt.log))}")
     return [*lines, f"  rerun: {printable(result.rerun)}"]

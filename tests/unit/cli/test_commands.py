@@ -1,0 +1,60 @@
+import json
+
+import pytest
+
+from support.device_tools import L4, install_nvidia_smi, install_script, uuid
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "message"),
+    [
+        (["tset"], {}, "No such command"),
+        (["test"], {}, "is not in a Bazel workspace"),
+        (["test", "--phase", "both"], {}, "'both' is not one of"),
+        (["exec"], {}, "Missing argument"),
+        (["exec", "--memory", "4", "true"], {}, "a size with its unit"),
+        (["config"], {"JAXCI_ENABLE_X64": "2"}, "JAXCI_ENABLE_X64='2' is not valid"),
+        (["config"], {"JAXCI_JAX_GIT_DIR": "/absent"}, "is not a directory"),
+        (["toolchain", "absent"], {}, "There is no lock file"),
+        (["lock"], {}, "declares no tools"),
+    ],
+)
+def test_bad_usage_is_exit_2_with_the_cause(jaxci, arguments, variables, message):
+    result = jaxci(*arguments, status=2, **variables)
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+def test_config_says_where_each_value_came_from(jaxci, tmp_path):
+    (tmp_path / "jaxci.toml").write_text("test.multi_tag = 'multi_gpu'")
+    result = jaxci("config", "--json", JAXCI_ENABLE_X64="yes", JAXCI_CUDA_VERSON="13")
+    rows = json.loads(result.stdout)
+    assert rows["JAXCI_ENABLE_X64"] == {"value": "yes", "source": "environment"}
+    assert rows["JAXCI_CUDA_VERSION"] == {"value": "12", "source": "default"}
+    assert rows["test.multi_tag"] == {"value": "multi_gpu", "source": "jaxci.toml"}
+    assert "Did you mean JAXCI_CUDA_VERSION?" in result.stderr
+
+
+def test_doctor_passes_a_healthy_machine_and_explains_an_old_driver(jaxci, tmp_path):
+    path = install_nvidia_smi(tmp_path / "bin", [{**L4, "driver_version": "550.54.15"}])
+    assert uuid(0) in jaxci("doctor", PATH=path, JAXCI_ACCELERATOR="auto").stdout
+    machine = {"PATH": path, "JAXCI_ACCELERATOR": "auto", "JAXCI_CUDA_VERSION": 13}
+    findings = json.loads(jaxci("doctor", "--json", status=36, **machine).stdout)
+    (error,) = [finding for finding in findings if finding["level"] == "error"]
+    assert error["text"] == "driver 550.54.15 is too old for CUDA 13"
+    assert "Install 580" in error["advice"]
+
+
+def test_a_failing_device_tool_stops_a_run_before_bazel_starts(jaxci, tmp_path):
+    (tmp_path / "WORKSPACE").touch()
+    install_script(tmp_path / "bin", "bazel", f"touch {tmp_path}/started")
+    path = install_script(tmp_path / "bin", "nvidia-smi", "echo version mismatch; exit 18")
+    machine = {"PATH": path, "JAXCI_ACCELERATOR": None, "JAXCI_CACHE_DIR": tmp_path / "cache"}
+    assert "exit 18: version mismatch" in jaxci("test", status=36, **machine).stderr
+    assert not (tmp_path / "started").exists()
+
+
+def test_a_bazel_that_only_says_it_succeeded_is_not_believed(jaxci, tmp_path):
+    (tmp_path / "WORKSPACE").touch()
+    result = jaxci("test", status=36, JAXCI_BAZEL="true", JAXCI_CACHE_DIR=tmp_path / "cache")
+    assert "nothing shows that tests ran" in result.stdout

@@ -1,0 +1,83 @@
+import json
+
+import pytest
+
+from jaxci.devices import discovery, tpu
+from jaxci.devices.discovery import discover
+from jaxci.devices.health import probe
+from jaxci.devices.pool import Pool
+from jaxci.errors import MachineError
+from jaxci.model import Accelerator, Need
+from support.device_tools import install_script
+
+
+def amd(node, unique):
+    return {
+        "Card Series": "AMD Instinct MI300X",
+        "Unique ID": unique,
+        "PCI Bus": f"0000:0{node}:00.0",
+        "Node ID": str(node),
+        "GFX Version": "gfx942",
+        "VRAM Total Memory (B)": str(192 << 30),
+        "VRAM Total Used Memory (B)": str(300 << 20),
+    }
+
+
+@pytest.fixture
+def rocm(configure, tmp_path):
+    cards = {"card0": amd(4, "0xc"), "card1": amd(2, "0xa"), "card2": amd(3, "N/A")}
+    report = json.dumps({**cards, "system": {"Driver version": "6.10.5"}})
+    path = install_script(tmp_path / "bin", "rocm-smi", f"echo WARNING: idle; echo '{report}'")
+    return lambda **variables: discover(configure(PATH=path, JAXCI_ACCELERATOR="rocm", **variables))
+
+
+def test_amd_cards_come_in_the_order_of_rocr(rocm):
+    found = rocm()
+    assert [d.selector for d in found.devices] == [f"GPU-{10:016x}", "1", f"GPU-{12:016x}"]
+    assert {(d.memory, d.used_by_others) for d in found.devices} == {(192 << 10, 300)}
+    assert found.driver == "6.10.5"
+
+
+@pytest.mark.parametrize("hip", ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"])
+def test_the_hip_list_is_relative_to_the_rocr_list(rocm, hip):
+    assert rocm(ROCR_VISIBLE_DEVICES="2,1", **{hip: "1"}).devices == rocm().devices[1:2]
+
+
+def test_an_empty_rocr_list_hides_everything(rocm):
+    with pytest.raises(MachineError, match="ROCR_VISIBLE_DEVICES is set and empty"):
+        rocm(ROCR_VISIBLE_DEVICES="")
+
+
+@pytest.fixture
+def pci(tmp_path, monkeypatch):
+    """Four v5e chips, and Google's network card."""
+    for slot, device in enumerate(["0x0042", *["0x0063"] * 4]):
+        directory = tmp_path / f"pci/0000:00:0{slot}.0"
+        directory.mkdir(parents=True)
+        (directory / "vendor").write_text("0x1ae0\n")
+        (directory / "device").write_text(f"{device}\n")
+    monkeypatch.setattr(tpu, "PCI_DEVICES", tmp_path / "pci")
+    return tmp_path / "pci"
+
+
+def test_tpu_chips_are_leased_whole_and_singly_or_all(configure, pci):
+    config = configure(JAXCI_ACCELERATOR="tpu")
+    pool = Pool(discover(config), config.settings)
+    assert pool.inventory.describe() == "4 x TPU v5e (tpu)"
+    assert {offer.slots for offer in pool.order(Need()).offers} == {1}
+    assert pool.order(Need(devices=2)).count == 4
+
+
+def test_a_visible_tpu_chip_that_leaves_the_bus_fails_its_probe(configure, pci):
+    config = configure(JAXCI_ACCELERATOR="tpu", TPU_VISIBLE_CHIPS="2")
+    (chip,) = discover(config).devices
+    assert probe(config, Accelerator.TPU, chip) is None
+    (pci / "0000:00:03.0/vendor").unlink()
+    assert probe(config, Accelerator.TPU, chip) == "it has left the PCI bus"
+
+
+def test_simulation_needs_permission(configure, monkeypatch):
+    monkeypatch.setattr(discovery, "VENDORS", {})  # As on a machine without any driver.
+    with pytest.raises(MachineError, match="allow_simulated"):
+        discover(configure())
+    assert len(discover(configure("devices.allow_simulated = true")).devices) == 4

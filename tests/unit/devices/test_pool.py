@@ -1,0 +1,80 @@
+import pytest
+
+from jaxci.devices.lockdir import open_ledger
+from jaxci.devices.pool import fitting_at_once, open_pool
+from jaxci.errors import MachineError
+from jaxci.model import Need
+from support.device_tools import H100, L4, install_nvidia_smi, uuid
+
+GIB = 1024
+
+
+@pytest.fixture
+def pool_of(configure, tmp_path):
+    def make(cards, **variables):
+        install_nvidia_smi(tmp_path / "bin", cards)
+        return open_pool(configure(**variables), open_ledger(tmp_path / "locks"))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("cards", "cap", "expected"),
+    [
+        ([L4], "12", 11),
+        ([H100], "12", 12),
+        ([H100], "auto", 39),
+        ([L4, H100], "auto", 50),
+        ([{**L4, "memory.used": "16000"}], "12", 3),
+        ([{**L4, "memory.total": "[N/A]"}], "12", 8),
+        ([{**L4, "compute_mode": "Exclusive_Process"}] * 2, "12", 2),
+    ],
+)
+def test_how_many_default_tests_fit(pool_of, cards, cap, expected):
+    order = pool_of(cards, JAXCI_MAX_TESTS_PER_GPU=cap).order(Need())
+    assert fitting_at_once([order], 1000) == expected
+
+
+def test_admission_assumes_that_the_largest_start_first(pool_of):
+    pool = pool_of([L4])
+    assert fitting_at_once([pool.order(Need()), pool.order(Need(memory=18 * GIB))], 100) == 3
+
+
+def test_a_large_need_is_offered_only_the_large_card(pool_of):
+    offers = pool_of([L4, H100]).order(Need(memory=40 * GIB)).offers
+    assert [offer.id for offer in offers] == [uuid(1)]
+
+
+@pytest.mark.parametrize(
+    ("need", "message"),
+    [
+        (Need(devices=3), "needs 3 devices, and at most 2"),
+        (Need(memory=40 * GIB), "needs 40GiB on 1 of the devices"),
+        (Need(devices=None, memory=20 * GIB), r"has 7034MiB \(others hold 16000MiB\)"),
+    ],
+)
+def test_an_impossible_need_says_why(pool_of, need, message):
+    with pytest.raises(MachineError, match=message):
+        pool_of([L4, {**L4, "memory.used": "16000"}]).order(need)
+
+
+def test_a_need_beyond_assumed_memory_gets_the_whole_card(pool_of):
+    (offer,) = pool_of([{**L4, "memory.total": "[N/A]"}]).order(Need(memory=90 * GIB)).offers
+    assert offer.slots == 1
+
+
+def test_memory_of_other_leases_is_not_counted_twice(pool_of, tmp_path):
+    request = pool_of([L4]).order(Need(memory=8 * GIB)).request("another run")
+    open_ledger(tmp_path / "locks").acquire(request)
+    (device,) = pool_of([{**L4, "memory.used": str(9 * GIB)}]).inventory.devices
+    assert device.used_by_others == GIB
+
+
+def test_exclusive_use_beside_a_foreign_process_is_not_alone(pool_of):
+    offers = pool_of([L4, {**L4, "memory.used": "9000"}]).order(Need(exclusive=True)).offers
+    assert [offer.alone for offer in offers] == [True, False]
+
+
+def test_mig_instances_are_never_grouped(pool_of):
+    pool = pool_of([{**H100, "mig.mode.current": "Enabled", "mig": ["1g.10gb"] * 3}])
+    assert (len(pool.order(Need()).offers), pool.order(Need(devices=None)).count) == (3, 1)
