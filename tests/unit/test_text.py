@@ -24,7 +24,9 @@ def test_a_bad_file_is_refused_by_name(tmp_path, content, message):
 
 
 def test_printable_text_cannot_drive_a_terminal():
-    assert printable("\x1b[31mred\x1b[0m\x07\x1b]0;title\n\tend") == "red\ufffd\ufffd]0;title\n\tend"
+    assert (
+        printable("\x1b[31mred\x1b[0m\x07\x1b]0;title\n\tend") == "red\ufffd\ufffd]0;title\n\tend"
+    )
 
 
 def test_shortening_keeps_both_ends():

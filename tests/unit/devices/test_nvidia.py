@@ -77,7 +77,12 @@ def test_mig_instances_replace_their_card(machine):
 
 @pytest.mark.parametrize(
     ("visible", "expected"),
-    [("MIG-01aa-bb", "MIG-01aa-bb"), ("0", "MIG-00aa-bb"), (uuid(0), "MIG-00aa-bb"), ("1", uuid(1))],
+    [
+        ("MIG-01aa-bb", "MIG-01aa-bb"),
+        ("0", "MIG-00aa-bb"),
+        (uuid(0), "MIG-00aa-bb"),
+        ("1", uuid(1)),
+    ],
 )
 def test_visibility_with_mig(machine, visible, expected):
     assert ids(machine([SPLIT, H100], CUDA_VISIBLE_DEVICES=visible)) == [expected]
@@ -118,7 +123,9 @@ def test_a_broken_driver_never_falls_back(configure, tmp_path, script, message):
     path = install_script(tmp_path / "bin", "nvidia-smi", script)
     timeout = 1 if "sleep" in script else 60
     with pytest.raises(MachineError, match=message):
-        discover(configure("devices.allow_simulated = true", PATH=path, JAXCI_DEVICE_TIMEOUT=timeout))
+        discover(
+            configure("devices.allow_simulated = true", PATH=path, JAXCI_DEVICE_TIMEOUT=timeout)
+        )
 
 
 def test_the_count_takes_the_first_and_cannot_invent_devices(machine):

@@ -1,21 +1,15 @@
 import os
-import subprocess
 
 from jaxci.host.git import describe
+from support.workspaces import commit, git
 
 
 def test_commit_and_changes_are_recorded(tmp_path):
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        return subprocess.check_output(["git", *identity, *arguments], cwd=tmp_path, text=True)
-
     assert describe(tmp_path, os.environ) == (None, False)
-    git("init", "-q")
+    git(tmp_path, "init", "-q")
     (tmp_path / "file").write_text("one")
-    git("add", "file")
-    git("commit", "-qm", "Add a file")
-    commit = git("rev-parse", "HEAD").strip()
+    head = commit(tmp_path)
     (tmp_path / "untracked").touch()
-    assert describe(tmp_path, os.environ) == (commit, False)
+    assert describe(tmp_path, os.environ) == (head, False)
     (tmp_path / "file").write_text("other")
-    assert describe(tmp_path, os.environ) == (commit, True)
+    assert describe(tmp_path, os.environ) == (head, True)

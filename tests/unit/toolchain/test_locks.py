@@ -12,7 +12,9 @@ from support.device_tools import install_script
 LOCKED = "toolchain.python_versions = ['3.11', '3.12', '3.13']"
 
 
-@pytest.mark.parametrize(("system", "chosen"), [("3.12", "3.12"), ("3.15", "3.13"), ("3.9", "3.11")])
+@pytest.mark.parametrize(
+    ("system", "chosen"), [("3.12", "3.12"), ("3.15", "3.13"), ("3.9", "3.11")]
+)
 def test_python_is_the_systems_or_the_nearest_with_a_notice(
     configure, tmp_path, capsys, system, chosen
 ):

@@ -1,0 +1,56 @@
+import shutil
+
+import pytest
+
+from support.processes import Jaxci
+from support.workspaces import Results, copy_fixture_workspace
+
+
+class Workspace:
+    """The fixture workspace. Its tests note what they do in `state`."""
+
+    def __init__(self, directory):
+        self.root = copy_fixture_workspace(directory / "workspace")
+        self.state = directory / "state"
+        self.results = self.root / "test-artifacts"
+        self.jaxci = Jaxci(
+            self.root,
+            JAXCI_ACCELERATOR="simulated",
+            JAXCI_LOCK_DIR=directory / "locks",
+            JAXCI_BAZEL_OUTPUT_BASE=directory / "output",
+        )
+        with (self.root / ".bazelrc").open("a") as file:
+            file.write(f"test --test_env=STATE={self.state} --sandbox_writable_path={self.state}\n")
+            file.write(f"test --sandbox_add_mount_pair={self.state}\n")
+
+    def reset(self):
+        """Forgets what ran. A new test script makes Bazel forget too."""
+        shutil.rmtree(self.state, ignore_errors=True)
+        self.state.mkdir()
+        with (self.root / "act.sh").open("a") as file:
+            file.write("#\n")
+
+    def test(self, *arguments, **options):
+        return Results(self.results, self.jaxci("test", *arguments, **options))
+
+    def ran(self):
+        """The name, devices and x64 setting of each test process since the last call."""
+        record = self.state / "ran"
+        lines = record.read_text().splitlines() if record.exists() else []
+        record.unlink(missing_ok=True)
+        return [tuple(line.split()) for line in lines]
+
+
+@pytest.fixture(scope="session")
+def shared_workspace(tmp_path_factory):
+    workspace = Workspace(tmp_path_factory.mktemp("bazel"))
+    yield workspace
+    workspace.jaxci("bazel", "clean", "--expunge")
+
+
+@pytest.fixture
+def workspace(shared_workspace):
+    """One Bazel server serves every test, since starting one takes longer than most of them."""
+    shared_workspace.reset()
+    yield shared_workspace
+    shared_workspace.jaxci.stop_all()

@@ -1,0 +1,85 @@
+"""Ways to reach jaxci other than this checkout's scripts."""
+
+import base64
+import hashlib
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from support import ROOT
+from support.processes import Jaxci, clean_environment
+from support.workspaces import Results, copy_repository
+
+BAZELISK = "@bazel/bazelisk@1.28.1"
+BAZELISK_SHA512 = (
+    "K21x83NXOtd0yb2qzjMES3UV4xEWZ1q1vnXFhADA1u7IoiMVQkJAVQRK3oZ5txpnrGafY15HS+YYr2nmsEP4Tg=="
+)
+
+
+def uv(*arguments):
+    environment = {"UV_SYSTEM_CERTS": "1", **clean_environment()}
+    if index := environment.get("PIP_INDEX_URL"):
+        environment.setdefault("UV_DEFAULT_INDEX", index)
+    subprocess.run([sys.executable, "-m", "uv", "-q", *arguments], env=environment, check=True)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_jaxci_tests_another_workspace(workspace, tmp_path, source):
+    checkout = copy_repository(tmp_path / "checkout")
+    requirement = f"git+{checkout.as_uri()}"
+    if source == "wheel":
+        uv("build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, checkout)
+        (requirement,) = tmp_path.glob("*.whl")
+    uv("venv", "--python", sys.executable, tmp_path / "venv")
+    uv("pip", "install", "--python", tmp_path / "venv", requirement)
+    shutil.rmtree(checkout)
+    installed = Jaxci(workspace.root, [tmp_path / "venv/bin/jaxci"], **workspace.jaxci.environment)
+    assert Results(workspace.results, installed("test")).document["counts"]["passed"] == 4
+
+
+def test_jaxci_bazel_passes_arguments_and_status_through(workspace):
+    expression = "attr(name, '^(pass|a  b --version)$', //good/...)"
+    assert workspace.jaxci("bazel", "query", expression).stdout == "//good:pass\n"
+    workspace.jaxci("bazel", "query", "//absent:all", status=7)
+
+
+def test_a_version_that_cannot_be_installed_lists_those_that_can(jaxci):
+    result = jaxci("bazel", "version", status=2, USE_BAZEL_VERSION="7.0.99", PATH="/absent")
+    assert "USE_BAZEL_VERSION asks for Bazel 7.0.99" in result.stderr
+    assert "7.7.1" in result.stderr
+
+
+@pytest.fixture
+def bazelisk(tmp_path):
+    if not shutil.which("npm"):
+        pytest.skip("bazelisk comes from npm, which is not installed")
+    subprocess.run(["npm", "pack", "--silent", BAZELISK], cwd=tmp_path, check=True)
+    (archive,) = tmp_path.glob("*.tgz")
+    assert hashlib.sha512(archive.read_bytes()).digest() == base64.b64decode(BAZELISK_SHA512)
+    program = tmp_path / "bin/bazelisk"
+    program.parent.mkdir()
+    with tarfile.open(archive) as files:
+        program.write_bytes(files.extractfile("package/bazelisk-linux_amd64").read())
+    program.chmod(0o755)
+    return program
+
+
+def test_real_bazelisk_hands_over_to_the_wrapper_without_looping(bazelisk, tmp_path):
+    direct = Jaxci(ROOT, ["tools/bazel"])
+    assert "7.7.1" in (version := direct("--version").stdout)
+    # bazelisk wants a Bazel of its own before it hands over. This one must never run.
+    (tmp_path / "unused").write_text("#!/bin/sh\nexit 99\n")
+    (tmp_path / "unused").chmod(0o755)
+    cached = tmp_path / "home/downloads"
+    digest = hashlib.sha256((tmp_path / "unused").read_bytes()).hexdigest()
+    (cached / "metadata/bazelbuild").mkdir(parents=True)
+    (cached / "metadata/bazelbuild/bazel-7.7.1-linux-x86_64").write_text(digest)
+    (cached / f"sha256/{digest}/bin").mkdir(parents=True)
+    (tmp_path / "unused").rename(cached / f"sha256/{digest}/bin/bazel")
+    path = f"{bazelisk.parent}:{direct.environment['PATH']}"
+    result = Jaxci(ROOT, [bazelisk], PATH=path, BAZELISK_HOME=tmp_path / "home")("--version")
+    assert result.stdout == version
+    assert f"trying {bazelisk}" in result.stderr

@@ -1,0 +1,99 @@
+"""The kernels, the hermetic toolchain and the entry scripts, in a copy of this repository."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.device_tools import install_script
+from support.processes import Jaxci
+from support.workspaces import Results, copy_repository, git
+
+ATOMICS = "//tests/accelerator:atomics_test"
+DEAD_PROXY = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "http_proxy"], "unusable://")
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("clone")
+    run = Jaxci(
+        copy_repository(directory / "repository"),
+        program=(),
+        JAXCI_LOCK_DIR=directory / "locks",
+        JAXCI_BAZEL_OUTPUT_BASE=directory / "output",
+    )
+    yield run
+    run("tools/bazel", "clean", "--expunge")
+
+
+@pytest.fixture
+def run(clone):
+    yield clone
+    git(clone.cwd, "checkout", "--", ".")
+
+
+def cpu_job(run, *arguments, **options):
+    process = run("ci/run_bazel_test_cpu.sh", *arguments, **options)
+    return Results(run.cwd / "test-artifacts", process)
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def test_nothing_of_the_hosts_is_used_and_flipping_x64_recompiles_nothing(run, tmp_path):
+    for tool in ("gcc", "g++", "cc", "ld", "as"):
+        install_script(tmp_path / "bin", tool, "exit 1")
+    (tmp_path / "numpy.py").write_text("raise SystemExit('the host leaked in')")
+    path = f"{tmp_path}/bin:{run.environment['PATH']}"
+    host = {"PATH": path, "CC": "/bin/false", "PYTHONPATH": tmp_path}
+    first = cpu_job(run, ATOMICS, "--", "--subcommands", **host)
+    assert "Compiling kernels/cpu_handlers.cc" in first.text("logs/bazel.log")
+    assert first.document["context"]["software"]["jaxlib"]
+
+    flipped = cpu_job(run, ATOMICS, "--", "--subcommands", JAXCI_ENABLE_X64=1, **host, **DEAD_PROXY)
+    assert "Compiling" not in flipped.text("logs/bazel.log")
+    assert not any(flipped.last(id).get("cached") for id in flipped.tests)
+
+
+def test_a_kernel_that_does_not_compile_is_a_build_failure(run):
+    edit(run.cwd / "kernels/cpu.h", "namespace", "namespice")
+    result = cpu_job(run, ATOMICS, status=1)
+    assert result.outcomes == {ATOMICS: "build_failed"}
+    assert "namespice" in result.process.stderr
+
+
+def test_the_acceptance_suite_catches_a_wrong_kernel(run):
+    edit(run.cwd / "kernels/cpu.h", "+= weights", "-= weights")
+    assert "failed" in cpu_job(run, ATOMICS, status=3).outcomes.values()
+
+
+def test_the_macro_names_a_bad_argument(run):
+    edit(run.cwd / "tests/accelerator/BUILD", '"3GiB"', '"lots"')
+    assert "memory must be a size" in cpu_job(run, ATOMICS, status=1).process.stderr
+
+
+def test_the_benchmark_builds_and_runs(run):
+    arguments = ["run", "//bench:kernels_benchmark", "--", "--benchmark_dry_run"]
+    assert "Histogram" in run("tools/bazel", *arguments).stdout
+
+
+@pytest.mark.parametrize(("version", "capabilities"), [("12", ["89", "90"]), ("13", ["100"])])
+def test_cuda_kernels_build_without_a_gpu(run, version, capabilities):
+    cuda = {
+        "JAXCI_ACCELERATOR": "cuda",
+        "JAXCI_CUDA_VERSION": version,
+        "JAXCI_CUDA_COMPUTE_CAPABILITIES": ",".join(capabilities),
+    }
+    run("tools/jaxci", "build", "//kernels:jaxci_kernels/libgpu.so", **cuda)
+    prefix = Path(run("tools/jaxci", "toolchain", "cuda", **cuda).stdout.strip())
+    library = run.cwd / "bazel-bin/kernels/jaxci_kernels/libgpu.so"
+
+    def dump(flag):
+        return subprocess.check_output([prefix / "bin/cuobjdump", flag, library], text=True)
+
+    assert sorted(set(re.findall(r"sm_(\d+)\.cubin", dump("--list-elf")))) == capabilities
+    assert f"release {version}." in dump("--dump-elf")
+    assert re.search(r"Function .*Histogram", dump("--dump-resource-usage"))
