@@ -9,10 +9,10 @@ from jaxci.devices.session import Session
 from jaxci.host.console import say
 from jaxci.host.machine import measure
 from jaxci.jobs.bazel_test.listing import Listing
-from jaxci.jobs.bazel_test.phase import BAZEL_LOG, PhaseRun, Tools
+from jaxci.jobs.bazel_test.phase import PhaseRun, Tools
 from jaxci.jobs.bazel_test.plan import Paths, Plan, Request
 from jaxci.jobs.bazel_test.quarantine import Quarantine
-from jaxci.jobs.bazel_test.runner import Runner
+from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
 from jaxci.jobs.recording import recording
 from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
 from jaxci.report.progress import Progress

@@ -9,7 +9,7 @@ from jaxci.config.project import Project
 from jaxci.devices.needs import need_of
 from jaxci.errors import MachineError
 from jaxci.jobs.bazel_test.plan import MULTI, SINGLE, Plan
-from jaxci.jobs.bazel_test.runner import Runner
+from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
 from jaxci.model import Attempt, AttemptFinished, Cause, Need, Outcome, Problem, TestPlanned
 from jaxci.results.events import Recorder
 from jaxci.standalone.order import Order
@@ -46,7 +46,7 @@ class Listing:
         end = runner.run(self._plan.listing(), self._on_event)
         for label, message in self._broken.items():
             self._recorder.emit(TestPlanned(label, rerun=self._rerun(label)))
-            self._finish(label, Outcome.BUILD_FAILED, message)
+            self._finish(label, Outcome.BUILD_FAILED, message, BAZEL_LOG)
         # --nobuild always makes `bazel test` exit 1, so only its messages tell a real error.
         if end.errors or not end.finished or end.status not in (1, 4):
             self._plain = False
@@ -92,8 +92,9 @@ class Listing:
                 self._recorder.emit(Problem(Cause.MACHINE, f"{label} cannot run. {error}"))
         return None
 
-    def _finish(self, label: str, outcome: Outcome, message: str) -> None:
-        self._recorder.emit(AttemptFinished(label, label, Attempt(outcome, message=message)))
+    def _finish(self, label: str, outcome: Outcome, message: str, log: str = "") -> None:
+        attempt = Attempt(outcome, message=message, log=log)
+        self._recorder.emit(AttemptFinished(label, label, attempt))
 
 
 def _phase_of(need: Need) -> str:

@@ -16,7 +16,7 @@ from jaxci.jobs.bazel_test import attempts
 from jaxci.jobs.bazel_test.listing import Phase, Test
 from jaxci.jobs.bazel_test.plan import Plan
 from jaxci.jobs.bazel_test.quarantine import Quarantine
-from jaxci.jobs.bazel_test.runner import Exit, Runner
+from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Exit, Runner
 from jaxci.model import Attempt, AttemptFinished, Cause, Interference, Need, Outcome, Problem
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.events import Recorder
@@ -24,7 +24,6 @@ from jaxci.standalone.ledger import Ledger
 from jaxci.standalone.order import Order
 from jaxci.text import plural
 
-BAZEL_LOG = "logs/bazel.log"
 _LOG_END_BYTES = 1 << 20
 _EXCUSES = {
     Interference.WAITED: "it waited for a device",

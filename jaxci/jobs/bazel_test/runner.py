@@ -13,6 +13,7 @@ from jaxci.report.progress import Progress
 from jaxci.text import printable, shorten
 from jaxci.toolchain.bazel import Bazel
 
+BAZEL_LOG = "logs/bazel.log"
 _STATUS = re.compile(r"\[[\d,]+ / [\d,]+\]|(Computing main repo mapping|Loading|Analyzing):")
 # What the summary says better, and what a listing always ends with.
 _QUIET = re.compile(
@@ -37,7 +38,7 @@ class Exit(NamedTuple):
         # A toolchain that could not be set up is no fault of the code.
         if any("Cannot set up" in error for error in self.errors):
             cause = Cause.MACHINE
-        said = " ".join(self.errors) or "Its output is in logs/bazel.log."
+        said = " ".join(self.errors) or f"Its output is in {BAZEL_LOG}."
         if self.status == 0:
             said = "It sent no complete build events, so nothing shows that tests ran."
         return Problem(cause, f"Bazel exited with {self.status}. {said}")
