@@ -79,7 +79,7 @@ class Bench:
         """From the first start to the last end, with every job submitted at once."""
         started = time.perf_counter()
         processes = [self.start(command(job), job.need) for job in jobs]
-        if any([process.wait() for process in processes]):
+        if {process.wait() for process in processes} != {0}:
             raise SystemExit("a job failed")
         return time.perf_counter() - started
 

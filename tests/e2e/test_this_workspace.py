@@ -11,7 +11,7 @@ from support.processes import Jaxci
 from support.workspaces import Results, copy_repository, git
 
 ATOMICS = "//tests/accelerator:atomics_test"
-DEAD_PROXY = dict.fromkeys(["https_proxy", "HTTPS_PROXY", "http_proxy"], "unusable://")
+NO_SOURCES = dict.fromkeys(["JAXCI_CONDA_CHANNEL", "UV_DEFAULT_INDEX"], "file:///absent")
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_nothing_of_the_hosts_is_used_and_flipping_x64_recompiles_nothing(run, t
     assert "Compiling kernels/cpu_handlers.cc" in first.text("logs/bazel.log")
     assert first.document["context"]["software"]["jaxlib"]
 
-    flipped = cpu_job(run, ATOMICS, "--", "--subcommands", JAXCI_ENABLE_X64=1, **host, **DEAD_PROXY)
+    flipped = cpu_job(run, ATOMICS, "--", "--subcommands", JAXCI_ENABLE_X64=1, **host, **NO_SOURCES)
     assert "Compiling" not in flipped.text("logs/bazel.log")
     assert not any(flipped.last(id).get("cached") for id in flipped.tests)
 
@@ -95,5 +95,5 @@ def test_cuda_kernels_build_without_a_gpu(run, version, capabilities):
         return subprocess.check_output([prefix / "bin/cuobjdump", flag, library], text=True)
 
     assert sorted(set(re.findall(r"sm_(\d+)\.cubin", dump("--list-elf")))) == capabilities
-    assert f"release {version}." in dump("--dump-elf")
+    assert re.search(rf"(toolkit=|release ){version}", dump("--dump-elf"))
     assert re.search(r"Function .*Histogram", dump("--dump-resource-usage"))

@@ -17,7 +17,8 @@ BAZEL_LOG = "logs/bazel.log"
 _STATUS = re.compile(r"\[[\d,]+ / [\d,]+\]|(Computing main repo mapping|Loading|Analyzing):")
 # What the summary says better, and what a listing always ends with.
 _QUIET = re.compile(
-    r"\s*(no actions running)?$|(FAIL|TIMEOUT|FLAKY|PASS): [@/]|INFO:$|Executed \d+ out of|There were tests whose"
+    r"\s*(no actions running)?$|(FAIL|TIMEOUT|FLAKY|PASS): [@/]|INFO:$"
+    r"|Executed \d+ out of|There were tests whose"
     r"|INFO: (Analyzed|Found|Elapsed|Build completed|Build Event|\d+ process)"
     r"|ERROR: (Couldn't start the build|No test targets were found)"
 )
