@@ -10,10 +10,8 @@ import fcntl
 import posix
 import time
 
-from .placement import TOGETHER_TICKETS, Load, Request, Share, grants
+from .placement import Load, Request, Share, grants
 
-# How many waiters of one queue a pass looks at. It bounds the cost of a pass.
-_WINDOW = TOGETHER_TICKETS + 16
 # A killed holder wakes nobody, so waiters also look when nobody has for this long.
 _POLL_SECONDS = 0.05
 _MAX_RECORD_BYTES = 1 << 16
@@ -154,22 +152,13 @@ class Ledger:
             if name.startswith("held.") and (request := self._read(name)):
                 load.add(request, _chosen(name))
                 holders.append(name)
-        front = self._front(waiters)
-        for request, chosen in grants(load, list(front)):
-            holders.append(self._grant(front[request], chosen))
-        return holders + waiters
-
-    def _front(self, waiters: list[str]) -> dict[Request, str]:
-        """The first waiters of each queue, so that a long one cannot block other devices."""
-        front = {}
-        seen: dict[str, int] = {}
+        queues: dict[str, list[str]] = {}
         for name in waiters:
-            queue = name[19:]
-            count = seen.get(queue, 0)
-            if count < _WINDOW and (request := self._read(name)):
-                front[request] = name
-                seen[queue] = count + 1
-        return front
+            queues.setdefault(name[19:], []).append(name)
+        live = [filter(None, map(self._read, queue)) for queue in queues.values()]
+        for request, chosen in grants(load, [*live]):
+            holders.append(self._grant(request.name, chosen))
+        return holders + waiters
 
     def _grant(self, name: str, chosen: list[int]) -> str:
         held = f"held.{name[5:]}.{sum([1 << index for index in chosen]):x}"
@@ -244,9 +233,9 @@ def _chosen(name: str) -> list[int]:
 
 
 def _queue(request: Request) -> int:
-    """The same number for every request over the same devices."""
-    devices = ",".join(sorted([share.device for share in request.shares]))
-    return int.from_bytes(devices.encode(), "big") % 4294967291
+    """The same number for every request that asks for the same."""
+    wanted = sorted([(s.device, s.capacity, s.memory, s.slots) for s in request.shares])
+    return int.from_bytes(repr((request.count, wanted)).encode(), "big") % (2**64 - 59)
 
 
 def _encode(request: Request) -> bytes:
@@ -262,7 +251,7 @@ def _decode(name: str, record: bytes) -> Request:
         rows = [line.split() for line in lines]
         shares = [Share(row[0], int(row[1]), int(row[2]), int(row[3])) for row in rows]
         request = Request(int(count), shares, owner)
-        request.ticket, request.arrived = int(name[5:18]), float(arrived)
+        request.name, request.ticket, request.arrived = name, int(name[5:18]), float(arrived)
     except (ValueError, IndexError):
         # Someone holds this, and nobody can tell which devices: granting more would be a guess.
         raise OSError(f"{name} in the lock directory is in use but unreadable") from None

@@ -1,9 +1,13 @@
 """Decides which waiting requests get which devices. Pure: no files, no clock."""
 
+TYPE_CHECKING = False  # The real one would import typing.
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
 # A request that does not fit lets others that arrived with it go first, which keeps devices
 # busy. Against every later arrival it reserves its devices, so it cannot starve.
-TOGETHER_TICKETS = 64
-TOGETHER_SECONDS = 2.0
+TOGETHER_TICKETS = 256
+TOGETHER_SECONDS = 3.0
 
 
 class Share:
@@ -28,6 +32,7 @@ class Request:
         self.count = count
         self.shares = shares
         self.owner = owner
+        self.name = ""
         self.ticket = 0
         self.arrived = 0.0
 
@@ -65,18 +70,27 @@ class Load:
         return sorted([rank[-1] for rank in chosen]), fits
 
 
-def grants(load: Load, waiting: list[Request]) -> list[tuple[Request, list[int]]]:
-    """The requests that may start now, each with its shares. `waiting` is in ticket order."""
+def grants(load: Load, queues: "list[Iterator[Request]]") -> list[tuple[Request, list[int]]]:
+    """The requests that may start now, each with its shares.
+
+    A queue holds equal requests in ticket order. If one does not fit, neither does any behind
+    it, so the rest are never read and a pass costs the same however many wait.
+    """
     granted = []
     overtaken: list[Request] = []
-    for request in waiting:
+    heads = {request: queue for queue in queues if (request := next(queue, None))}
+    while heads:
+        request = min(heads, key=lambda head: head.ticket)
+        queue = heads.pop(request)
         while overtaken and not overtaken[0].arrived_with(request):
             overdue = overtaken.pop(0)
             load.add(overdue, load.best(overdue)[0])
         chosen, fits = load.best(request)
-        if fits:
-            load.add(request, chosen)
-            granted.append((request, chosen))
-        else:
+        if not fits:
             overtaken.append(request)
+            continue
+        load.add(request, chosen)
+        granted.append((request, chosen))
+        if following := next(queue, None):
+            heads[following] = queue
     return granted
