@@ -77,9 +77,10 @@ class Interference(StrEnum):
     WAITED = "waited"
     MEMORY = "memory"
     DEVICE = "device"
+    PROCESS = "process"  # What earlier tests, or the compilation cache, left in its process.
 
 
-class Attempt(Struct, frozen=True, omit_defaults=True):
+class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     outcome: Outcome
     seconds: float = 0.0  # Never includes `waited`.
     started: float = 0.0
@@ -91,6 +92,8 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     devices: tuple[str, ...] = ()
     waited: float = 0.0
     interference: Interference | None = None
+    alone: bool = False  # In a fresh process that ran no other test.
+    hlo: str = ""  # The file with the StableHLO that it last compiled.
 
 
 class Context(Struct, frozen=True):
@@ -104,6 +107,7 @@ class Context(Struct, frozen=True):
     dirty: bool = False
     software: dict[str, str] = {}
     settings: dict[str, str] = {}
+    plugin: str = ""  # The backend, if it is none that the inventory names.
 
 
 class Cause(StrEnum):
@@ -122,18 +126,46 @@ class RunStarted(Struct, frozen=True, tag="run_started"):
 
 
 class TestPlanned(Struct, frozen=True, tag="test_planned", omit_defaults=True):
-    """A test, or a Bazel target that its cases will replace."""
+    """A test, or a Bazel target or a file that its cases will replace."""
 
     test: str
     phase: str = ""
     rerun: str = ""
+    # Known cases. They replace any that were planned for this phase before.
+    cases: list[str] | None = None
+    # A case's rerun command is these, with its `::` part added to the middle one.
+    rerun_parts: tuple[str, str, str] | None = None
+
+
+class Expectation(StrEnum):
+    """What the lists of a suite say about a test."""
+
+    PASS = "pass"
+    FLAKY = "flaky"
+    SKIP = "skip"
+
+
+class Expected(Struct, frozen=True, tag="expected"):
+    planned_as: str
+    expectation: Expectation
+    tests: list[str]
+
+
+class SuiteFound(Struct, frozen=True, tag="suite_found"):
+    root: str  # What the paths in test ids are relative to.
+    fingerprint: str  # Of all that must be the same for the run to be resumed.
+    golden: str | None  # The golden list's path. With one, only regressions fail the run.
+    known_causes: list[str] | None  # Of the failures before this run, if there was an earlier one.
+
+
+class RunResumed(Struct, frozen=True, tag="run_resumed"):
+    started: float
 
 
 class AttemptFinished(Struct, frozen=True, tag="attempt_finished", omit_defaults=True):
     test: str
     planned_as: str
     attempt: Attempt
-    rerun: str = ""
 
 
 class Notice(Struct, frozen=True, tag="notice"):
@@ -150,4 +182,14 @@ class RunFinished(Struct, frozen=True, tag="run_finished"):
     interrupted: bool
 
 
-Event = RunStarted | TestPlanned | AttemptFinished | Notice | Problem | RunFinished
+Event = (
+    RunStarted
+    | RunResumed
+    | SuiteFound
+    | TestPlanned
+    | Expected
+    | AttemptFinished
+    | Notice
+    | Problem
+    | RunFinished
+)

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import signal
 from pathlib import Path
 
 from jaxci.errors import UsageError
@@ -48,6 +49,10 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
+
+
+def signal_name(number: int) -> str:
+    return {known.value: known.name for known in signal.Signals}.get(number, f"signal {number}")
 
 
 def plural(count: int, noun: str) -> str:

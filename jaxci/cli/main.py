@@ -14,7 +14,10 @@ from jaxci.cli.exit_codes import Exit, for_error
 from jaxci.errors import JaxciError
 from jaxci.host.console import say
 
-_COMMANDS = ("test", "exec", "build", "bazel", "doctor", "config", "lock", "toolchain")
+_COMMANDS = (
+    *("test", "suite", "triage", "accept", "exec"),
+    *("build", "bazel", "doctor", "config", "lock", "toolchain"),
+)
 
 
 class _LazyGroup(click.Group):

@@ -1,5 +1,6 @@
 """What the commands that run tests share."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,4 +22,7 @@ def print_run(run: Run, directory: Path, as_json: bool) -> None:
     if directory.is_relative_to(Path.cwd()):
         directory = directory.relative_to(Path.cwd())
     with suppress(BrokenPipeError):  # `| head` must not change the exit code.
-        click.echo(results_json(run).rstrip() if as_json else terminal.summary(run, directory))
+        if as_json:
+            sys.stdout.buffer.writelines(results_json(run))
+        else:
+            click.echo(terminal.summary(run, directory))

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -10,6 +11,7 @@ from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.text import read_text
 
+_T = TypeVar("_T")
 FILE_NAME = "jaxci.toml"
 _WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 
@@ -71,6 +73,28 @@ class XlaTable(_Table, frozen=True):
     patches: str | None = None
 
 
+class SuiteTable(_Table, frozen=True):
+    paths: tuple[str, ...] = ()
+    expected: str | None = None
+    requirements: tuple[str, ...] = ()
+
+
+class TriageRule(_Table, frozen=True):
+    match: str
+    label: str
+    link: str = ""
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.match)
+        except (re.error, RecursionError) as error:
+            raise ValueError(f"`match` is no regular expression: {error}") from None
+
+
+class TriageTable(_Table, frozen=True):
+    rules: tuple[TriageRule, ...] = ()
+
+
 class Project(_Table, frozen=True):
     version: int = 1
     test: TestTable = TestTable()
@@ -78,6 +102,8 @@ class Project(_Table, frozen=True):
     devices: DevicesTable = DevicesTable()
     toolchain: ToolchainTable = ToolchainTable()
     xla: XlaTable = XlaTable()
+    suite: SuiteTable = SuiteTable()
+    triage: TriageTable = TriageTable()
 
     def __post_init__(self) -> None:
         if self.version != 1:
@@ -98,10 +124,12 @@ def find_root(start: Path) -> Path:
 
 def load_project(root: Path) -> Project:
     path = root / FILE_NAME
-    if not path.exists():
-        return Project()
+    return load_table(path, Project) if path.exists() else Project()
+
+
+def load_table(path: Path, kind: type[_T]) -> _T:
     try:
-        return msgspec.convert(tomllib.loads(read_text(path)), Project)
+        return msgspec.convert(tomllib.loads(read_text(path)), kind)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise UsageError(f"{path} is not valid TOML: {reason}.", "Correct it.") from None

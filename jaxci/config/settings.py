@@ -51,6 +51,24 @@ class Settings:
         "The Python that Bazel builds and tests with.",
         unset="that of python3, or the nearest with a lock file",
     )
+    python: str | None = _variable(
+        "PYTHON", str, "The interpreter of `jaxci suite`.", unset="the hermetic one, else python3"
+    )
+    jax_version: str | None = _variable(
+        "JAX_VERSION",
+        values.jax_version,
+        "The JAX of `jaxci suite --fresh-env`: latest, a version, or wheels.",
+        unset="wheels if JAXCI_OUTPUT_DIR is set, else latest",
+    )
+    output_dir: Path | None = _variable(
+        "OUTPUT_DIR", values.path, "Where built wheels are.", unset="dist in the repository"
+    )
+    jax_remote: str = _variable(
+        "JAX_REMOTE",
+        str,
+        "The git remote that `jaxci suite --jax-tests` fetches from.",
+        "https://github.com/jax-ml/jax",
+    )
     cuda_version: str = _variable(
         "CUDA_VERSION", values.cuda_version, "CUDA's major version: 12 or 13.", "12"
     )
@@ -94,7 +112,10 @@ class Settings:
         "16GiB",
     )
     host_memory_per_test: int = _variable(
-        "HOST_MEMORY_PER_TEST", values.size, "The host RAM to allow for each running test.", "6GiB"
+        "HOST_MEMORY_PER_TEST",
+        values.size,
+        "The host RAM to allow for each running test. A suite's worker is replaced beyond it.",
+        "6GiB",
     )
     local_test_jobs: int | None = _variable(
         "LOCAL_TEST_JOBS",
@@ -133,8 +154,6 @@ _NO_EFFECT = (
     "JAXCI_LEASE",
     "JAXCI_LEASED_DEVICES",
     "JAXCI_CUDA_PLUGIN",
-    "JAXCI_PYTHON",
-    "JAXCI_OUTPUT_DIR",
     "JAXCI_ARTIFACT_TYPE",
     "JAXCI_WHEEL_RC_VERSION",
     "JAXCI_XLA_REMOTE",
@@ -198,6 +217,7 @@ def misspellings(environment: Mapping[str, str]) -> list[str]:
 def shown_values(settings: Settings) -> dict[str, str]:
     """Each variable's text, fit for a log: a mirror's URL can hold a token."""
     shown = {v.name: settings.given.get(v.name, v.default) for v in VARIABLES.values()}
-    if "://" in settings.conda_channel:
-        shown["JAXCI_CONDA_CHANNEL"] = "(a URL, not shown)"
+    for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE"):
+        if "://" in settings.given.get(name, ""):
+            shown[name] = "(a URL, not shown)"
     return shown

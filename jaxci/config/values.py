@@ -72,6 +72,19 @@ def python_version(text: str) -> str:
     return text
 
 
+def jax_version(text: str) -> str:
+    if not re.fullmatch(r"latest|wheels|[0-9]+\.[0-9]+[\w.+]*", text.lower()):
+        raise ValueError("latest, wheels or a version such as 0.10.2")
+    return text.lower()
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,4}) */ *([0-9]{1,4})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError("K/N with K from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
 def cuda_version(text: str) -> str:
     """The major version: as in JAX's CI, a minor one is accepted and dropped."""
     if not re.fullmatch(r"1[23](\.[0-9]+){0,2}", text):

@@ -1,4 +1,4 @@
-"""The directory through which `jaxci test` and its launchers talk."""
+"""The directory through which a job and its launchers talk."""
 
 import marshal
 import os
@@ -46,12 +46,12 @@ def install_launcher(cache: Cache) -> Path:
 
 
 class Session:
-    """Its path is the same for every run in a workspace, since it is part of Bazel's cache key."""
+    """By default its path is the same for every run in a workspace: Bazel's cache key has it."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, directory: Path | None = None) -> None:
         cache = Cache(config.settings.cache_dir.resolve())
         workspace = digest(str(config.root), str(config.settings.bazel_output_base))
-        self.directory = cache.directory(f"sessions/{workspace}")
+        self.directory = directory or cache.directory(f"sessions/{workspace}")
         self.ledger_path = ledger_path(config.settings.lock_dir)
         self._launcher = install_launcher(cache)
 

@@ -3,11 +3,12 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from jaxci.errors import MachineError
-from jaxci.host.locks import locked
+from jaxci.host.locks import is_locked, locked
 
 
 def digest(*parts: str) -> str:
@@ -26,6 +27,21 @@ class Cache:
         except OSError as error:
             raise self._unwritable(error) from None
         return path
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A directory for one run. What a killed run leaves, the next one removes."""
+        parent = self.directory("scratch")
+        with ExitStack() as stack:
+            with locked(parent):
+                for other in parent.iterdir():
+                    if not is_locked(other):
+                        shutil.rmtree(other, ignore_errors=True)
+                path = parent / os.urandom(4).hex()
+                path.mkdir(0o700)
+                stack.enter_context(locked(path))
+            stack.callback(shutil.rmtree, path, ignore_errors=True)
+            yield path
 
     def entry(self, name: str, key: str, build: Callable[[Path], None]) -> Path:
         """The directory that `build` fills for `key`. It is built once, and is whole or absent."""

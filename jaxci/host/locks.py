@@ -10,15 +10,30 @@ from jaxci.host.console import say
 
 
 @contextmanager
-def locked(path: Path, waiting_for: str) -> Iterator[None]:
+def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
     """Holds a lock that the kernel drops if this process dies. `path` may be a directory."""
     fd = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o666)
     try:
         try:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            say(f"waiting for {waiting_for}")
+            if waiting_for:
+                say(f"waiting for {waiting_for}")
             fcntl.flock(fd, fcntl.LOCK_EX)
         yield
     finally:
         os.close(fd)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except OSError:  # Gone, or another user's.
+        return True
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(fd)
+    return False

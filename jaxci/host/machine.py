@@ -9,6 +9,9 @@ class Machine(NamedTuple):
     cores: int
     memory: int  # MiB
 
+    def room_for_tests(self, memory_each: int) -> int:
+        return max(1, min(self.cores, round(self.memory / memory_each)))
+
 
 def measure(cgroup: Path = Path("/sys/fs/cgroup")) -> Machine:
     cores = len(os.sched_getaffinity(0))

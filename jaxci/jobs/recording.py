@@ -10,29 +10,47 @@ from jaxci.config.settings import shown_values
 from jaxci.errors import JaxciError, RemoteError, UsageError
 from jaxci.host import git
 from jaxci.host.interrupts import deferred_interrupts
-from jaxci.model import Cause, Context, Inventory, Notice, Problem, RunFinished, RunStarted
+from jaxci.model import (
+    Cause,
+    Context,
+    Inventory,
+    Notice,
+    Problem,
+    RunFinished,
+    RunResumed,
+    RunStarted,
+)
 from jaxci.report.files import write_reports
 from jaxci.results.directory import EVENTS, ResultsDirectory
-from jaxci.results.events import FORMAT, Recorder
+from jaxci.results.events import FORMAT, Recorder, drop_cut_line
+from jaxci.results.run import Run
+
+
+def context_of(
+    config: Config, command: str, inventory: Inventory, software: dict[str, str], plugin: str = ""
+) -> Context:
+    commit, dirty = git.describe(config.root, config.environment)
+    settings = shown_values(config.settings)
+    return Context(
+        command, __version__, time.time(), inventory, commit, dirty, software, settings, plugin
+    )
 
 
 @contextmanager
 def recording(
-    config: Config,
-    command: str,
-    inventory: Inventory,
-    software: dict[str, str],
-    results: ResultsDirectory,
+    context: Context, results: ResultsDirectory, earlier: Run | None = None
 ) -> Iterator[Recorder]:
-    """An interrupt or an expected error inside the block becomes part of the run."""
-    commit, dirty = git.describe(config.root, config.environment)
-    settings = shown_values(config.settings)
-    context = Context(
-        command, __version__, time.time(), inventory, commit, dirty, software, settings
-    )
-    with results.claim(EVENTS).open("xb") as file:
-        recorder = Recorder(file, RunStarted(FORMAT, context))
-        recorder.emit(*map(Notice, inventory.notices))
+    """An interrupt or an expected error inside the block becomes part of the run.
+
+    `earlier` is the run in `results`, to be continued.
+    """
+    if earlier:
+        results.clear(resuming=True)
+        drop_cut_line(results.path / EVENTS)
+    with (results.path / EVENTS if earlier else results.claim(EVENTS)).open("ab") as file:
+        recorder = Recorder(file, earlier or Run(context))
+        recorder.emit(RunResumed(context.started) if earlier else RunStarted(FORMAT, context))
+        recorder.emit(*map(Notice, context.inventory.notices))
         interrupted = False
         try:
             yield recorder

@@ -1,5 +1,7 @@
 """`results.json`, and writing all of a run's reports."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from jaxci.model import Outcome
@@ -7,18 +9,20 @@ from jaxci.report import junit, markdown, wording
 from jaxci.results import directory
 from jaxci.results.events import FORMAT
 from jaxci.results.run import Result, Run
+from jaxci.results.standing import standing, standings
 from jaxci.results.verdict import judge
 
 
 def write_reports(run: Run, results: directory.ResultsDirectory) -> None:
-    results.write(directory.RESULTS, results_json(run))
-    results.write(directory.JUNIT, junit.document(run))
+    results.write_parts(directory.RESULTS, results_json(run))
+    results.write_parts(directory.JUNIT, junit.document(run))
     results.write(directory.SUMMARY, markdown.summary(run))
 
 
-def results_json(run: Run) -> bytes:
+def results_json(run: Run) -> Iterator[bytes]:
+    """In parts, with a test on each line, so that a huge run needs no second copy of itself."""
     counts = run.counts()
-    document = {
+    document: dict[str, object] = {
         "headline": wording.headline(run),
         "format": FORMAT,
         "verdict": judge(run),
@@ -28,18 +32,24 @@ def results_json(run: Run) -> bytes:
         "context": run.context,
         "problems": [{"cause": problem.cause, "text": problem.text} for problem in run.problems],
         "notices": run.notices,
-        "tests": [_test(result) for result in run.results()],
     }
+    if run.suite:
+        document["standings"] = {each.value: count for each, count in standings(run).items()}
     # The headline moves up, so that the first line names the devices.
-    return msgspec.json.format(msgspec.json.encode(document)).replace(b"{\n  ", b"{ ", 1) + b"\n"
+    head = msgspec.json.format(msgspec.json.encode(document)).replace(b"{\n  ", b"{ ", 1)
+    yield head.removesuffix(b"\n}") + b',\n  "tests": ['
+    for number, result in enumerate(run.results()):
+        yield (b",\n    " if number else b"\n    ") + msgspec.json.encode(_test(run, result))
+    yield b"\n  ]\n}\n"
 
 
-def _test(result: Result) -> dict[str, object]:
+def _test(run: Run, result: Result) -> dict[str, object]:
     return {
         "id": result.id,
         "target": result.planned.test,
         "phase": result.planned.phase,
         "outcome": result.outcome,
+        "standing": standing(result, run.has_golden_list),
         "flaky": result.flaky,
         "contention": result.contention,
         "rerun": result.rerun,

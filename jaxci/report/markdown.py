@@ -12,7 +12,7 @@ _MAX_REMARKS = 100
 
 
 def summary(run: Run) -> str:
-    blocks = [f"# {_span(wording.headline(run))}", wording.tally(run)]
+    blocks = [f"# {_span(wording.headline(run))}", wording.tally(run), *wording.scores(run)]
     if software := wording.software(run):
         blocks.append(f"Ran with {_span(software)}")
     failures, remarks = wording.failures(run), wording.remarks(run)
@@ -28,7 +28,7 @@ def summary(run: Run) -> str:
 
 def _failure(result: Result) -> str:
     attempt = result.last
-    parts = [f"### {result.outcome.words}: {_span(result.id)}"]
+    parts = [f"### {wording.failure_label(result)}: {_span(result.id)}"]
     if text := f"{attempt.message}\n{attempt.detail}".strip():
         text = printable(shorten(text, 1500))
         fence = "``" + _longer_run_of_backticks(text)

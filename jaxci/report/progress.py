@@ -37,22 +37,24 @@ class Progress:
             else:
                 print(printable(text), file=sys.stderr, flush=True)
 
-    def status(self, text: str) -> None:
+    def status(self, text: str, counted: bool = False) -> None:
         """Says what is going on now, which on a terminal replaces what was said before."""
         if self._is_terminal:
             self._status = printable(text)
         elif time.monotonic() >= self._next_redraw:
             self._next_redraw = time.monotonic() + _LOG_SECONDS
-            self.line(text)
+            self.line(self._counts() + text if counted else text)
+
+    def _counts(self) -> str:
+        failed = f", {self.failed} failed" if self.failed else ""
+        return f"{self.done}/{self.total}{failed}  " if self.total else ""
 
     def tick(self) -> None:
         if self._is_terminal and time.monotonic() >= self._next_redraw:
             self._next_redraw = time.monotonic() + _REDRAW_SECONDS
             self._bar = self._bar or _Bar()
-            failed = f", {self.failed} failed" if self.failed else ""
-            counts = f"{self.done}/{self.total}{failed}  " if self.total else ""
             with suppress(OSError):
-                self._bar.show(self.done, self.total, counts + self._status)
+                self._bar.show(self.done, self.total, self._counts() + self._status)
 
 
 class _Bar:

@@ -1,6 +1,7 @@
 """The summary that ends a run."""
 
 from pathlib import Path
+from shlex import quote
 
 from click import style
 
@@ -10,6 +11,7 @@ from jaxci.results.verdict import Verdict, judge
 from jaxci.text import printable, shorten
 
 _MAX_SHOWN = 50
+_MAX_LISTED = 500
 _EXCERPT_LINES = 8
 
 
@@ -17,21 +19,27 @@ def summary(run: Run, directory: Path) -> str:
     colour = "green" if judge(run) is Verdict.PASSED else "red"
     lines = [style(printable(wording.headline(run)), fg=colour, bold=True)]
     failures = wording.failures(run)
-    for number, result in enumerate(failures):
+    for number, result in enumerate(failures[:_MAX_LISTED]):
         lines += _failure(result, directory, with_excerpt=number < _MAX_SHOWN)
+    if len(failures) > _MAX_LISTED:
+        lines += ["", f"{len(failures) - _MAX_LISTED} more are in results.json."]
     if failures:
         lines.append("")
     for heading, text in wording.remarks(run):
         lines.append(f"{style(heading, fg='yellow')}: {' '.join(printable(text).split())}")
-    lines.append(wording.tally(run))
+    lines += [wording.tally(run), *wording.scores(run)]
     if software := wording.software(run):
         lines.append(f"Ran with {printable(software)}")
+    if run.suite and any(outcome.is_failure for outcome in run.counts()):
+        lines.append(
+            f"To group the failures by cause: jaxci triage --logdir {quote(str(directory))}"
+        )
     return "\n".join([*lines, f"Results are in {directory}"])
 
 
 def _failure(result: Result, directory: Path, with_excerpt: bool) -> list[str]:
     attempt = result.last
-    lines = ["", f"{style(result.outcome.words.upper(), fg='red')} {printable(result.id)}"]
+    lines = ["", f"{style(wording.failure_label(result).upper(), fg='red')} {printable(result.id)}"]
     if with_excerpt:
         excerpt = attempt.detail.splitlines()[-_EXCERPT_LINES:]
         if attempt.message not in attempt.detail:
@@ -39,4 +47,6 @@ def _failure(result: Result, directory: Path, with_excerpt: bool) -> list[str]:
         lines += [f"  | {shorten(printable(line), 300)}" for line in excerpt]
     if attempt.log:
         lines.append(f"  log:   {printable(str(directory / attempt.log))}")
+    if attempt.hlo:
+        lines.append(f"  hlo:   {directory / attempt.hlo}")
     return [*lines, f"  rerun: {printable(result.rerun)}"]

@@ -1,9 +1,11 @@
 """The sentences that every report shares."""
 
+from collections import Counter
 from itertools import groupby
 
-from jaxci.model import Outcome
+from jaxci.model import Accelerator, Expectation, Outcome
 from jaxci.results.run import Result, Run
+from jaxci.results.standing import Standing, standing, standings
 from jaxci.results.verdict import judge
 from jaxci.text import plural
 
@@ -11,7 +13,14 @@ from jaxci.text import plural
 def headline(run: Run) -> str:
     """Whether it is green, and on which devices."""
     verdict = judge(run).replace("_", " ").upper()
-    return f"{verdict} on {run.context.inventory.describe()}"
+    inventory = run.context.inventory
+    if not run.context.plugin:
+        return f"{verdict} on {inventory.describe()}"
+    simulated = inventory.accelerator is Accelerator.SIMULATED
+    leased = (
+        plural(len(inventory.devices), "simulated device") if simulated else inventory.describe()
+    )
+    return f"{verdict} on {run.context.plugin}, with leases on {leased}"
 
 
 def tally(run: Run) -> str:
@@ -28,6 +37,28 @@ def tally(run: Run) -> str:
     )
 
 
+def scores(run: Run) -> list[str]:
+    """For a suite: its pass rate, and how it stands against its golden list."""
+    if not run.suite:
+        return []
+    counts, expected = run.counts(), Counter(result.expected for result in run.results())
+    ran = counts[Outcome.PASSED] + sum(n for outcome, n in counts.items() if outcome.is_failure)
+    # Rounded down, so that only a clean run shows 100%.
+    rate = f"{1000 * counts[Outcome.PASSED] // ran / 10:.1f}%" if ran else "none"
+    lists = {"skip": expected[Expectation.SKIP], "known-flaky": expected[Expectation.FLAKY]}
+    beside = "".join(f"; {count} on the {name} list" for name, count in lists.items() if count)
+    lines = [f"Pass rate: {rate} of the {ran} that ran{beside}"]
+    if run.has_golden_list:
+        found = standings(run)
+        lines.append(
+            f"Golden list: {plural(found[Standing.REGRESSION], 'regression')}, "
+            f"{found[Standing.NEWLY_PASSING]} newly passing, "
+            f"{plural(found[Standing.KNOWN_FAILURE], 'known failure')}, "
+            f"{found[Standing.FLAKY]} flaky"
+        )
+    return lines
+
+
 def software(run: Run) -> str:
     context = run.context
     parts = [f"{name} {value}" for name, value in context.software.items()]
@@ -37,30 +68,56 @@ def software(run: Run) -> str:
 
 
 def failures(run: Run) -> list[Result]:
-    return [r for r in run.results() if r.outcome.is_failure or r.outcome is Outcome.BUILD_FAILED]
+    """The results that make the run red, less those that merely did not run."""
+    return _with_standing(run, Standing.FAILURE, Standing.REGRESSION)
+
+
+def failure_label(result: Result) -> str:
+    if result.expected is not Expectation.PASS:
+        return result.outcome.words
+    return (
+        f"regression ({'missing' if result.outcome is Outcome.NOT_RUN else result.outcome.words})"
+    )
+
+
+def _with_standing(run: Run, *wanted: Standing) -> list[Result]:
+    return [r for r in run.results() if standing(r, run.has_golden_list) in wanted]
 
 
 def remarks(run: Run) -> list[tuple[str, str]]:
     """What is neither a plain pass nor a failure: a heading and a line for each."""
     results = run.results()
+    advice = _SUITE_ADVICE if run.suite else _CONTENTION_ADVICE
     lines = [("error", problem.text) for problem in run.problems]
-    lines += [("flaky", _after_failing(result)) for result in results if result.flaky]
+    lines += [("flaky", _why_flaky(result)) for result in _with_standing(run, Standing.FLAKY)]
     lines += [
-        ("contention", f"{target} ran out of device memory and passed alone. {_CONTENTION_ADVICE}")
+        ("contention", f"{target} ran out of device memory and passed alone. {advice}")
         for target in dict.fromkeys(result.planned.test for result in results if result.contention)
     ]
     whole_targets = [r for r in results if r.outcome is Outcome.SKIPPED and r.id == r.planned.test]
-    lines += _by_reason("not run", [r for r in results if r.outcome is Outcome.NOT_RUN])
+    lines += _by_reason("not run", _with_standing(run, Standing.NOT_RUN))
+    if newly := _with_standing(run, Standing.NEWLY_PASSING):
+        lines += _by_reason("newly passing", newly)
     lines += _by_reason("skipped", whole_targets)
     return lines + [("note", notice) for notice in run.notices]
 
 
 _CONTENTION_ADVICE = 'Add the tag "jaxci_exclusive", or "jaxci_memory:SIZE" with its real need.'
+_SUITE_ADVICE = "Raise JAXCI_GPU_MEMORY_PER_TEST, or lower --jobs."
 
 
-def _after_failing(result: Result) -> str:
-    log = next(attempt.log for attempt in result.attempts if attempt.outcome.is_failure)
-    return f"{result.id} passed at attempt {len(result.attempts)}; the first failure is in {log}"
+def _why_flaky(result: Result) -> str:
+    first = next(attempt for attempt in result.attempts if attempt.outcome is not Outcome.PASSED)
+    where = f"; see {first.log}" if first.log else ""
+    if result.outcome is not Outcome.PASSED:
+        return f"{result.id} {result.outcome.words}, and is on the known-flaky list{where}"
+    if result.last.alone:
+        return (
+            f"{result.id} {first.outcome.words}, then passed alone: flaky or order-dependent{where}"
+        )
+    return (
+        f"{result.id} {first.outcome.words}, then passed at attempt {len(result.attempts)}{where}"
+    )
 
 
 def _by_reason(heading: str, results: list[Result]) -> list[tuple[str, str]]:

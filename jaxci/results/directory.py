@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -32,14 +32,18 @@ class ResultsDirectory:
     def write(self, name: str, content: str | bytes) -> None:
         write_atomically(self.claim(name), content)
 
-    def new_log_name(self, title: str) -> str:
+    def write_parts(self, name: str, parts: Iterable[bytes]) -> None:
+        with atomic_writer(self.claim(name)) as file:
+            file.writelines(parts)
+
+    def new_log_name(self, title: str, suffix: str = "log") -> str:
         stem = re.sub(r"[^\w-]+", ".", title, flags=re.ASCII).strip(".")
         if len(stem) > 150:
             stem = f"{stem[:130]}.{digest(title)}"
-        name, number = f"logs/{stem}.log", 1
+        name, number = f"logs/{stem}.{suffix}", 1
         while os.path.lexists(self.path / name):
             number += 1
-            name = f"logs/{stem}.{number}.log"
+            name = f"logs/{stem}.{number}.{suffix}"
         return name
 
     def keep_log(self, title: str, source: Path) -> str:
@@ -65,24 +69,26 @@ class ResultsDirectory:
                 "Move it, or choose another --results-dir.",
             )
 
-    def clear(self) -> None:
-        """Removes the files of an earlier run, and nothing else."""
+    def clear(self, resuming: bool = False) -> None:
+        """Removes an earlier run's files and nothing else; to resume it, only its reports."""
         manifest, root = self.path / _MANIFEST, self.path.resolve()
         names = manifest.read_text(errors="replace").splitlines() if manifest.exists() else []
         for name in (EVENTS, RESULTS, JUNIT, SUMMARY):
             if name not in names:
                 self._refuse_foreign(name)
-        for name in filter(None, names):
+        for name in (RESULTS, JUNIT, SUMMARY) if resuming else filter(None, names):
             path = root / name
             if path.parent.resolve().is_relative_to(root) and not path.is_dir():
                 path.unlink(missing_ok=True)
-        with suppress(OSError):
-            (root / "logs").rmdir()
-        manifest.unlink(missing_ok=True)
+        if not resuming:
+            with suppress(OSError):
+                (root / "logs").rmdir()
+            manifest.unlink(missing_ok=True)
 
 
 @contextmanager
-def fresh_results(path: Path) -> Iterator[ResultsDirectory]:
+def fresh_results(path: Path, resume: bool = False) -> Iterator[ResultsDirectory]:
+    """With `resume`, a run that is there is left as it is."""
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -92,5 +98,6 @@ def fresh_results(path: Path) -> Iterator[ResultsDirectory]:
         ) from None
     with locked(path, f"another jaxci to finish with {path}"):
         directory = ResultsDirectory(path)
-        directory.clear()
+        if not (resume and (path / EVENTS).exists()):
+            directory.clear()
         yield directory

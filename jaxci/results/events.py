@@ -16,19 +16,27 @@ FORMAT = 1
 class Recorder:
     """Writes each event at once, and keeps the run that they add up to."""
 
-    def __init__(self, file: BinaryIO, started: RunStarted) -> None:
+    def __init__(self, file: BinaryIO, run: Run) -> None:
         self._file = file
-        self.run = Run(started.context)
-        self.emit(started)
+        self._encoder = msgspec.json.Encoder()
+        self.run = run
 
     def emit(self, *events: Event) -> None:
-        self._file.write(msgspec.json.Encoder().encode_lines(events))
+        self._file.write(self._encoder.encode_lines(events))
         self._file.flush()
         for event in events:
             self.run.apply(event)
 
 
+def drop_cut_line(path: Path) -> None:
+    """Makes a log that a kill cut short fit to be continued."""
+    with path.open("r+b") as file:
+        file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+
+
 def read_run(path: Path) -> Run:
+    if not path.is_file():
+        raise UsageError(f"There is no {path}.", "Name a run's results directory with --logdir.")
     events = _read_events(path)
     first = next(events, None)
     if not isinstance(first, RunStarted):

@@ -1,28 +1,43 @@
 """A run: the fold of its events."""
 
+import shlex
 from collections import Counter
-from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from jaxci.model import (
     Attempt,
     AttemptFinished,
     Context,
     Event,
+    Expectation,
+    Expected,
     Interference,
     Notice,
     Outcome,
     Problem,
     RunFinished,
+    RunResumed,
+    SuiteFound,
     TestPlanned,
 )
 
 
-@dataclass(slots=True)
-class Result:
+class Result(Struct, gc=False):
     id: str
     planned: TestPlanned
-    rerun: str
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: tuple[Attempt, ...] = ()
+    expected: Expectation | None = None
+
+    @property
+    def rerun(self) -> str:
+        if not self.planned.rerun_parts:
+            return self.planned.rerun
+        before, path, after = self.planned.rerun_parts
+        # A test that is gone cannot be named, but running its file shows that it is.
+        case = "" if self.outcome is Outcome.NOT_RUN else self.id.removeprefix(self.planned.test)
+        return f"{before} {shlex.quote(path + case)} {after}".strip()
 
     @property
     def last(self) -> Attempt:
@@ -47,35 +62,68 @@ class Result:
 class Run:
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.suite: SuiteFound | None = None
         self.notices: list[str] = []
         self.problems: list[Problem] = []
         self.end: RunFinished | None = None
         self._planned: dict[str, TestPlanned] = {}
         self._results: dict[str, dict[str, Result]] = {}
+        self._sorted: list[Result] | None = None
+
+    @property
+    def has_golden_list(self) -> bool:
+        return bool(self.suite and self.suite.golden)
 
     def apply(self, event: Event) -> None:
+        self._sorted = None
         match event:
-            case TestPlanned():
-                self._planned[event.test] = event
             case AttemptFinished():
-                planned = self._planned.setdefault(event.planned_as, TestPlanned(event.planned_as))
-                results = self._results.setdefault(event.planned_as, {})
-                result = Result(event.test, planned, event.rerun or planned.rerun)
-                results.setdefault(event.test, result).attempts.append(event.attempt)
-            case Notice():
+                self._result(event.planned_as, event.test).attempts += (event.attempt,)
+            case TestPlanned():
+                self._plan(event)
+            case Expected():
+                for test in event.tests:
+                    self._result(event.planned_as, test).expected = event.expectation
+            case SuiteFound():
+                self.suite = event
+            case Notice() if event.text not in self.notices:
                 self.notices.append(event.text)
             case Problem():
                 self.problems.append(event)
             case RunFinished():
                 self.end = event
+            case RunResumed():
+                self.end, self.problems = None, []
+
+    def _plan(self, event: TestPlanned) -> None:
+        planned = self._planned[event.test] = replace(event, cases=None)
+        if event.cases is None:
+            return
+        before = self._results.get(event.test, {})
+        now = {id: r for id, r in before.items() if r.planned.phase != event.phase}
+        for id in event.cases:
+            now[id] = Result(id, planned, before[id].attempts if id in before else ())
+        self._results[event.test] = now
+
+    def _result(self, planned_as: str, id: str) -> Result:
+        results = self._results.setdefault(planned_as, {})
+        if id not in results:
+            results[id] = Result(id, self._planned.setdefault(planned_as, TestPlanned(planned_as)))
+        return results[id]
+
+    def cases(self, planned_as: str) -> dict[str, Result]:
+        return self._results.get(planned_as, {})
 
     def results(self) -> list[Result]:
         """Every test by id. One that was planned and never heard of again is not run."""
-        found: list[Result] = []
-        for name, planned in self._planned.items():
-            reported = self._results.get(name)
-            found += reported.values() if reported else [Result(name, planned, planned.rerun)]
-        return sorted(found, key=lambda result: result.id)
+        if self._sorted is None:
+            found: list[Result] = []
+            for name, planned in self._planned.items():
+                reported = self._results.get(name)
+                found += [Result(name, planned)] if reported is None else reported.values()
+            found.sort(key=lambda result: result.id)
+            self._sorted = found
+        return self._sorted
 
     def counts(self) -> Counter[Outcome]:
         return Counter(result.outcome for result in self.results())

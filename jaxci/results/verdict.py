@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from jaxci.model import Cause, Outcome
 from jaxci.results.run import Run
+from jaxci.results.standing import standing
 
 
 class Verdict(StrEnum):
@@ -20,7 +21,8 @@ class Verdict(StrEnum):
 def judge(run: Run) -> Verdict:
     """The first that applies. What makes a result untrustworthy outranks the result."""
     outcomes, causes = set(run.counts()), {problem.cause for problem in run.problems}
-    failed = any(outcome.is_failure or outcome is Outcome.NOT_RUN for outcome in outcomes)
+    failed = any(standing(result, run.has_golden_list).fails for result in run.results())
+    ran = any(outcome.is_failure or outcome is Outcome.PASSED for outcome in outcomes)
     conditions = {
         Verdict.INTERRUPTED: run.end is None or run.end.interrupted,
         Verdict.USAGE: Cause.USAGE in causes,
@@ -28,6 +30,6 @@ def judge(run: Run) -> Verdict:
         Verdict.REMOTE: Cause.REMOTE in causes,
         Verdict.BUILD_FAILED: Cause.BUILD in causes or Outcome.BUILD_FAILED in outcomes,
         Verdict.FAILED: Cause.TESTS in causes or failed,
-        Verdict.NOTHING_RAN: Outcome.PASSED not in outcomes,
+        Verdict.NOTHING_RAN: not ran,
     }
     return next((verdict for verdict, holds in conditions.items() if holds), Verdict.PASSED)

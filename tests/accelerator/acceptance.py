@@ -9,13 +9,14 @@ from absl.testing import absltest, parameterized
 
 ACCELERATOR = os.environ.get("JAXCI_ACCELERATOR", "simulated")
 PLATFORM = "cpu" if ACCELERATOR == "simulated" else ACCELERATOR
-_DECLARED = os.environ["ACCELERATOR_TEST_DEVICES"]
+# Bazel's macro says how many devices a test asked for. Under pytest nothing does.
+_DECLARED = os.environ.get("ACCELERATOR_TEST_DEVICES")
 _LEASED = os.environ.get("JAXCI_LEASED_DEVICES")
 
 if _LEASED:
     DEVICE_COUNT = len(_LEASED.split(","))
 elif ACCELERATOR == "simulated":  # Plain `bazel test`, which needs no lease for the CPU.
-    DEVICE_COUNT = 4 if _DECLARED == "all" else int(_DECLARED)
+    DEVICE_COUNT = 4 if _DECLARED == "all" else int(_DECLARED or 4)
     os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={DEVICE_COUNT}"
     jax.config.update("jax_platforms", "cpu")
 else:
@@ -31,7 +32,7 @@ class AcceleratorTest(parameterized.TestCase):
         self.assertLen(jax.devices(), DEVICE_COUNT)
         if _DECLARED == "all":
             self.assertGreater(DEVICE_COUNT, 1)
-        elif ACCELERATOR != "tpu":  # Several TPU chips are leased only all together.
+        elif _DECLARED and ACCELERATOR != "tpu":  # Several TPU chips are leased all together.
             self.assertEqual(DEVICE_COUNT, int(_DECLARED))
 
     def normal(self, *shape, dtype=np.float32):

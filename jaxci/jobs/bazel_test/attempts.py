@@ -1,6 +1,5 @@
 """What one execution of a shard means, given Bazel's status and the test's log. Pure."""
 
-import signal
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from jaxci.bazel.cases import OUTCOMES
 from jaxci.bazel.events import ShardFinished
 from jaxci.devices.testlog import LeaseLog
 from jaxci.model import Attempt, Interference, Outcome
-from jaxci.text import shorten
+from jaxci.text import shorten, signal_name
 
 _EXCERPT_LINES = 30
 # A shorter wait than this share of the time allowed is not what made a test time out.
@@ -41,8 +40,7 @@ def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
     if outcome is Outcome.FAILED and lease.refusal:
         return Outcome.NOT_RUN, lease.refusal
     if outcome is Outcome.FAILED and lease.signal:
-        names = {number.value: number.name for number in signal.Signals}
-        return Outcome.CRASHED, f"killed by {names.get(lease.signal, f'signal {lease.signal}')}"
+        return Outcome.CRASHED, f"killed by {signal_name(lease.signal)}"
     return outcome, result.details
 
 

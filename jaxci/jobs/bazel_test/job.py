@@ -11,9 +11,9 @@ from jaxci.host.machine import measure
 from jaxci.jobs.bazel_test.listing import Listing
 from jaxci.jobs.bazel_test.phase import PhaseRun, Tools
 from jaxci.jobs.bazel_test.plan import Paths, Plan, Request
-from jaxci.jobs.bazel_test.quarantine import Quarantine
 from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
-from jaxci.jobs.recording import recording
+from jaxci.jobs.quarantine import Quarantine
+from jaxci.jobs.recording import context_of, recording
 from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
 from jaxci.report.progress import Progress
 from jaxci.results.directory import ResultsDirectory, fresh_results
@@ -50,7 +50,8 @@ class TestJob:
             plan, ledger = self._plan()
             inventory, software = plan.pool.inventory, locked_software(self._config)
             say(f"testing on {inventory.describe()}")
-            with recording(self._config, "test", inventory, software, results) as recorder:
+            context = context_of(self._config, "test", inventory, software)
+            with recording(context, results) as recorder:
                 self._execute(plan, ledger, recorder, results)
         return recorder.run
 

@@ -15,8 +15,8 @@ from jaxci.host.files import read_ends
 from jaxci.jobs.bazel_test import attempts
 from jaxci.jobs.bazel_test.listing import Phase, Test
 from jaxci.jobs.bazel_test.plan import Plan
-from jaxci.jobs.bazel_test.quarantine import Quarantine
 from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Exit, Runner
+from jaxci.jobs.quarantine import Quarantine
 from jaxci.model import Attempt, AttemptFinished, Cause, Interference, Need, Outcome, Problem
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.events import Recorder

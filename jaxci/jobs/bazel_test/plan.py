@@ -12,6 +12,7 @@ from jaxci.devices.pool import Pool, fitting_at_once
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.machine import Machine
+from jaxci.jobs.rerun import rerun_settings
 from jaxci.jobs.workspace import format_command, project_flags
 from jaxci.model import Inventory, Need
 from jaxci.standalone.order import Order
@@ -99,9 +100,7 @@ class Plan:
 
     def rerun_command(self, program: str, label: str) -> str:
         """What a person types to run one target again the same way."""
-        given = self._config.settings.given
-        names = ["JAXCI_JAX_GIT_DIR", *_RERUN_WITH] if self._config.elsewhere else _RERUN_WITH
-        settings = [f"{name}={shlex.quote(given[name])}" for name in names if name in given]
+        settings = rerun_settings(self._config)
         flags = ["--", *shown(self.request.flags)] if self.request.flags else []
         return " ".join([*settings, *shown([program, "test", label]), *flags])
 
@@ -122,16 +121,6 @@ class Plan:
         return "\n\n".join(blocks)
 
 
-_RERUN_WITH = (
-    "JAXCI_ACCELERATOR",
-    "JAXCI_ACCELERATOR_COUNT",
-    "JAXCI_HERMETIC_PYTHON_VERSION",
-    "JAXCI_CUDA_VERSION",
-    "JAXCI_BUILD_JAXLIB",
-    "JAXCI_ENABLE_X64",
-)
-
-
 def device_kind(inventory: Inventory) -> str:
     """Part of each test's cache key, so that a pass counts only on the same kind of machine."""
     cards = sorted(f"{d.model} {d.architecture} {d.memory}" for d in inventory.devices)
@@ -146,5 +135,5 @@ def _host_limit(config: Config, machine: Machine, flag: str | None) -> int:
             raise UsageError(
                 f"--local_test_jobs={flag} is not valid.", f"Use {expected}."
             ) from None
-    by_memory = round(machine.memory / config.settings.host_memory_per_test)
-    return config.settings.local_test_jobs or max(1, min(machine.cores, by_memory))
+    settings = config.settings
+    return settings.local_test_jobs or machine.room_for_tests(settings.host_memory_per_test)

@@ -16,21 +16,25 @@ HOSTILE = "<img src=x> ``` `` [a](b) **c** ]]> \x00\x1b]0;x\x07\n# d\n```\n<b>"
 
 def test_every_report_names_simulated_devices_in_its_first_line():
     run = run_of(attempt("t", Outcome.PASSED))
-    files = [results_json(run).decode(), junit.document(run).decode(), markdown.summary(run)]
+    files = [
+        b"".join(results_json(run)).decode(),
+        b"".join(junit.document(run)).decode(),
+        markdown.summary(run),
+    ]
     for report in (*files, terminal.summary(run, Path())):
         assert "PASSED on 1 x simulated device" in report.splitlines()[0]
 
 
 def test_a_junit_reader_sees_each_test_once_and_only_passes_as_passes():
     run = run_of(*(attempt(f"//:t::{outcome}", outcome) for outcome in Outcome))
-    (suite,) = junitparser.JUnitXml.fromstring(junit.document(run))
+    (suite,) = junitparser.JUnitXml.fromstring(b"".join(junit.document(run)))
     assert (suite.tests, suite.failures, suite.errors, suite.skipped) == (8, 1, 5, 1)
     assert [case.name for case in suite if case.is_passed] == ["passed"]
 
 
 def test_a_problem_shows_in_junit_although_every_test_passed():
     run = run_of(attempt("t", Outcome.PASSED), Problem(Cause.MACHINE, "GPU lost"))
-    assert junitparser.JUnitXml.fromstring(junit.document(run)).errors == 1
+    assert junitparser.JUnitXml.fromstring(b"".join(junit.document(run))).errors == 1
 
 
 def hostile_run():
@@ -46,9 +50,9 @@ def test_text_stays_text_in_markdown():
 
 def test_text_stays_text_in_xml_json_and_the_terminal():
     run = hostile_run()
-    ((case,),) = junitparser.JUnitXml.fromstring(junit.document(run))
+    ((case,),) = junitparser.JUnitXml.fromstring(b"".join(junit.document(run)))
     assert case.result[0].text.startswith("<img src=x>")
-    assert json.loads(results_json(run))["tests"][0]["id"] == HOSTILE
+    assert json.loads(b"".join(results_json(run)))["tests"][0]["id"] == HOSTILE
     assert "\x1b" not in click.unstyle(terminal.summary(run, Path()))
 
 

@@ -1,0 +1,86 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jaxci.cli import common
+from jaxci.cli.common import Parsed
+from jaxci.cli.exit_codes import Exit, for_verdict
+from jaxci.cli.reporting import print_run, results_dir_option
+from jaxci.config import values
+from jaxci.config.settings import refuse_unsupported
+from jaxci.jobs.suite.job import run_suite
+from jaxci.jobs.suite.request import Request
+from jaxci.results.verdict import judge
+from jaxci.suite.backend import parse_plugin
+
+# With these, pytest would run no test, or wait for a person.
+_REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "--trace")
+
+
+def _list(name: str, help: str) -> Callable[[Any], Any]:
+    return click.option(name, type=click.Path(dir_okay=False, path_type=Path), help=help)
+
+
+def _flag(name: str, help: str) -> Callable[[Any], Any]:
+    return click.option(name, is_flag=True, help=help)
+
+
+@click.command(cls=common.WithPassedFlags)
+@click.argument("paths", nargs=-1, metavar="[PATH]... [-- PYTEST_ARG...]")
+@click.option("-k", "keyword", metavar="EXPRESSION", help="Select tests by name, as pytest does.")
+@click.option("-m", "marks", metavar="EXPRESSION", help="Select tests by mark, as pytest does.")
+@click.option("--python", metavar="P", help="The interpreter.  [default: JAXCI_PYTHON]")
+@_flag("--fresh-env", "Run in a clean environment with JAXCI_JAX_VERSION and the project.")
+@_flag("--jax-tests", "Fetch JAX's tests for the installed version. PATHs are within them.")
+@click.option("--plugin", type=Parsed("NAME=LIB", parse_plugin), help="A PJRT plugin to test.")
+@click.option("--platform", metavar="NAME", help="The JAX platform to test.")
+@click.option("-j", "--jobs", type=Parsed("N", values.count), help="Workers.  [default: what fits]")
+@click.option(
+    "--timeout",
+    type=Parsed("S", values.seconds),
+    default=Request().timeout,
+    help="Seconds for each test.  [default: 300]",
+)
+@click.option(
+    "--shard", type=Parsed("K/N", values.shard), default="1/1", help="Run one of N parts."
+)
+@_flag("--isolate", "Start a process for each test.")
+@_flag("--resume", "Continue the run in the results directory.")
+@_flag("--compilation-cache", "Keep compiled programs from run to run.")
+@_flag("--keep-hlo", "Keep the StableHLO that each failing test last compiled.")
+@_list("--expected", "The golden list. With it, only regressions fail the run.")
+@_flag("--update-golden", "Add new passes to the golden list, or make a first one.")
+@_list("--skip", "Patterns of tests not to run.")
+@_list("--flaky", "Patterns of tests whose failures do not count.")
+@_list("--passing", "Write the ids of the tests that passed here.")
+@_list("--failing", "Write the ids of the tests that failed here.")
+@results_dir_option
+@common.json_option
+def command(
+    keyword: str | None,
+    marks: str | None,
+    results_dir: Path | None,
+    as_json: bool,
+    passed: tuple[str, ...],
+    **options: Any,
+) -> Exit:
+    """Run a pytest or absltest suite against a backend, whatever crashes or hangs.
+
+    Example: jaxci suite tests/ --plugin ext=libext.so --expected golden.txt
+    """
+    config, cwd = common.current_config(), Path.cwd()
+    refuse_unsupported(config.environment)
+    if refused := [word for word in passed if word in _REFUSED]:
+        raise click.UsageError(f"{refused[0]} is for plain pytest. Run that, under `jaxci exec`.")
+    selection = [word for pair in (("-k", keyword), ("-m", marks)) if pair[1] for word in pair]
+    request = Request(arguments=[*map(str, selection), *passed], **options)
+    if not request.paths and not request.jax_tests:
+        table, cwd = config.project.suite, config.root
+        golden = cwd / table.expected if table.expected and not request.fresh_env else None
+        request = request._replace(paths=table.paths, expected=request.expected or golden)
+    directory = results_dir or config.root / "test-artifacts"
+    run = run_suite(config, request, cwd, common.program_name(), directory)
+    print_run(run, directory, as_json)
+    return for_verdict(judge(run))

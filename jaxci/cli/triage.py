@@ -1,0 +1,51 @@
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from jaxci.cli.common import current_config, json_option, print_json
+from jaxci.cli.reporting import results_dir_option
+from jaxci.config.project import TriageTable, load_table
+from jaxci.report import wording
+from jaxci.report.triage import listing
+from jaxci.results.directory import EVENTS
+from jaxci.results.events import read_run
+from jaxci.results.triage import causes, triage
+
+
+@click.command()
+@results_dir_option
+@click.option(
+    "--baseline",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The results of a run whose causes are not new.  [default: this machine's last run]",
+)
+@click.option(
+    "--rules",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A TOML file of [[rules]] that label groups, before those in jaxci.toml.",
+)
+@json_option
+def command(
+    results_dir: Path | None, baseline: Path | None, rules: Path | None, as_json: bool
+) -> None:
+    """Group a run's failures by cause, the largest group first.
+
+    Example: jaxci triage --logdir test-artifacts
+    """
+    config = current_config()
+    directory = results_dir or config.root / "test-artifacts"
+    run = read_run(directory / EVENTS)
+    known = run.suite.known_causes if run.suite else None
+    if baseline:
+        known = list(causes(read_run(baseline / EVENTS), baseline))
+    labels = [
+        *(load_table(rules, TriageTable).rules if rules else ()),
+        *config.project.triage.rules,
+    ]
+    groups = triage(run, directory, labels, None if known is None else set(known))
+    with suppress(BrokenPipeError):
+        if as_json:
+            print_json({"headline": wording.headline(run), "format": 1, "groups": groups})
+        else:
+            click.echo(listing(run, groups, directory))

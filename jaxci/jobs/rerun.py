@@ -1,0 +1,21 @@
+"""The variables that a rerun command has to repeat."""
+
+import shlex
+from collections.abc import Sequence
+
+from jaxci.config.load import Config
+
+_TELLING = (
+    "JAXCI_ACCELERATOR",
+    "JAXCI_ACCELERATOR_COUNT",
+    "JAXCI_HERMETIC_PYTHON_VERSION",
+    "JAXCI_CUDA_VERSION",
+    "JAXCI_BUILD_JAXLIB",
+    "JAXCI_ENABLE_X64",
+)
+
+
+def rerun_settings(config: Config, also: Sequence[str] = ()) -> list[str]:
+    names = [*(["JAXCI_JAX_GIT_DIR"] if config.elsewhere else []), *_TELLING, *also]
+    given = {name: config.environment.get(name, "").strip() for name in names}
+    return [f"{name}={shlex.quote(value)}" for name, value in given.items() if value]

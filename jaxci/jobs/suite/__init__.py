@@ -1,0 +1,1 @@
+"""`jaxci suite`: a pytest suite against a backend."""

@@ -1,0 +1,43 @@
+"""`jaxci accept`: takes a run's regressions off its golden list."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
+from jaxci.jobs.suite.lists import editing, read_golden
+from jaxci.results.golden import Entry, write_list
+from jaxci.results.matching import Patterns, Spelling
+from jaxci.results.run import Run
+from jaxci.results.standing import Standing, standing
+from jaxci.results.verdict import Verdict, judge
+
+
+def accept(run: Run, patterns: Sequence[str], expected: Path | None, cache: Cache) -> list[str]:
+    """Returns the lines that it removed."""
+    if not run.suite or not run.suite.golden:
+        raise UsageError("That run had no golden list.", "Run `jaxci suite` with --expected.")
+    if (verdict := judge(run)) not in (Verdict.PASSED, Verdict.FAILED):
+        raise UsageError(
+            f"That run cannot be trusted: its verdict is {verdict}.", "Run the suite again."
+        )
+    regressions = [r for r in run.results() if standing(r, True) is Standing.REGRESSION]
+    chosen = _matching([result.id for result in regressions], patterns)
+    path, files = expected or Path(run.suite.golden), sorted({r.planned.test for r in regressions})
+    with editing(cache, path):
+        golden = read_golden(path)
+        spelling = Spelling(Path(run.suite.root), files, golden.entries)
+        lines = {line for f in files for line, id in spelling.listed(f).items() if id in chosen}
+        if lines:
+            write_list(path, golden.changed(remove=lines))
+    return sorted(lines)
+
+
+def _matching(ids: list[str], patterns: Sequence[str]) -> set[str]:
+    chosen = set() if patterns else set(ids)
+    for text in patterns:
+        pattern = Patterns([Entry(text)])
+        if not (matched := {id for id in ids if pattern.reason(id)}):
+            raise UsageError(f"No regression of that run matches {text!r}.", "Check the pattern.")
+        chosen |= matched
+    return chosen

@@ -1,0 +1,102 @@
+"""Runs the planned tests of a phase, and once more those whose result is in doubt."""
+
+from collections.abc import Mapping, Sequence
+
+from jaxci.devices.testlog import read_lease_log
+from jaxci.errors import MachineError
+from jaxci.jobs.suite.attempts import Step, interference, next_step
+from jaxci.jobs.suite.journal import Journal
+from jaxci.jobs.suite.request import Request
+from jaxci.jobs.suite.site import require_start
+from jaxci.model import Expectation, Notice, Outcome
+from jaxci.results.standing import standing
+from jaxci.suite.backlog import Backlog, Task
+from jaxci.suite.messages import File, Message, Report
+from jaxci.suite.seat import Circumstances
+
+
+class Execution:
+    def __init__(
+        self, request: Request, journal: Journal, backend: str, maxfail: int, cached: bool
+    ) -> None:
+        self.backlog = Backlog()
+        self.need_whole_device: list[Task] = []
+        self.shared = True
+        self.stopped = False
+        self._request = request
+        self._journal = journal
+        self._run = journal.recorder.run
+        self._backend = backend
+        self._failures_left = maxfail or float("inf")
+        self._cached = cached
+
+    def begin(
+        self, phase: str, files: Sequence[File], seconds: Mapping[str, float], seats: int
+    ) -> None:
+        """Queues what is still to do. After --resume that is not all."""
+        self.backlog, self.need_whole_device = Backlog(), []
+        fresh: dict[File, list[str]] = {}
+        for file in files:
+            for result in self._run.cases(file.id).values():
+                step = next_step(result) if result.planned.phase == phase else None
+                if step is Step.RUN and not self._request.isolate:
+                    fresh.setdefault(file, []).append(result.id)
+                elif step:
+                    self._queue(Task(file, result.id, alone=True), step)
+        self.backlog.add_tests(fresh, seconds, seats)
+        results, progress = self._run.results(), self._journal.progress
+        progress.total, progress.done = len(results), sum(not next_step(r) for r in results)
+
+    def _queue(self, task: Task, step: Step) -> None:
+        (self.need_whole_device if step is Step.WHOLE_DEVICE else self.backlog).append(task)
+
+    def listed(self, file: File) -> list[str]:
+        return []
+
+    def answered(self, task: Task, answer: Message) -> None:
+        raise AssertionError(f"a test was answered with {answer}")
+
+    def reported(self, task: Task, report: Report, circumstances: Circumstances) -> None:
+        assert task.file
+        require_start(report, circumstances)
+        self._require_backend(task, circumstances.backend)
+        cached = self._cached and not task.alone
+        broken = self._broken_devices(report, circumstances)
+        excuse = interference(report, circumstances, self.shared, cached, broken)
+        self._journal.record(task.file.id, task.test, report, circumstances, task.alone, excuse)
+        result = self._run.cases(task.file.id)[task.test]
+        if step := next_step(result):
+            if not self.stopped:
+                self._queue(task._replace(alone=True), step)
+            return
+        self._journal.progress.done += 1
+        if standing(result, self._run.has_golden_list).fails:
+            self._failed(
+                task.test,
+                "regression" if result.expected is Expectation.PASS else report.outcome.words,
+            )
+
+    def _failed(self, id: str, words: str) -> None:
+        self._journal.progress.failed += 1
+        self._journal.announce(words, id)
+        self._failures_left -= 1
+        if self._failures_left == 0:
+            self.stopped = True
+            self.backlog.clear()
+            self._journal.recorder.emit(Notice("The run stopped early, as --maxfail or -x asks."))
+
+    def _require_backend(self, task: Task, backend: str | None) -> None:
+        if backend and self._backend and backend != self._backend:
+            raise MachineError(
+                f"{task.test} left JAX on {backend}, and the run is for {self._backend}.",
+                "Find what changes the platform or the default device: that test, a file that "
+                "was imported before it, or a conftest. `-- --ignore=FILE` leaves a file out.",
+            )
+
+    def _broken_devices(self, report: Report, at: Circumstances) -> list[str]:
+        if not report.outcome.is_failure:
+            return []
+        crashed = report.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT)
+        suspect = not at.healthy or read_lease_log(report.message, report.output).device_error
+        self._journal.quarantine.check(at.devices if suspect else ())
+        return self._journal.quarantine.excusing(at.devices, crashed)

@@ -1,0 +1,68 @@
+"""The Python that a suite runs in: a named one, the hermetic one, or a clean environment."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.console import say
+from jaxci.model import Accelerator
+from jaxci.toolchain.python import choose_version, install_python
+from jaxci.toolchain.uv import run_uv
+
+
+def choose_python(config: Config, named: str | None, accelerator: Accelerator | None) -> str:
+    name = named or config.settings.python
+    if not name and config.project.toolchain.python_versions:
+        cuda = config.settings.cuda_version if accelerator is Accelerator.CUDA else None
+        return str(install_python(config, choose_version(config), cuda) / "bin" / "python3")
+    program = shutil.which(
+        os.path.expanduser(name or "python3"), path=config.environment.get("PATH")
+    )
+    if not program:
+        raise UsageError(f"{name or 'python3'} is not a program.", "Name a Python with --python.")
+    return os.path.abspath(program)  # Not resolved: that would leave a virtual environment.
+
+
+def fresh_environment(
+    config: Config, base: str, accelerator: Accelerator | None, directory: Path
+) -> str:
+    """A new virtual environment with JAX, pytest and the project. Returns its interpreter."""
+    wanted = [*jax_requirements(config, accelerator), "pytest", *config.project.suite.requirements]
+    if any((config.root / name).is_file() for name in ("pyproject.toml", "setup.py")):
+        wanted.append(str(config.root))
+    else:
+        say(f"{config.root} has no pyproject.toml or setup.py, so there is no project to install")
+    python = str(directory / "bin" / "python")
+    run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
+    # In one step, so that the project's own requirements cannot replace the JAX that was named.
+    options = ["--quiet", "--compile-bytecode", "--reinstall", "--python", python]
+    say(f"installing {' '.join(os.path.basename(name) for name in wanted)}")
+    run_uv(config, ["pip", "install", *options, *wanted], "install JAX and the project")
+    frozen = run_uv(config, ["pip", "list", "--quiet", "--python", python], "list the packages")
+    print(frozen, file=sys.stderr, end="", flush=True)
+    return python
+
+
+def jax_requirements(config: Config, accelerator: Accelerator | None) -> Sequence[str]:
+    settings = config.settings
+    version = settings.jax_version or ("wheels" if settings.output_dir else "latest")
+    extras = {
+        Accelerator.CUDA: f"[cuda{settings.cuda_version}]",
+        Accelerator.ROCM: "[rocm7-local]",
+        Accelerator.TPU: "[tpu]",
+    }
+    jax = "jax" + (extras.get(accelerator, "") if accelerator else "")
+    if version != "wheels":
+        return [jax if version == "latest" else f"{jax}=={version}"]
+    directory = settings.output_dir or config.root / "dist"
+    wheels = sorted(map(str, directory.glob("jax*.whl")))
+    if not any(Path(wheel).name.startswith(("jax-", "jaxlib-")) for wheel in wheels):
+        raise UsageError(
+            f"{directory} has no wheel of jax or jaxlib.",
+            "Set JAXCI_OUTPUT_DIR to where they are, or JAXCI_JAX_VERSION to a release.",
+        )
+    return [jax, *wheels]

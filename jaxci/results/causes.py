@@ -1,0 +1,85 @@
+"""Why a test failed, in words that are the same for every test that failed that way. Pure."""
+
+import re
+
+from jaxci.model import Outcome
+from jaxci.text import printable, shorten
+
+_DTYPE = (
+    r"(?:b?float|u?int|complex)(?:[1-8]|16|32|64|128)(?:_e\d+m\d+\w*)?|bool_?"
+    r"|(?:bf|f|si|ui|[ius]|c)(?:[1248]|16|32|64|128)(?:[eE]\d+[mM]\d+\w*)?|pred"
+)
+_VARYING = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"^[IWEF]\d{4} [\d:. ]+\S+:\d+\] ?|^[\d-]+ [\d:.]+: [IWEF] \S+:\d+\] ?", ""),
+        (r"\b0x[0-9a-fA-F]+|\b(?=[a-f]*\d)[0-9a-f]{8}[0-9a-f-]*\b", "<address>"),
+        (r"(?<![\w>)\]])(?:\.{0,2}/|\w[\w.-]*/(?=\S*\.\w))[\w.+@/-]+(?::\d+)*", "<path>"),
+        (r"\b(?:tensor|memref|vector)<(?:[^<>]|<[^<>]*>)*>", "<shape>"),
+        (rf"\b(?:{_DTYPE})\[[^\[\]]*\](?:\{{[^{{}}]*\}})?", "<shape>"),
+        (r"\((?:\d+, ?)*\d*\)(?<!\w\(\))|\[\d+(?:, ?\d+)*\]|\b\d+(?:x\d+)+\b", "<shape>"),
+        (rf"\b(?:{_DTYPE})\b", "<dtype>"),
+        (r"(?<![A-Za-z_\d])-?\d+(?:\.\d*)?(?:e[-+]?\d+)?", "<n>"),
+        (r"(<n>)(?:,? +<n>)+", r"\1"),
+        (r"\s+", " "),
+    )
+]
+_NAME = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b\w+(?:[_.]\w+)+|\b[A-Za-z]+\d\w*")
+_NATIVE = re.compile(
+    r"^[EF]\d{4} |^[\d-]+ [\d:.]+: [EF] |Check failed|what\(\):|LLVM ERROR|Assertion .* failed"
+    r"|(?:^|: )(?:fatal )?error: |panicked at|^(?:FATAL|ERROR)\b"
+)
+_STACK = re.compile(r"Fatal Python error|^(?:Current thread|Thread|Stack) ", re.MULTILINE)
+_FRAME = re.compile(r'^  File "(?:.*/)?(.*)", line \d+ in (\S+)', re.MULTILINE)
+# These leave it to the plugin's own output to say what went wrong.
+_RUNTIME_ERROR = re.compile(r"RuntimeError|\b(?:INTERNAL|UNKNOWN|ABORTED)\b")
+
+
+def cause_of(outcome: Outcome, message: str, output: str) -> str:
+    message, output = printable(message[:5000]), printable(output)
+    if outcome is Outcome.TIMED_OUT:
+        return f"timed out{_place(output)}"
+    if outcome is Outcome.CRASHED:
+        said = _native_error(output) or _last_words(output)
+        return f"{message}: {_normalised(said)}" if said else message + _place(output)
+    cause = _normalised(_headline(message)) or outcome.words
+    if _RUNTIME_ERROR.search(cause) and (said := _normalised(_native_error(output))):
+        return cause if said[-40:] in cause or cause[-40:] in said else f"{cause} | {said}"
+    return cause
+
+
+def family_of(cause: str) -> str:
+    """The cause without the names in it, which is the same for related causes."""
+    kind, separator, rest = cause.partition(": ")
+    return kind + separator + _NAME.sub("<name>", rest)
+
+
+def _normalised(text: str) -> str:
+    text = text[:1000]
+    for pattern, replacement in _VARYING:
+        text = pattern.sub(replacement, text)
+    return shorten(text.strip(), 300)
+
+
+def _headline(message: str) -> str:
+    """The first line, with the next if it only names the exception, as NumPy's do."""
+    first, *rest = [line.strip() for line in message.splitlines() if line.strip()] or [""]
+    first = re.sub(r"^(?:\w+\.)+(?=\w+:)", "", first)
+    return f"{first} {rest[0]}" if rest and re.fullmatch(r"\w+:", first) else first
+
+
+def _native_error(output: str) -> str:
+    lines = [line[:1000] for line in _STACK.split(output)[0].splitlines()]
+    return next((line.strip() for line in reversed(lines) if _NATIVE.search(line)), "")
+
+
+def _last_words(output: str) -> str:
+    """What stood just before an abort. Before other signals it is mere chance."""
+    before, aborted, _ = output.partition("Fatal Python error: Aborted")
+    return before.strip().rpartition("\n")[2] if aborted else ""
+
+
+def _place(output: str) -> str:
+    """Where Python was, unless that is the test itself, whose name would split the group."""
+    frame = _FRAME.search(output.rpartition("Current thread")[2])
+    return f" in {frame[1]}:{frame[2]}" if frame and not frame[2].startswith("test") else ""

@@ -1,0 +1,95 @@
+"""Lists of test ids: reading them, and changing one without losing its comments."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.errors import UsageError
+from jaxci.host.files import write_atomically
+from jaxci.text import read_text
+
+FORMAT = 1
+MAX_LIST_BYTES = 256 << 20
+_HEADER = "# jaxci:"
+
+
+class Entry(NamedTuple):
+    id: str
+    comment: str = ""  # On the same line.
+    above: tuple[str, ...] = ()  # The comment lines just before it, which move with it.
+
+
+class TestList(NamedTuple):
+    entries: list[Entry]
+    facts: Mapping[str, str] = {}  # What the ids' meaning depends on, from the header.
+    preamble: tuple[str, ...] = ()
+    postscript: tuple[str, ...] = ()
+
+    def changed(
+        self, add: Iterable[str] = (), remove: Collection[str] = (), facts: Mapping[str, str] = {}
+    ) -> "TestList":
+        present = {entry.id for entry in self.entries}
+        kept = [entry for entry in self.entries if entry.id not in remove]
+        orphans = [line for entry in self.entries if entry.id in remove for line in entry.above]
+        entries = sorted([*kept, *map(Entry, set(add) - present)])
+        postscript = (*self.postscript, *orphans)
+        return TestList(entries, {**self.facts, **facts}, self.preamble, postscript)
+
+
+def read_list(path: Path) -> TestList:
+    entries: list[Entry] = []
+    facts: dict[str, str] = {}
+    preamble: list[str] = []
+    comments: list[str] = []
+    for number, line in enumerate(map(str.strip, read_text(path, MAX_LIST_BYTES).split("\n")), 1):
+        if line.startswith(_HEADER) and "format=" in line:
+            facts = dict(re.findall(r"(\w+)=(\S+)", line))
+        elif line.startswith("#"):
+            (comments if entries else preamble).append(line)
+        elif line:
+            entries.append(Entry(*_split(line, f"{path}, line {number},"), tuple(comments)))
+            comments.clear()
+    if facts.pop("format", str(FORMAT)) != str(FORMAT):
+        raise UsageError(f"{path} has a format after {FORMAT}.", "Read it with a newer jaxci.")
+    return TestList(entries, facts, tuple(preamble), tuple(comments))
+
+
+def _split(line: str, where: str) -> tuple[str, str]:
+    """The id and the comment. A `#` inside a test's [parameters] starts none."""
+    if line.startswith('"'):
+        try:
+            id, end = json.JSONDecoder().raw_decode(line)
+        except ValueError:
+            raise UsageError(f"{where} has an unclosed quote.", "Correct it.") from None
+        return id, line[end:].strip().lstrip("#").strip()
+    depth = 0
+    for mark in re.finditer(r"\[|\]|\s#", line) if "#" in line else ():
+        depth += {"[": 1, "]": -1}.get(mark[0], 0)
+        if depth <= 0 and mark[0].endswith("#"):
+            return line[: mark.start()].rstrip(), line[mark.end() :].strip()
+    return line, ""
+
+
+def _line(entry: Entry) -> str:
+    id = entry.id
+    plain = id.isprintable() and id == id.strip() and id[0] not in '#"' and _split(id, "")[0] == id
+    balanced = not entry.comment or id.count("[") <= id.count("]")
+    text = id if plain and balanced else json.dumps(id)
+    return f"{text}  # {entry.comment}" if entry.comment else text
+
+
+def _lines(tests: TestList) -> Iterator[str]:
+    if tests.facts:
+        facts = {"format": FORMAT, **tests.facts}
+        yield " ".join([_HEADER, *(f"{name}={value}" for name, value in facts.items())])
+    yield from tests.preamble
+    for entry in tests.entries:
+        yield from entry.above
+        yield _line(entry)
+    yield from tests.postscript
+
+
+def write_list(path: Path, tests: TestList) -> None:
+    write_atomically(path, "".join(f"{line}\n" for line in _lines(tests)))

@@ -1,0 +1,80 @@
+"""Which of a run's tests the lines of a list mean."""
+
+import fnmatch
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from jaxci.results.golden import Entry
+
+
+class Spelling:
+    """Translates between a run's ids and a list's, whose paths can start in another directory.
+
+    With JAX's tests, `nn_test.py::C::t` in a list is the run's `tests/nn_test.py::C::t`.
+    """
+
+    def __init__(self, root: Path, files: Sequence[str], entries: Iterable[Entry]) -> None:
+        self._root = root
+        listed: defaultdict[str, list[str]] = defaultdict(list)
+        for entry in entries:
+            listed[entry.id.partition("::")[0]].append(entry.id)
+        folders = {folder for file in files for folder in self._absolute(file).parents}
+        # The root first, then the directories within it, and those above it last.
+        bases = sorted(
+            folders | {root},
+            key=lambda f: (not f.is_relative_to(root), abs(len(f.parts) - len(root.parts)), f),
+        )
+        self._lines: defaultdict[str, list[str]] = defaultdict(list)
+        self.unplaced: list[str] = []  # The listed files that are nowhere to be found.
+        votes: Counter[Path] = Counter()
+        for name, lines in listed.items():
+            if base := next((base for base in bases if os.path.isfile(base / name)), None):
+                self._lines[os.path.relpath(base / name, root)] += lines
+                votes[base] += len(lines)
+            else:
+                self.unplaced.append(name)
+        self._base = votes.most_common(1)[0][0] if votes else root
+
+    def _absolute(self, file: str) -> Path:
+        return Path(os.path.normpath(self._root / file))
+
+    def listed(self, file: str) -> dict[str, str]:
+        """The list's lines for a file, each with the run's id for it."""
+        inside = [name for name in self._lines if name.startswith(f"{file}/")]
+        return {
+            line: name + line.removeprefix(line.partition("::")[0])
+            for name in (inside if os.path.isdir(self._root / file) else [file])
+            for line in self._lines.get(name, ())
+        }
+
+    def new_line(self, id: str) -> str:
+        """Spells an id as most of the list does."""
+        file, separator, rest = id.partition("::")
+        return os.path.relpath(self._root / file, self._base) + separator + rest
+
+
+class Patterns:
+    """Globs in which only `*` is special. One matches a test, or all of a class or file."""
+
+    def __init__(self, entries: Sequence[Entry] = ()) -> None:
+        self._reasons = [(re.compile(_regex(e.id)), e.comment or _above(e)) for e in entries]
+        self._any = re.compile("|".join(_regex(entry.id) for entry in entries) or "(?!)")
+
+    def reason(self, id: str) -> str | None:
+        """Why the test is listed, or None if it is not."""
+        subject = f"/{id}::"
+        if not self._any.match(subject):
+            return None
+        return next(reason for pattern, reason in self._reasons if pattern.match(subject))
+
+
+def _above(entry: Entry) -> str:
+    return " ".join(line.lstrip("# ") for line in entry.above) or "no reason given"
+
+
+def _regex(pattern: str) -> str:
+    glob = re.sub(r"[\[?]", r"[\g<0>]", pattern.rstrip("/"))
+    return fnmatch.translate(f"*[/:]{glob}[[:/]*")

@@ -1,0 +1,45 @@
+"""The golden rule: what a test's attempts mean, given what was expected of it. Pure."""
+
+from collections import Counter
+from enum import StrEnum
+
+from jaxci.model import Expectation, Outcome
+from jaxci.results.run import Result, Run
+
+
+class Standing(StrEnum):
+    PASSING = "passing"
+    NEWLY_PASSING = "newly_passing"
+    FLAKY = "flaky"
+    SKIPPED = "skipped"
+    KNOWN_FAILURE = "known_failure"
+    FAILURE = "failure"
+    REGRESSION = "regression"
+    NOT_RUN = "not_run"
+
+    @property
+    def fails(self) -> bool:
+        return self in (Standing.FAILURE, Standing.REGRESSION, Standing.NOT_RUN)
+
+
+def standing(result: Result, has_golden_list: bool) -> Standing:
+    outcome, expected = result.outcome, result.expected
+    if outcome is Outcome.PASSED:
+        if result.flaky or (expected and result.attempts[0].outcome is Outcome.SKIPPED):
+            return Standing.FLAKY
+        return Standing.NEWLY_PASSING if has_golden_list and not expected else Standing.PASSING
+    if not result.attempts or result.last.interference:
+        return Standing.NOT_RUN
+    if expected is Expectation.PASS:
+        return Standing.REGRESSION
+    if outcome in (Outcome.SKIPPED, Outcome.NOT_RUN):
+        return Standing(outcome.value)
+    if expected is Expectation.FLAKY:
+        return Standing.FLAKY
+    return Standing.KNOWN_FAILURE if has_golden_list else Standing.FAILURE
+
+
+def standings(run: Run) -> Counter[Standing]:
+    counts = Counter(dict.fromkeys(Standing, 0))
+    counts.update(standing(result, run.has_golden_list) for result in run.results())
+    return counts

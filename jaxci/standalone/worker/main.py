@@ -1,0 +1,34 @@
+"""The worker's entry point."""
+
+import faulthandler
+import os
+import sys
+
+from .channel import Channel
+
+
+def main(fd: int, dump_signal: int) -> None:
+    faulthandler.enable()
+    faulthandler.register(dump_signal, all_threads=True)
+    os.environ.pop("TEST_TARGET", None)  # The launcher's, and to absltest a sign of Bazel.
+    if sys.path[0] == "":  # As `python -m pytest` has it.
+        sys.path[0] = os.getcwd()
+    channel = Channel(fd)
+    channel.send("started", pid=os.getpid(), devices=os.environ["JAXCI_LEASED_DEVICES"].split(","))
+    setup = channel.receive()
+    if setup is None:
+        return
+    os.environ.update(setup["variables"])
+    if setup["smoke_test"]:
+        from .backend import smoke_test
+
+        channel.receive()
+        channel.send("backend", **smoke_test(bool(setup["cache"])))
+        return
+    import pytest
+
+    from .plugin import Plugin
+
+    # Not captured by pytest, whose copy a crash would take with it.
+    sys.argv = ["pytest", "--capture=no", *setup["arguments"]]
+    sys.exit(pytest.main(sys.argv[1:], plugins=[Plugin(channel, setup)]))

@@ -1,0 +1,156 @@
+"""The pytest plugin that takes its work from the harness, one test at a time."""
+
+import gc
+import os
+import sys
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import pytest
+
+from . import backend, compilation_cache, evidence
+from .channel import Channel, Message
+from .collecting import Collector, matching
+from .outcomes import outcome_of
+
+# The harness does these for all workers together.
+_TAKEN_OVER = {"numprocesses": 0, "dist": "no", "tx": [], "xmlpath": None, "maxfail": 0}
+
+
+class _Following:
+    """Stands for the next test, which is asked for only when teardown needs to know it.
+
+    Asking sooner would hold a test back behind a long one while another worker is idle.
+    """
+
+    def __init__(self, ask: Callable[[], "pytest.Item | pytest.Session | None"]) -> None:
+        self._ask = ask
+        self._nodes: list[pytest.Item | pytest.Session | None] = []
+
+    def __bool__(self) -> bool:
+        self._nodes = self._nodes or [self._ask()]
+        return self._nodes[0] is not None
+
+    def __getattr__(self, name: str) -> Any:
+        bool(self)
+        return getattr(self._nodes[0], name)
+
+
+class Plugin:
+    def __init__(self, channel: Channel, setup: Message) -> None:
+        self._channel = channel
+        self._setup = setup
+        self._collector = Collector(setup["marker"])
+        self._reports: list[pytest.TestReport] = []
+        self._next: Message | None = None
+        self._maxfail = 0
+        self._output = os.dup(2)
+        self._statm = os.open("/proc/self/statm", os.O_RDONLY)
+        self._hlo = Path(setup["hlo"]) if setup["hlo"] else None
+        if self._hlo:
+            os.environ.update(JAX_DUMP_IR_TO=setup["hlo"], JAX_DUMP_IR_MODES="stablehlo")
+        if setup["cache"]:
+            compilation_cache.configure(setup["cache"])
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
+        self._maxfail = config.option.maxfail or 0
+        vars(config.option).update(_TAKEN_OVER, no_summary=True, no_header=True, color="no")
+        config.pluginmanager.register(self._collector)
+        yield
+
+    def pytest_configure(self, config: pytest.Config) -> None:
+        config.addinivalue_line("markers", f"{self._setup['marker']}: runs with all devices")
+
+    def pytest_collection(self) -> bool:
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        return "", "", ""  # Keeps pytest's dots out of the tests' output.
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.showfspath = False
+        while task := self._next or self._channel.receive():
+            self._next = None
+            if task["type"] == "discover":
+                found = self._collector.discover(session)
+                self._channel.send("discovered", **found, maxfail=self._maxfail)
+            elif task["type"] == "collect":
+                self._collect(session, task)
+            elif not self._run(session, self._collector.items.pop(task["test"])):
+                break
+        session.testsfailed = 0  # From here on, a status other than 0 means trouble at exit.
+        session.testscollected = 1
+        return True
+
+    def _collect(self, session: pytest.Session, task: Message) -> None:
+        self._clear_evidence()
+        # Imports make many objects that live for ever, and each collection would visit them all.
+        collecting = gc.isenabled()
+        gc.disable()
+        answer = self._collector.collect(session, task["file"])
+        gc.freeze()
+        if collecting:
+            gc.enable()
+        if trouble := answer.get("trouble"):
+            trouble["output"] = self._read_output()
+        absent = sorted(set(task["listed"]).difference(answer["tests"], answer.pop("deselected")))
+        if keyword := session.config.option.keyword:
+            absent = matching(keyword, absent)
+        self._channel.send("collected", **answer, absent=absent)
+
+    def _run(self, session: pytest.Session, item: pytest.Item) -> bool:
+        """Returns whether this process is fit to go on."""
+        self._clear_evidence()
+        if self._setup["cache"]:
+            compilation_cache.install(self._setup["cache"])
+        self._reports, started = [], perf_counter()
+        following = _Following(lambda: self._ask_for_next(session))
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        report = {**outcome_of(self._reports), "seconds": perf_counter() - started}
+        healthy = True
+        if report["outcome"] in ("failed", "errored"):
+            report["output"] = self._read_output()
+            report["hlo"] = evidence.last_hlo(self._hlo) if self._hlo else ""
+            # Said before the check, which a poisoned backend may not survive.
+            self._channel.send("failing", report=report)
+            healthy, report = backend.is_healthy(), {}
+        resident = int(os.pread(self._statm, 100, 0).split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+        leaving = not healthy or resident > self._setup["memory"]
+        name = backend.default_backend()
+        self._channel.send(
+            "finished", report=report or None, backend=name, healthy=healthy, leaving=leaving
+        )
+        return not leaving
+
+    def _ask_for_next(self, session: pytest.Session) -> pytest.Item | pytest.Session | None:
+        self._channel.send("next")
+        self._next = self._channel.receive()
+        if self._next is None:
+            return None
+        # For a file that is yet to be collected, only the session's fixtures stay.
+        return self._collector.items.get(self._next.get("test", ""), session)
+
+    def _flush(self) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(Exception):  # A test may have closed or replaced it.
+                stream.flush()
+
+    def _read_output(self) -> str:
+        self._flush()
+        return evidence.read_output(self._output)
+
+    def _clear_evidence(self) -> None:
+        self._flush()
+        os.ftruncate(self._output, 0)
+        if self._hlo:
+            evidence.clear_hlo(self._hlo)

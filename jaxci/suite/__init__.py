@@ -1,0 +1,1 @@
+"""Running a pytest suite in workers that may crash, hang or poison their backend."""

@@ -1,0 +1,145 @@
+"""Which backend a suite is meant to test, and the proof that JAX is on it."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.errors import MachineError, UsageError
+from jaxci.host.cache import digest
+from jaxci.host.process import Environment, capture
+from jaxci.model import Accelerator
+from jaxci.suite.messages import Backend
+from jaxci.text import shorten
+
+PLUGINS_VARIABLE = "PJRT_NAMES_AND_LIBRARY_PATHS"
+ANY_PLUGIN = "(an installed plugin)"
+_BUILT_IN = ("cpu", "cuda", "rocm", "tpu")
+_JAXS_OWN = ("jax_plugins.xla_cuda", "jax_plugins.xla_rocm")
+# The places where JAX looks, without importing it or them.
+_LIST_PLUGINS = """\
+import importlib.metadata, importlib.util, json, pkgutil
+found = {point.value for point in importlib.metadata.entry_points(group="jax_plugins")}
+if spec := importlib.util.find_spec("jax_plugins"):
+    folders = spec.submodule_search_locations or []
+    found |= {module.name for module in pkgutil.iter_modules(folders, "jax_plugins.")}
+print("\\n" + json.dumps(sorted(found)))
+"""
+
+
+class Wanted(NamedTuple):
+    name: str  # Empty if nothing names one, which leaves the leased accelerator's.
+    variables: dict[str, str]
+
+    def accelerator(self, detected: Accelerator | None) -> Accelerator | None:
+        """What to lease. For a device that jaxci cannot see, simulated ones stand in as slots."""
+        if self.name == "cpu":
+            return Accelerator.SIMULATED
+        if self.name in _BUILT_IN:
+            return Accelerator(self.name)
+        return detected or (Accelerator.SIMULATED if self.name else None)
+
+
+def parse_plugin(text: str) -> tuple[str, Path]:
+    name, _, library = (part.strip() for part in text.partition("="))
+    if not name.isidentifier() or not library:
+        raise ValueError("NAME=LIBRARY, such as ext=/opt/libpjrt_ext.so")
+    path = Path(library).expanduser().absolute()
+    if "," in str(path) or ":" in str(path):
+        raise ValueError("a path that JAX can take: one without `,` and `:`")
+    return name, path
+
+
+def named_backend(
+    plugin: tuple[str, Path] | None, platform: str | None, environment: Environment
+) -> Wanted:
+    """The first that is named by the flags, JAX's variables, or the plugins in the environment."""
+    plugins = [p for p in environment.get(PLUGINS_VARIABLE, "").split(",") if p.strip()]
+    variables = {}
+    if plugin:
+        if not plugin[1].is_file():
+            raise MachineError(f"The plugin {plugin[1]} does not exist.", "Check --plugin.")
+        if platform and platform != plugin[0]:
+            raise UsageError(f"--platform {platform} would leave --plugin unused.", "Drop one.")
+        plugins = [
+            ":".join(map(str, plugin)),
+            *(p for p in plugins if p.split(":")[0] != plugin[0]),
+        ]
+        variables[PLUGINS_VARIABLE] = ",".join(plugins)
+    name = platform or (plugin[0] if plugin else "")
+    inherited = environment.get("JAX_PLATFORM_NAME") or environment.get("JAX_PLATFORMS", "")
+    if not name and inherited.strip():
+        return Wanted(inherited.split(",")[0].strip(), variables)
+    if name := name or (plugins[0].split(":")[0] if plugins else ""):
+        # Host callbacks need the CPU backend too. JAX skips a missing cuda unless it is named.
+        variables["JAX_PLATFORMS"] = name if name == "cpu" else f"{name},cpu"
+        variables["JAX_PLATFORM_NAME"] = name if name in _BUILT_IN[1:] else ""
+    return Wanted(name, variables)
+
+
+def installed_backend(
+    python: str, environment: Environment, cwd: Path, accelerator: Accelerator | None
+) -> Wanted:
+    """Where nothing is named, an installed plugin is what its user expects to be tested."""
+    result = capture([python, "-c", _LIST_PLUGINS], environment, 120, cwd)
+    try:
+        modules = json.loads(result.stdout.splitlines()[-1])
+    except (IndexError, ValueError):
+        raise UsageError(
+            f"{python} is no Python 3.10 or later ({result.explain()}).", "Check --python."
+        ) from None
+    if not any(not accelerator or not module.startswith(_JAXS_OWN) for module in modules):
+        return Wanted("", {})
+    # An empty list lets JAX choose by priority.
+    return Wanted(ANY_PLUGIN, {"JAX_PLATFORMS": "", "JAX_PLATFORM_NAME": ""})
+
+
+def check(found: Backend, wanted: str, python: str) -> None:
+    """Raises unless the smoke test computed on the wanted backend. Empty: any, or no JAX."""
+    if "pytest" in found.missing:
+        raise UsageError(f"{python} has no pytest.", "Install it there, or change --python.")
+    if "jax" in found.missing and wanted:
+        raise MachineError(f"{python} has no jax, so it cannot use {wanted}.", "Check --python.")
+    right = {ANY_PLUGIN: found.name != "cpu", "gpu": found.name in ("cuda", "rocm"), "": True}
+    if found.error or not right.get(wanted, found.name == wanted):
+        reasons = [found.error or f"JAX chose {found.name}", *found.plugin_errors]
+        raise failed_smoke_test(wanted, ". ".join(reasons))
+    if (
+        wanted == ANY_PLUGIN and found.plugin_errors
+    ):  # The one that loaded may not be the one meant.
+        raise failed_smoke_test(wanted, ". ".join(found.plugin_errors))
+
+
+def failed_smoke_test(wanted: str, reason: str) -> MachineError:
+    return MachineError(
+        f"The backend {wanted or 'cpu'} failed its smoke test, so no test ran: "
+        + shorten(reason.strip(), 3000),
+        "Repair it, or name another with --platform or --plugin.",
+    )
+
+
+def is_plugin(found: Backend) -> bool:
+    return bool(found.name) and found.name not in _BUILT_IN
+
+
+def software(found: Backend, environment: Environment) -> dict[str, str]:
+    facts = {
+        "python": found.python,
+        "jax": found.jax,
+        "jaxlib": found.jaxlib,
+        "backend": f"{found.name} ({found.platform_version})" if found.name else "",
+        "plugin_packages": " ".join(found.packages),
+        "plugin_sha256": _digest_of(found.libraries),
+        "x64": str(int(found.x64)) if found.jax else "",
+        "generated_cases": environment.get("JAX_NUM_GENERATED_CASES", "10") if found.jax else "",
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _digest_of(libraries: Sequence[str]) -> str:
+    sums = []
+    for library in libraries:
+        with open(library, "rb") as file:
+            sums.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+    return sums[0] if len(sums) == 1 else digest(*sums) if sums else ""

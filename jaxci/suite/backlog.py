@@ -1,0 +1,92 @@
+"""Which task each worker gets next. Pure: no processes, no clock."""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from jaxci.suite.messages import File
+
+_UNKNOWN_SECONDS = 0.01
+# A test is long if it is this share of one worker's work. Shorter ones keep their order, which
+# spares fixtures and compilations, and cannot leave the other workers idle for long.
+_LONG_SHARE = 0.02
+_LONG_SECONDS = 0.1
+
+
+class Task(NamedTuple):
+    """To run a test; without one, to collect the file; without that, to look around."""
+
+    file: File | None = None
+    test: str = ""
+    alone: bool = False  # In a fresh process that does nothing else.
+
+
+class _Stretch(NamedTuple):
+    file: File
+    tests: deque[str]
+
+
+class Backlog:
+    """Each seat works through a stretch of one file, and then takes or splits another."""
+
+    def __init__(self, tasks: Iterable[Task] = ()) -> None:
+        self._first = deque(tasks)
+        self._unclaimed: list[_Stretch] = []  # The longest is last.
+        self._claimed: dict[int, _Stretch] = {}
+        self._last: deque[Task] = deque()
+
+    def __len__(self) -> int:
+        stretches = [*self._unclaimed, *self._claimed.values()]
+        return len(self._first) + len(self._last) + sum(len(s.tests) for s in stretches)
+
+    def add_tests(
+        self, tests: Mapping[File, Sequence[str]], seconds: Mapping[str, float], seats: int
+    ) -> None:
+        def cost(ids: Iterable[str]) -> float:
+            return sum(seconds.get(id, _UNKNOWN_SECONDS) for id in ids)
+
+        threshold = max(_LONG_SECONDS, _LONG_SHARE * sum(map(cost, tests.values())) / seats)
+        long = []
+        for file, ids in tests.items():
+            long += [Task(file, id) for id in ids if seconds.get(id, 0) >= threshold]
+            if short := deque(id for id in ids if seconds.get(id, 0) < threshold):
+                self._unclaimed.append(_Stretch(file, short))
+        self._first += sorted(long, key=lambda task: -seconds[task.test])
+        self._unclaimed.reverse()  # Equals keep their order.
+        self._unclaimed.sort(key=lambda stretch: cost(stretch.tests))
+
+    def append(self, task: Task) -> None:
+        self._last.append(task)
+
+    def put_back(self, task: Task) -> None:
+        self._first.appendleft(task)
+
+    def clear(self) -> None:
+        for tasks in (self._first, self._unclaimed, self._claimed, self._last):
+            tasks.clear()
+
+    def take(self, seat: int, collected: Collection[File] = ()) -> Task | None:
+        if self._first:
+            return self._first.popleft()
+        stretch = self._claimed.get(seat)
+        if not (stretch and stretch.tests):
+            # Whole tasks before half a stretch, which costs one more import of its file.
+            if self._last and not self._unclaimed:
+                return self._last.popleft()
+            if not (stretch := self._claim(collected) or self._split()):
+                return None
+            self._claimed[seat] = stretch
+        return Task(stretch.file, stretch.tests.popleft())
+
+    def _claim(self, collected: Collection[File]) -> _Stretch | None:
+        for index in reversed(range(len(self._unclaimed))):
+            if self._unclaimed[index].file in collected:
+                return self._unclaimed.pop(index)
+        return self._unclaimed.pop() if self._unclaimed else None
+
+    def _split(self) -> _Stretch | None:
+        longest = max(self._claimed.values(), key=lambda stretch: len(stretch.tests), default=None)
+        if not (longest and longest.tests):
+            return None
+        half = [longest.tests.pop() for _ in range((len(longest.tests) + 1) // 2)]
+        return _Stretch(longest.file, deque(reversed(half)))
