@@ -22,4 +22,4 @@ def medians(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str
 
 
 def row(name: str, value: float, reference: float) -> None:
-    print(f"{name:<52} {value:9.4f} s {value / reference:7.2f} x", flush=True)
+    print(f"{name:<60} {value:9.4f} s {value / reference:7.2f} x", flush=True)

@@ -24,7 +24,7 @@ _VARYING = [
         (r"\s+", " "),
     )
 ]
-_NAME = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b\w+(?:[_.]\w+)+|\b[A-Za-z]+\d\w*")
+_NAME = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b(?![A-Z_]+:)\w+(?:[_.]\w+)+|\b[A-Za-z]+\d\w*")
 _NATIVE = re.compile(
     r"^[EF]\d{4} |^[\d-]+ [\d:.]+: [EF] |Check failed|what\(\):|LLVM ERROR|Assertion .* failed"
     r"|(?:^|: )(?:fatal )?error: |panicked at|^(?:FATAL|ERROR)\b"

@@ -51,6 +51,12 @@ class Results:
         self.tests = {test["id"]: test for test in self.document["tests"]}
         self.outcomes = {id: test["outcome"] for id, test in self.tests.items()}
 
+    def standings(self):
+        return {id: test["standing"] for id, test in self.tests.items()}
+
+    def log(self, id):
+        return self.text(self.last(id)["log"])
+
     def last(self, id):
         return self.tests[id]["attempts"][-1]
 

@@ -88,7 +88,9 @@ def _site(config: Config, request: Request, session: Session, cwd: Path) -> tupl
     environment |= wanted.variables
     if "JAXCI_ENABLE_X64" in settings.given:
         environment["JAX_ENABLE_X64"] = str(int(settings.enable_x64))
-    setup = Setup([], config.project.test.multi_tag, settings.host_memory_per_test, wanted.variables)
+    setup = Setup(
+        [], config.project.test.multi_tag, settings.host_memory_per_test, wanted.variables
+    )
     launcher, scratch = session.launcher_command(), session.directory
     recipe = Recipe(launcher, python, cwd, environment, scratch, setup, request.keep_hlo)
     timeout, patience = request.timeout, settings.device_timeout

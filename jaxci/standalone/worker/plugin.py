@@ -133,6 +133,8 @@ class Plugin:
         return not leaving
 
     def _ask_for_next(self, session: pytest.Session) -> pytest.Item | pytest.Session | None:
+        if self._maxfail and any(report.failed for report in self._reports):
+            return session  # The harness must hear of the failure before it chooses.
         self._channel.send("next")
         self._next = self._channel.receive()
         if self._next is None:

@@ -1,0 +1,207 @@
+"""Real JAX, on its own CPU backend and on a real PJRT plugin."""
+
+import json
+import os
+import sys
+
+import pytest
+
+from jaxci.config.load import load_config
+from jaxci.host.cache import Cache
+from jaxci.toolchain.uv import run_uv
+from support import FIXTURES, ROOT
+from support.device_tools import L4, install_nvidia_smi
+from support.processes import Jaxci, clean_environment
+from support.workspaces import Results, commit, git
+
+LINALG = """
+    import jax.numpy as jnp, pytest
+    def test_add(): assert jnp.ones(2).sum() == 2
+    @pytest.mark.parametrize("name", ["cholesky", "inv", "qr"])
+    def test_lapack(name): getattr(jnp.linalg, name)(jnp.eye(4))
+"""
+
+
+@pytest.fixture(scope="session")
+def plugin():
+    config, lock = load_config(clean_environment(), ROOT), FIXTURES / "plugin.lock"
+
+    def install(directory):
+        options = ["--no-deps", "--require-hashes", "--python", sys.executable]
+        run_uv(config, ["pip", "install", *options, "--target", directory, "-r", lock], "install")
+
+    entry = Cache(config.settings.cache_dir).entry("test-plugin", lock.read_text(), install)
+    return next(entry.rglob("*.so"))
+
+
+def test_a_real_plugin_from_first_list_to_regression_and_triage(jax_suite, plugin):
+    jax_suite.write("t_test.py", LINALG)
+    arguments = ["t_test.py", f"--plugin=ext={plugin}", "--expected=golden.txt", "--keep-hlo"]
+    first = jax_suite.run(*arguments, "--update-golden")
+    assert first.document["headline"].startswith("PASSED on the plugin ext")
+    assert len(first.document["context"]["software"]["plugin_sha256"]) == 16
+    assert jax_suite.read("golden.txt").splitlines()[1:] == ["t_test.py::test_add"]
+
+    jax_suite.write("t_test.py", LINALG.replace("jnp.ones(2)", "jnp.linalg.eigvalsh(jnp.eye(2))"))
+    second = jax_suite.run(*arguments, status=3, JAXCI_ENABLE_X64=1)
+    assert second.standings()["t_test.py::test_add"] == "regression"
+    assert "golden.txt was made with x64 0, and this run has 1" in second.process.stdout
+    (family,) = json.loads(jax_suite.jaxci("triage", "--json").stdout)["groups"]
+    assert "NOT_FOUND: No FFI handler registered for <name>" in family["cause"]
+    assert (family["count"], family["regressions"], len(family["members"])) == (4, 1, 4)
+    assert "stablehlo.custom_call @lapack_" in second.text(family["example"]["hlo"])
+
+
+def installed_plugin(suite, body):
+    suite.write("site/jax_plugins/vendor.py", f"def initialize():\n    {body}")
+    return {"PYTHONPATH": suite.root / "site"}
+
+
+@pytest.mark.parametrize("way", ["inherited", "installed"])
+def test_a_plugin_needs_no_flag_and_no_known_device(jax_suite, plugin, way):
+    variables = {"PJRT_NAMES_AND_LIBRARY_PATHS": f"ext:{plugin}"}
+    if way == "installed":
+        register = f"register_plugin('ext', library_path='{plugin}')"
+        variables = installed_plugin(jax_suite, f"import jax._src.xla_bridge as b; b.{register}")
+    jax_suite.write("t_test.py", LINALG)
+    run = jax_suite.run(
+        "t_test.py", "-k", "add or qr", status=3, JAXCI_ACCELERATOR=None, **variables
+    )
+    assert list(run.outcomes.values()) == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("way", "message"),
+    [
+        ("not a library", "pytest.ini"),
+        ("unknown platform", "Backend 'vendor' is not in the list"),
+        ("initialize raises", "no licence"),
+        ("initialize aborts", "killed by SIGABRT"),
+        ("no cuda plugin", "backend cuda failed"),
+        ("cuda, then cpu", "backend cuda failed"),
+    ],
+)
+def test_a_backend_that_does_not_work_runs_nothing(jax_suite, way, message):
+    def gpu(**variables):
+        path = install_nvidia_smi(jax_suite.root / "bin", [L4])
+        return {"PATH": path, "JAXCI_ACCELERATOR": None, **variables}
+
+    variables = {
+        "not a library": lambda: {"PJRT_NAMES_AND_LIBRARY_PATHS": "ext:./pytest.ini"},
+        "unknown platform": lambda: {"JAX_PLATFORMS": "vendor"},
+        "initialize raises": lambda: installed_plugin(jax_suite, "raise OSError('no licence')"),
+        "initialize aborts": lambda: installed_plugin(jax_suite, "import os; os.abort()"),
+        "no cuda plugin": gpu,
+        "cuda, then cpu": lambda: gpu(JAX_PLATFORMS="cuda,cpu"),
+    }[way]()
+    arguments = ["suite", "ordinary_test.py", "--expected=golden.txt", "--update-golden"]
+    assert message in jax_suite.jaxci(*arguments, status=36, **variables).stderr
+    assert jax_suite.ran() == []
+    assert not (jax_suite.root / "golden.txt").exists()
+
+
+def test_a_suite_that_moves_itself_to_the_cpu_is_stopped(jax_suite, plugin):
+    jax_suite.write(
+        "t_test.py", f"    import jax; jax.config.update('jax_platforms', 'cpu'){LINALG}"
+    )
+    run = jax_suite.run("t_test.py", f"--plugin=ext={plugin}", status=36)
+    assert set(run.outcomes.values()) == {"not_run"}
+    assert "left JAX on cpu, and the run is for ext" in run.process.stdout
+
+
+def test_a_poisoned_backend_fails_only_the_tests_that_fail_alone(jax_suite):
+    jax_suite.write(
+        "t_test.py",
+        """
+        import jax, jax.numpy as jnp
+        def lost(*_): raise RuntimeError("the device is lost")
+        def test_poisoner():
+            jnp.ones(2)
+            jax.device_put = lost
+        def test_victim(): jax.device_put(1)
+        def test_later(): jax.device_put(1)
+        """,
+    )
+    run = jax_suite.run("t_test.py", "--jobs=1")
+    assert run.tests["t_test.py::test_victim"]["attempts"][0]["interference"] == "process"
+    assert jax_suite.names() == ["test_poisoner", "test_victim", "test_later", "test_victim"]
+
+
+def test_a_file_that_asks_for_cpu_devices_gets_them_after_any_other(jax_suite):
+    jax_suite.write(
+        "a_test.py", "import jax; jax.devices()\ndef test_a(): assert jax.device_count() == 1"
+    )
+    jax_suite.write(
+        "b_test.py",
+        """
+        import jax, jax._src.test_util as jtu
+        jtu.request_cpu_devices(3)
+        def test_b(): assert jax.device_count() == 3
+        """,
+    )
+    assert jax_suite.run("a_test.py", "b_test.py", "--jobs=1").document["counts"]["passed"] == 2
+
+
+def test_the_compilation_cache_is_reused_and_upsets_no_test(jax_suite):
+    jax_suite.write(
+        "t_test.py",
+        """
+        import jax, jax._src.test_util as jtu
+        class Test(jtu.JaxTestCase):
+            def test_it(self):
+                self.create_tempdir()
+                jax.monitoring.register_event_listener(lambda e, **_: print(e, file=open("seen", "a")))
+                self.assertEqual(jax.jit(lambda x: x * 3)(2), 6)
+        """,
+    )
+    hits = []
+    for flags in ("", "", "--xla_cpu_enable_fast_math=false"):
+        jax_suite.write("seen", "")
+        run = jax_suite.run("t_test.py", "--compilation-cache", "--", "-Wignore", XLA_FLAGS=flags)
+        assert len(run.tests["t_test.py::Test::test_it"]["attempts"]) == 1
+        hits.append("cache_hits" in jax_suite.read("seen"))
+    assert hits == [False, True, False]
+
+
+def test_jaxs_tests_are_fetched_at_the_installed_version(jax_suite):
+    remote = jax_suite.root / "remote"
+    jax_suite.write("remote/pyproject.toml", "[tool.pytest.ini_options]")
+    jax_suite.write("remote/jax/__init__.py", "raise SystemExit('this hides the installed jax')")
+    jax_suite.write("remote/tests/t_test.py", "import jax\ndef test_tagged(): pass")
+    git(remote, "init", "-q")
+    commit(remote)
+    arguments = ["--jax-tests", "t_test.py"]
+    assert (
+        "jax-v0.10.2"
+        in jax_suite.jaxci("suite", *arguments, status=34, JAXCI_JAX_REMOTE=remote).stderr
+    )
+    git(remote, "tag", "jax-v0.10.2")
+    jax_suite.write("remote/tests/t_test.py", "def test_later(): pass")
+    commit(remote)
+    run = jax_suite.run(*arguments, JAXCI_JAX_REMOTE="remote")
+    assert run.outcomes == {"tests/t_test.py::test_tagged": "passed"}
+
+
+def test_a_library_is_tested_as_installed_with_the_named_jax(jaxci):
+    (jaxci.cwd / "library.py").write_text("import jax")
+    (jaxci.cwd / "pyproject.toml").write_text(
+        "[project]\nname = 'library'\nversion = '1'\ndependencies = ['jax']\n"
+        "[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n"
+        "[tool.hatch.build.targets.wheel]\nonly-include = ['library.py']\n"
+    )
+    (jaxci.cwd / "tests").mkdir()
+    test = "import library\ndef test_it(): assert 'site-packages' in library.__file__"
+    (jaxci.cwd / "tests/it_test.py").write_text(test)
+    assert (
+        "has no wheel of jax"
+        in jaxci("suite", "--fresh-env", status=2, JAXCI_OUTPUT_DIR=".").stderr
+    )
+    process = jaxci("suite", "--fresh-env", JAXCI_JAX_VERSION="0.10.1")
+    assert "jax 0.10.1" in process.stdout
+    assert Results(jaxci.cwd / "test-artifacts").document["counts"]["passed"] == 1
+
+
+def test_a_bare_run_of_the_script_checks_the_acceptance_suite(tmp_path):
+    script = Jaxci(ROOT, [ROOT / "ci/run_jax_testsuite.sh"], JAXCI_LOCK_DIR=tmp_path / "locks")
+    script("--logdir", tmp_path / "results", JAXCI_ACCELERATOR="simulated", cwd=os.sep)
+    assert set(Results(tmp_path / "results").standings().values()) == {"passing"}

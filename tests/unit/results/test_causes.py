@@ -1,0 +1,54 @@
+import pytest
+
+from jaxci.model import Outcome
+from jaxci.results.causes import cause_of, family_of
+
+
+def cause(message, output=""):
+    return cause_of(Outcome.FAILED, message, output)
+
+
+@pytest.mark.parametrize(
+    ("template", "values"),
+    [
+        ("TypeError: cannot add {}", ["f32[3,4]{1,0}", "bf16[]", "complex64[2]"]),
+        ("Error: bad operand {}", ["tensor<3x4xf32>", "tensor<complex<f64>>"]),
+        ("ValueError: shapes {} differ", ["(3, 4)", "(5,)", "()"]),
+        ("Error: {} is unsupported", ["float32", "uint8", "bfloat16", "float8_e4m3fn", "bool"]),
+        ("Error: buffer at {} is gone", ["0x7f3a12", "0xdeadbeef"]),
+        ("OSError: cannot open {}", ["/tmp/a1/x.mlir", "/var/other.so:12", "build/x.so"]),
+        ("AssertionError: \nNot equal to tolerance rtol={}\nMismatch", ["1e-06", "0.5"]),
+    ],
+)
+def test_what_varies_from_test_to_test_is_left_out(template, values):
+    assert len({cause(template.format(value)) for value in values}) == 1
+
+
+def test_different_causes_stay_apart():
+    messages = [
+        "TypeError: cannot add",
+        "ValueError: cannot add",
+        "AssertionError: \nArrays are not equal",
+        "AssertionError: \nNot equal to tolerance",
+        "JaxRuntimeError: NOT_FOUND: it",
+        "JaxRuntimeError: INVALID_ARGUMENT: it",
+    ]
+    assert len({family_of(cause(message)) for message in messages}) == len(messages)
+
+
+def test_native_stderr_tells_apart_errors_that_say_nothing():
+    outputs = [
+        f"noise\n/a/b.mlir:3:1: error: failed to legalize 'mhlo.{op}'\n" for op in ("a", "b")
+    ]
+    causes = {cause("JaxRuntimeError: INTERNAL: compilation failed", out) for out in outputs}
+    assert len(causes) == 2
+    assert len(set(map(family_of, causes))) == 1
+
+
+def test_a_silent_crash_is_placed_by_its_python_frame():
+    stack = (
+        'Current thread 0x1 (most recent call first):\n  File "/a/compiler.py", line 3 in load\n'
+    )
+    assert cause_of(Outcome.CRASHED, "killed by SIGSEGV", stack) == (
+        "killed by SIGSEGV in compiler.py:load"
+    )

@@ -1,0 +1,80 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jaxci.errors import UsageError
+from jaxci.results import golden
+from jaxci.results.golden import Entry, read_list, write_list
+from jaxci.results.matching import Patterns, Spelling
+from support import FIXTURES
+
+FORMAT_1 = FIXTURES / "formats/golden-1.txt"
+
+
+def test_format_1_opens_and_is_written_back_unchanged(tmp_path):
+    found = read_list(FORMAT_1)
+    assert found.facts == {"jax": "0.10.2", "x64": "0", "generated_cases": "10"}
+    assert [entry.id for entry in found.entries] == [
+        "nn_test.py::NNFunctionsTest::testRelu",
+        "t_test.py::test_it[] #]",
+        "t_test.py::test_it[a # b]",
+    ]
+    write_list(tmp_path / "copy", found)
+    assert (tmp_path / "copy").read_text() == FORMAT_1.read_text()
+
+
+def test_a_list_as_people_save_it(tmp_path):
+    messy = "".join(f" {line}\t\n\n" for line in FORMAT_1.read_text().splitlines())
+    (tmp_path / "list").write_text(messy, encoding="utf-8-sig", newline="\r\n")
+    assert read_list(tmp_path / "list") == read_list(FORMAT_1)
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "list").write_text("# jaxci: format=2\n")
+    with pytest.raises(UsageError, match="newer jaxci"):
+        read_list(tmp_path / "list")
+
+
+@given(st.sets(st.text('a[]# "\\\né\u2028', min_size=1)), st.sampled_from(["", "see [1]"]))
+def test_any_id_survives_being_written(tmp_path_factory, ids, comment):
+    path = tmp_path_factory.getbasetemp() / "list"
+    entries = [Entry(id, comment) for id in sorted(ids)]
+    write_list(path, golden.TestList(entries))
+    assert read_list(path).entries == entries
+
+
+def test_comments_move_with_their_test_and_outlive_it():
+    before = golden.TestList([Entry("c", above=("# about c",)), Entry("a", above=("# about a",))])
+    after = before.changed(add=["b", "a"], remove=["c"])
+    assert (after.entries, after.postscript) == ([before.entries[1], Entry("b")], ("# about c",))
+
+
+@pytest.mark.parametrize(
+    ("root", "file", "line"),
+    [
+        ("", "tests/a_test.py", "a_test.py::t"),
+        ("", "tests/a_test.py", "./tests/a_test.py::t"),
+        ("tests", "a_test.py", "tests/a_test.py::t"),
+        ("", "tests/deep/a_test.py", "deep/a_test.py::t"),
+    ],
+)
+def test_a_lists_paths_can_start_elsewhere(tmp_path, root, file, line):
+    (tmp_path / "tests/deep").mkdir(parents=True)
+    for name in ("tests/a_test.py", "tests/deep/a_test.py"):
+        (tmp_path / name).touch()
+    spelling = Spelling(tmp_path / root, [file], [Entry(line), Entry("gone_test.py::t")])
+    assert spelling.listed(file) == {line: f"{file}::t"}
+    assert spelling.new_line(f"{file}::t") == line.removeprefix("./")
+    assert spelling.unplaced == ["gone_test.py"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "matches"),
+    [
+        *[(p, True) for p in ("tests", "nn_test.py", "nn_test.py::C", "test_x", "C::*", "*x[1]")],
+        *[(p, False) for p in ("n_test.py", "test_", "test_x[2]", "test_?", "D::*")],
+    ],
+)
+def test_patterns(pattern, matches):
+    reason = Patterns([Entry(pattern, "why")]).reason("tests/nn_test.py::C::test_x[1]")
+    assert reason == ("why" if matches else None)

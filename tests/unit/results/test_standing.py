@@ -1,0 +1,35 @@
+import pytest
+
+from jaxci import model
+from jaxci.model import Attempt, Expectation, Outcome
+from jaxci.results.run import Result
+from jaxci.results.standing import standing
+
+# The outcomes of the attempts; then the standing with no list, off it, on it, and as known-flaky.
+RULE = """
+passed          passing  newly_passing  passing     passing
+skipped         skipped  skipped        regression  skipped
+failed          failure  known_failure  regression  flaky
+errored         failure  known_failure  regression  flaky
+crashed         failure  known_failure  regression  flaky
+timed_out       failure  known_failure  regression  flaky
+not_run         not_run  not_run        regression  not_run
+failed,passed   flaky    flaky          flaky       flaky
+failed,crashed  failure  known_failure  regression  flaky
+failed,skipped  skipped  skipped        regression  skipped
+skipped,passed  passing  newly_passing  flaky       flaky
+"""
+COLUMNS = [(False, None), (True, None), (True, Expectation.PASS), (True, Expectation.FLAKY)]
+
+
+@pytest.mark.parametrize("row", RULE.strip().splitlines(), ids=lambda row: row.split()[0])
+def test_the_golden_rule(row):
+    outcomes, *standings = row.split()
+    attempts = tuple(Attempt(Outcome(name)) for name in outcomes.split(","))
+    results = [(Result("t", model.TestPlanned("t"), attempts, e), golden) for golden, e in COLUMNS]
+    assert [standing(*pair) for pair in results] == standings
+
+
+@pytest.mark.parametrize(("golden", "expected"), COLUMNS)
+def test_a_test_that_never_started_always_fails_the_run(golden, expected):
+    assert standing(Result("t", model.TestPlanned("t"), (), expected), golden) == "not_run"
