@@ -59,8 +59,10 @@ class Bench:
         time = seconds(lambda: self.run(self.python, *command))
         return time, len(ElementTree.parse(self.directory / "xdist.xml").findall(".//testcase"))
 
+    def forget(self) -> None:
+        shutil.rmtree(self.directory / "cache", ignore_errors=True)
+
     def jaxci(self, *flags: str) -> float:
-        shutil.rmtree(self.directory / "cache/suite-history", ignore_errors=True)
         command = ["suite", FILE, f"--python={self.python}", f"--jobs={WORKERS}", *flags]
         start = f"import sys; sys.path.insert(0, {os.getcwd()!r}); import jaxci.__main__"
         time = seconds(lambda: self.run(sys.executable, "-c", start, *command))
@@ -86,12 +88,20 @@ def measure(bench: Bench) -> None:
 
     doomed = rng.sample(sorted(outcomes), -(-len(outcomes) * 4 // 100))
     (bench.directory / "doomed").write_text("\n".join(doomed))
-    time = bench.jaxci("--", "-p", "aborting")
-    right = bench.outcomes == outcomes | dict.fromkeys(doomed, "crashed")
-    row(f"jaxci, {len(doomed)} aborts (all right: {right}), against jaxci", time, clean)
+    for name, flags, is_first in (
+        ("a first run", [], True),
+        ("the next run", [], False),
+        ("a first run with a cache", ["--compilation-cache"], True),
+    ):
+        if is_first:
+            bench.forget()
+        time = bench.jaxci(*flags, "--", "-p", "aborting")
+        right = bench.outcomes == outcomes | dict.fromkeys(doomed, "crashed")
+        row(f"{len(doomed)} aborts, {name} (right: {right}), against jaxci", time, clean)
     time, count = bench.xdist("-p", "aborting", "--max-worker-restart=999")
     row(f"xdist, {len(doomed)} aborts ({count} reported), against xdist", time, xdist)
 
+    bench.forget()
     row("jaxci, cold cache, against xdist", bench.jaxci("--compilation-cache"), xdist)
     warm = bench.jaxci("--compilation-cache")
     row(f"xdist, against a warm cache (same verdicts: {bench.outcomes == outcomes})", xdist, warm)

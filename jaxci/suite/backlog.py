@@ -21,6 +21,13 @@ class Task(NamedTuple):
     alone: bool = False  # In a fresh process that does nothing else.
 
 
+class Forecast(NamedTuple):
+    """What the last run says of this one."""
+
+    seconds: Mapping[str, float] = {}
+    fatal: Collection[str] = ()
+
+
 class _Stretch(NamedTuple):
     file: File
     tests: deque[str]
@@ -40,18 +47,22 @@ class Backlog:
         return len(self._first) + len(self._last) + sum(len(s.tests) for s in stretches)
 
     def add_tests(
-        self, tests: Mapping[File, Sequence[str]], seconds: Mapping[str, float], seats: int
+        self, tests: Mapping[File, Sequence[str]], forecast: Forecast, seats: int
     ) -> None:
+        """Tests that ended their worker go first, before it has compiled anything to lose."""
+        seconds, fatal = forecast
+
         def cost(ids: Iterable[str]) -> float:
             return sum(seconds.get(id, _UNKNOWN_SECONDS) for id in ids)
 
         threshold = max(_LONG_SECONDS, _LONG_SHARE * sum(map(cost, tests.values())) / seats)
-        long = []
+        early = {id for id, value in seconds.items() if value >= threshold}.union(fatal)
+        first = []
         for file, ids in tests.items():
-            long += [Task(file, id) for id in ids if seconds.get(id, 0) >= threshold]
-            if short := deque(id for id in ids if seconds.get(id, 0) < threshold):
-                self._unclaimed.append(_Stretch(file, short))
-        self._first += sorted(long, key=lambda task: -seconds[task.test])
+            first += [Task(file, id) for id in ids if id in early]
+            if rest := deque(id for id in ids if id not in early):
+                self._unclaimed.append(_Stretch(file, rest))
+        self._first += sorted(first, key=lambda t: (t.test not in fatal, -cost([t.test])))
         self._unclaimed.reverse()  # Equals keep their order.
         self._unclaimed.sort(key=lambda stretch: cost(stretch.tests))
 

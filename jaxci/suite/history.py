@@ -7,8 +7,10 @@ import msgspec
 
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
+from jaxci.model import Outcome
 from jaxci.results.run import Run
 from jaxci.results.triage import causes
+from jaxci.suite.backlog import Forecast
 
 _WORTH_KEEPING_SECONDS = 0.05
 
@@ -16,6 +18,7 @@ _WORTH_KEEPING_SECONDS = 0.05
 class _Record(msgspec.Struct):
     format: int = 1
     seconds: dict[str, float] = {}
+    fatal: set[str] = set()  # Tests that ended their worker.
     causes: dict[str, list[str]] = {}  # By file.
 
 
@@ -32,8 +35,8 @@ class History:
         except (OSError, msgspec.DecodeError):
             return None
 
-    def seconds(self) -> dict[str, float]:
-        return self._record.seconds if self._record else {}
+    def forecast(self) -> Forecast:
+        return Forecast(self._record.seconds, self._record.fatal) if self._record else Forecast()
 
     def causes(self) -> list[str] | None:
         if not self._record:
@@ -45,6 +48,9 @@ class History:
         for result in run.results():
             if result.attempts:
                 record.seconds.pop(result.id, None)
+                record.fatal.discard(result.id)
+                if result.attempts[0].outcome in (Outcome.CRASHED, Outcome.TIMED_OUT):
+                    record.fatal.add(result.id)
                 if (seconds := result.attempts[0].seconds) >= _WORTH_KEEPING_SECONDS:
                     record.seconds[result.id] = seconds
             if whole_files:

@@ -14,6 +14,7 @@ from jaxci.suite.messages import Collected, File, Message, Report
 from jaxci.suite.seat import Circumstances
 
 SINGLE, MULTI = "single", "multi"
+_MAX_COPIES = 4
 _NOWHERE = Circumstances((), 0.0)
 _MISSING = Report(Outcome.NOT_RUN, "it is on the golden list, and is no longer collected")
 # JAX takes the number of CPU devices only before its backend starts, which another file may do.
@@ -55,11 +56,16 @@ class Collection:
         self._marker = marker
         self._rerun = rerun
         self._phase = SINGLE
+        self._pending: set[File] = set()
         self._put_off: set[File] = set()  # Skipped whole on one device.
         self._known: dict[File, set[str]] = {}  # What the single phase took, for `for_multi`.
 
-    def begin(self, phase: str, files: Sequence[File]) -> None:
-        self._phase, self.backlog = phase, Backlog(map(Task, files))
+    def begin(self, phase: str, files: Sequence[File], seats: int) -> None:
+        # With few files, the other workers import what they will share, and so start sooner.
+        whole = not self._request.isolate and not any(file.selectors for file in files)
+        copies = min(seats // len(files), _MAX_COPIES) if files and whole else 1
+        self._phase, self._pending = phase, set(files)
+        self.backlog = Backlog([*map(Task, files)] * max(1, copies))
 
     def listed(self, file: File) -> list[str]:
         def is_selected(name: str) -> bool:
@@ -77,6 +83,9 @@ class Collection:
         file = task.file
         assert file
         assert isinstance(answer, Collected)
+        if file not in self._pending:
+            return
+        self._pending.remove(file)
         if answer.unknown and not answer.absent:
             raise UsageError(f"pytest says: {answer.unknown.strip()}", "Check the node id.")
         if self._phase == MULTI:

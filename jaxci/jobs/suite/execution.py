@@ -1,6 +1,6 @@
 """Runs the planned tests of a phase, and once more those whose result is in doubt."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from jaxci.devices.testlog import read_lease_log
 from jaxci.errors import MachineError
@@ -10,7 +10,7 @@ from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.site import require_start
 from jaxci.model import Expectation, Notice, Outcome
 from jaxci.results.standing import standing
-from jaxci.suite.backlog import Backlog, Task
+from jaxci.suite.backlog import Backlog, Forecast, Task
 from jaxci.suite.messages import File, Message, Report
 from jaxci.suite.seat import Circumstances
 
@@ -30,9 +30,7 @@ class Execution:
         self._failures_left = maxfail or float("inf")
         self._cached = cached
 
-    def begin(
-        self, phase: str, files: Sequence[File], seconds: Mapping[str, float], seats: int
-    ) -> None:
+    def begin(self, phase: str, files: Sequence[File], forecast: Forecast, seats: int) -> None:
         """Queues what is still to do. After --resume that is not all."""
         self.backlog, self.need_whole_device = Backlog(), []
         fresh: dict[File, list[str]] = {}
@@ -43,7 +41,7 @@ class Execution:
                     fresh.setdefault(file, []).append(result.id)
                 elif step:
                     self._queue(Task(file, result.id, alone=True), step)
-        self.backlog.add_tests(fresh, seconds, seats)
+        self.backlog.add_tests(fresh, forecast, seats)
         results, progress = self._run.results(), self._journal.progress
         progress.total, progress.done = len(results), sum(not next_step(r) for r in results)
 

@@ -159,9 +159,9 @@ class _Suite:
     ) -> None:
         journal = self._journal
         journal.activity = f"collecting {plural(len(files), 'file')}"
-        self._collection.begin(name, files)
+        self._collection.begin(name, files, crew.size)
         crew.work(self._collection)
-        execution.begin(name, files, history.seconds(), crew.size)
+        execution.begin(name, files, history.forecast(), crew.size)
         execution.shared, journal.activity = self._site.is_shared(need), ""
         left = plural(len(execution.backlog), "test")
         journal.progress.line(f"jaxci: {name} phase: {left}, {plural(crew.size, 'worker')}")

@@ -88,6 +88,8 @@ class Plugin:
                 self._collect(session, task)
             elif not self._run(session, self._collector.items.pop(task["test"])):
                 break
+        gc.collect()
+        gc.freeze()  # pytest and Python would go over the same objects several times more.
         session.testsfailed = 0  # From here on, a status other than 0 means trouble at exit.
         session.testscollected = 1
         return True

@@ -150,7 +150,8 @@ def test_the_compilation_cache_is_reused_and_upsets_no_test(jax_suite):
         class Test(jtu.JaxTestCase):
             def test_it(self):
                 self.create_tempdir()
-                jax.monitoring.register_event_listener(lambda e, **_: print(e, file=open("seen", "a")))
+                note = lambda event, **_: print(event, file=open("seen", "a"))
+                jax.monitoring.register_event_listener(note)
                 self.assertEqual(jax.jit(lambda x: x * 3)(2), 6)
         """,
     )

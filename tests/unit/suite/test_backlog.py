@@ -1,15 +1,15 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxci.suite.backlog import Backlog
+from jaxci.suite.backlog import Backlog, Forecast
 from jaxci.suite.messages import File
 
 A, B = File("a", "a"), File("b", "b")
 
 
-def backlog_of(tests, seconds=None, seats=2):
+def backlog_of(tests, seconds=None, seats=2, fatal=()):
     backlog = Backlog()
-    backlog.add_tests(tests, seconds or {}, seats)
+    backlog.add_tests(tests, Forecast(seconds or {}, fatal), seats)
     return backlog
 
 
@@ -24,6 +24,7 @@ def test_a_seat_stays_with_its_file_and_then_takes_the_back_half_of_another():
 def test_long_tests_go_first_and_the_rest_keep_their_order():
     seconds = {"a": 0.01, "b": 0.05, "c": 9, "x": 30}
     assert taken(backlog_of({A: "abc", B: "x"}, seconds), [0] * 4) == "xcab"
+    assert taken(backlog_of({A: "abc", B: "x"}, seconds, fatal="b"), [0] * 4) == "bxca"
 
 
 @given(st.lists(st.floats(0, 10), max_size=40), st.randoms(use_true_random=False))
