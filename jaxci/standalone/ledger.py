@@ -14,6 +14,8 @@ from .placement import Load, Request, Share, grants
 
 # A killed holder wakes nobody, so waiters also look when nobody has for this long.
 _POLL_SECONDS = 0.05
+_SLOWEST_POLL_SECONDS = 2.0
+_LOOK_BACK = 16
 _MAX_RECORD_BYTES = 1 << 16
 _SAFE = posix.O_NOFOLLOW | posix.O_NONBLOCK
 
@@ -44,15 +46,15 @@ class Ledger:
         """Blocks until the request is granted. `notice` goes to stderr if it has to wait."""
         with _Locked(self._dir):
             name, fd = self._enter(request)
-            names = self._schedule()
-            if held := _held_name(names, request.ticket):
+            # In a burst, a pass for each arrival would keep the holders from leaving.
+            if not self._follows_its_like(name) and (held := self._schedule().get(name)):
                 return Lease(held, fd, request)
             bell = self._make_bell(name)
         try:
             if notice:
                 posix.write(2, notice.encode(errors="replace"))
             started = time.monotonic()
-            held = self._wait(name, request.ticket, bell, len(names))
+            held = self._wait(name, fd, bell)
             return Lease(held, fd, request, time.monotonic() - started)
         except BaseException:
             posix.close(fd)
@@ -140,25 +142,30 @@ class Ledger:
         self._remove(f"bell.wait.{name[5:].rpartition('.')[0] if name[0] == 'h' else name[5:]}")
         return None
 
-    def _schedule(self) -> list[str]:
-        """Grants what fits, and returns the names of the live holders and all waiters."""
+    def _follows_its_like(self, name: str) -> bool:
+        """Whether an equal request is waiting just ahead, so that this one cannot fit either."""
+        ticket = int(name[5:18])
+        for earlier in range(ticket - 1, max(0, ticket - _LOOK_BACK), -1):
+            if self._read(f"wait.{earlier:013d}{name[18:]}"):
+                return True
+        return False
+
+    def _schedule(self) -> dict[str, str]:
+        """Grants what fits, and returns the new name of each waiter that it granted."""
         names = sorted(posix.listdir(self._dir))
         waiters = [name for name in names if name.startswith("wait.")]
         if not waiters:
-            return []
+            return {}
         posix.utime(self._dir)
-        load, holders = Load(), []
+        load = Load()
         for name in names:
             if name.startswith("held.") and (request := self._read(name)):
                 load.add(request, _chosen(name))
-                holders.append(name)
         queues: dict[str, list[str]] = {}
         for name in waiters:
             queues.setdefault(name[19:], []).append(name)
         live = [filter(None, map(self._read, queue)) for queue in queues.values()]
-        for request, chosen in grants(load, [*live]):
-            holders.append(self._grant(request.name, chosen))
-        return holders + waiters
+        return {r.name: self._grant(r.name, chosen) for r, chosen in grants(load, [*live])}
 
     def _grant(self, name: str, chosen: list[int]) -> str:
         held = f"held.{name[5:]}.{sum([1 << index for index in chosen]):x}"
@@ -179,31 +186,25 @@ class Ledger:
             posix.umask(before)
         return posix.open(f"bell.{name}", posix.O_RDONLY | _SAFE, dir_fd=self._dir)
 
-    def _wait(self, name: str, ticket: int, bell: int, ahead: int) -> str:
+    def _wait(self, name: str, fd: int, bell: int) -> str:
         import select
 
         poller = select.poll()
         poller.register(bell, select.POLLIN)
-        # Longer queues poll less often each, so that their total cost stays flat.
-        interval = min(_POLL_SECONDS + ahead / 100, 5.0)
-        while True:
-            rung = poller.poll(interval * 1000)
-            if not rung and posix.access(name, posix.F_OK, dir_fd=self._dir):
-                if 0 <= time.time() - posix.fstat(self._dir).st_mtime < _POLL_SECONDS * 4:
-                    continue
+        interval = _POLL_SECONDS
+        while posix.access(name, posix.F_OK, dir_fd=self._dir):
+            if poller.poll(interval * 1000) and posix.access(name, posix.F_OK, dir_fd=self._dir):
+                time.sleep(interval)  # Rung by a stranger; it stays rung.
+            if not 0 <= time.time() - posix.fstat(self._dir).st_mtime < _POLL_SECONDS * 4:
                 with _Locked(self._dir):
-                    names = self._schedule()
-                if held := _held_name(names, ticket):
-                    return held
-                interval = min(_POLL_SECONDS + len(names) / 100, 5.0)
-                continue
-            with _Locked(self._dir):
-                names = posix.listdir(self._dir)
-            if held := _held_name(names, ticket):
-                return held
-            if name not in names:
-                raise FileNotFoundError("the lock directory was emptied while in use")
-            time.sleep(_POLL_SECONDS)
+                    self._schedule()
+            # Ever less often, so that a long queue costs little.
+            interval = min(interval * 2, _SLOWEST_POLL_SECONDS)
+        # The descriptor follows the rename, which spares a listing of the whole queue.
+        held = posix.readlink(f"/proc/self/fd/{fd}").rpartition("/")[2]
+        if not held.startswith("held.") or held.endswith("(deleted)"):
+            raise FileNotFoundError("the lock directory was emptied while in use")
+        return held
 
 
 class _Locked:
@@ -217,14 +218,6 @@ class _Locked:
 
     def __exit__(self, *_: object) -> None:
         posix.close(self._fd)
-
-
-def _held_name(names: list[str], ticket: int) -> str:
-    prefix = f"held.{ticket:013d}."
-    for name in names:
-        if name.startswith(prefix):
-            return name
-    return ""
 
 
 def _chosen(name: str) -> list[int]:
