@@ -1,5 +1,6 @@
 """What one execution of a suite's test means, and whether it needs another. Pure."""
 
+import re
 from collections.abc import Collection
 from enum import Enum, auto
 
@@ -34,7 +35,7 @@ def next_step(result: Result) -> Step | None:
 
 
 def interference(
-    report: Report, at: Circumstances, shared: bool, cached: bool, broken: Collection[str]
+    report: Report, at: Circumstances, shared: bool, cache_matters: bool, broken: Collection[str]
 ) -> Interference | None:
     if not report.outcome.is_failure:
         return None
@@ -44,8 +45,12 @@ def interference(
     if shared and read_lease_log(report.message, report.output).out_of_memory:
         return Interference.MEMORY
     poisoned = not at.healthy and not at.fresh
-    about_cache = cached and "cache" in f"{report.message} {report.detail}".lower()
-    return Interference.PROCESS if poisoned or about_cache else None
+    return Interference.PROCESS if poisoned or cache_matters else None
+
+
+def is_about_caching(id: str, report: Report) -> bool:
+    """Such a test may fail only because a cache is in use. Paths in ~/.cache do not count."""
+    return bool(re.search(r"(?<![/.])cache", f"{id} {report.message}", re.IGNORECASE))
 
 
 def log_text(id: str, report: Report) -> str:

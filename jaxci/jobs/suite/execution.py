@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jaxci.devices.testlog import read_lease_log
 from jaxci.errors import MachineError
-from jaxci.jobs.suite.attempts import Step, interference, next_step
+from jaxci.jobs.suite.attempts import Step, interference, is_about_caching, next_step
 from jaxci.jobs.suite.journal import Journal
 from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.site import require_start
@@ -58,7 +58,7 @@ class Execution:
         assert task.file
         require_start(report, circumstances)
         self._require_backend(task, circumstances.backend)
-        cached = self._cached and not task.alone
+        cached = self._cached and not task.alone and is_about_caching(task.test, report)
         broken = self._broken_devices(report, circumstances)
         excuse = interference(report, circumstances, self.shared, cached, broken)
         self._journal.record(task.file.id, task.test, report, circumstances, task.alone, excuse)

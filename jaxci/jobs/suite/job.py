@@ -25,7 +25,7 @@ from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.site import Question
 from jaxci.model import Context, Need, Notice, SuiteFound, TestPlanned
 from jaxci.report.progress import Progress
-from jaxci.results.directory import EVENTS, fresh_results
+from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
 from jaxci.results.run import Run
 from jaxci.results.verdict import Verdict, judge
@@ -48,7 +48,7 @@ def run_suite(config: Config, request: Request, cwd: Path, program: str, results
     # Cleared first: a run that cannot start must not leave the last one's green behind.
     with fresh_results(results_dir, request.resume) as results, cache.scratch() as scratch:
         lists, session = Lists(request, cache), Session(config, scratch)
-        earlier = read_run(results_dir / EVENTS) if (results_dir / EVENTS).exists() else None
+        earlier = _to_resume(results) if request.resume else None
         with session.opened():
             prepared = prepare(config, request, session, cwd)
             notices = [*prepared.notices, *lists.mismatches(prepared.software)]
@@ -62,6 +62,16 @@ def run_suite(config: Config, request: Request, cwd: Path, program: str, results
     if recorder.run.suite:
         _write_lists(request, lists, recorder.run)
     return recorder.run
+
+
+def _to_resume(results: ResultsDirectory) -> Run | None:
+    events = results.path / EVENTS
+    run = read_run(events) if events.exists() and events.stat().st_size else None
+    if run and run.suite:
+        return run
+    say(f"{results.path} holds no suite run to resume; starting one")
+    results.clear()
+    return None
 
 
 def _context(config: Config, prepared: Prepared) -> Context:

@@ -47,6 +47,8 @@ class _SmokeWatcher:
 
 
 def prepare(config: Config, request: Request, session: Session, cwd: Path) -> Prepared:
+    if request.jax_tests:  # The smoke test must not see what lies here, since the tests will not.
+        cwd = session.directory
     site, wanted = _site(config, request, session, cwd)
     smoke = site.within(cwd, smoke_test=True, cache="try" if request.compilation_cache else "")
     question = Question()

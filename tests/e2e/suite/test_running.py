@@ -1,6 +1,7 @@
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import sys
 import junitparser
 import pytest
 
+from support import FIXTURES
 from support.device_tools import L4, install_nvidia_smi
 from support.processes import finish, is_running, running_with, wait_until
 from support.workspaces import Results
@@ -276,6 +278,13 @@ def test_after_kill_9_no_worker_is_left_and_resume_runs_only_the_rest(suite):
     )
     assert suite.run("t_test.py", "--resume", "-j1").document["counts"]["passed"] == 4
     assert suite.names() == ["test_gated[2]", "test_gated[3]"]
+
+
+def test_resume_never_mixes_in_the_results_of_a_bazel_run(suite):
+    shutil.copytree(FIXTURES / "formats/results-1-test", suite.results)
+    suite.write(suite.results / ".jaxci-files", "events.jsonl\n")
+    suite.write("many_test.py", MANY)
+    assert len(suite.run("many_test.py", "--resume").tests) == 12
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
