@@ -93,6 +93,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     waited: float = 0.0
     interference: Interference | None = None
     alone: bool = False  # In a fresh process that ran no other test.
+    shared_teardown: bool = False  # What failed may be a fixture that only other tests use.
     hlo: str = ""  # The file with the StableHLO that it last compiled.
 
 

@@ -47,6 +47,7 @@ def _flag(name: str, help: str) -> Callable[[Any], Any]:
     "--shard", type=Parsed("K/N", values.shard), default="1/1", help="Run one of N parts."
 )
 @_flag("--isolate", "Start a process for each test.")
+@_flag("--keep-order", "Run each file in its own order, in one worker.")
 @_flag("--resume", "Continue the run in the results directory.")
 @_flag("--compilation-cache", "Keep compiled programs from run to run.")
 @_flag("--keep-hlo", "Keep the StableHLO that each failing test last compiled.")

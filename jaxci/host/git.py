@@ -14,3 +14,11 @@ def describe(root: Path, environment: Environment) -> tuple[str | None, bool]:
     if not commits or commits == ["(initial)"]:
         return None, False
     return commits[0], any(not line.startswith("#") for line in lines)
+
+
+def state(directory: Path, environment: Environment) -> str:
+    """A text that changes whenever a tracked file does. Empty outside a repository."""
+    commands = (["rev-parse", "HEAD"], ["diff", "--no-ext-diff", "HEAD"])
+    git = ["git", "--no-optional-locks"]
+    results = [capture([*git, *words], environment, 60, directory) for words in commands]
+    return "".join(result.stdout for result in results if result.ok)

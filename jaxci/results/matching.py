@@ -41,6 +41,10 @@ class Spelling:
     def _absolute(self, file: str) -> Path:
         return Path(os.path.normpath(self._root / file))
 
+    def files(self) -> set[str]:
+        """The listed files that exist, as the run would call them."""
+        return set(self._lines)
+
     def listed(self, file: str) -> dict[str, str]:
         """The list's lines for a file, each with the run's id for it."""
         inside = [name for name in self._lines if name.startswith(f"{file}/")]

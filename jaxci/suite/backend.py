@@ -59,7 +59,7 @@ def named_backend(
     variables = {}
     if plugin:
         if not plugin[1].is_file():
-            raise MachineError(f"The plugin {plugin[1]} does not exist.", "Check --plugin.")
+            raise MachineError(f"The plugin {plugin[1]} is not a file.", "Check --plugin.")
         if platform and platform != plugin[0]:
             raise UsageError(f"--platform {platform} would leave --plugin unused.", "Drop one.")
         plugins = [

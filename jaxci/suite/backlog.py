@@ -27,6 +27,9 @@ class Forecast(NamedTuple):
     seconds: Mapping[str, float] = {}
     fatal: Collection[str] = ()
 
+    def cost(self, ids: Iterable[str]) -> float:
+        return sum(self.seconds.get(id, _UNKNOWN_SECONDS) for id in ids)
+
 
 class _Stretch(NamedTuple):
     file: File
@@ -41,6 +44,7 @@ class Backlog:
         self._unclaimed: list[_Stretch] = []  # The longest is last.
         self._claimed: dict[int, _Stretch] = {}
         self._last: deque[Task] = deque()
+        self._may_split = True
 
     def __len__(self) -> int:
         stretches = [*self._unclaimed, *self._claimed.values()]
@@ -50,11 +54,7 @@ class Backlog:
         self, tests: Mapping[File, Sequence[str]], forecast: Forecast, seats: int
     ) -> None:
         """Tests that ended their worker go first, before it has compiled anything to lose."""
-        seconds, fatal = forecast
-
-        def cost(ids: Iterable[str]) -> float:
-            return sum(seconds.get(id, _UNKNOWN_SECONDS) for id in ids)
-
+        seconds, fatal, cost = forecast.seconds, forecast.fatal, forecast.cost
         threshold = max(_LONG_SECONDS, _LONG_SHARE * sum(map(cost, tests.values())) / seats)
         early = {id for id, value in seconds.items() if value >= threshold}.union(fatal)
         first = []
@@ -63,8 +63,17 @@ class Backlog:
             if rest := deque(id for id in ids if id not in early):
                 self._unclaimed.append(_Stretch(file, rest))
         self._first += sorted(first, key=lambda t: (t.test not in fatal, -cost([t.test])))
+        self._sort(forecast)
+
+    def add_whole_files(self, tests: Mapping[File, Sequence[str]], forecast: Forecast) -> None:
+        """For tests that build on those before them in their file."""
+        self._may_split = False
+        self._unclaimed += [_Stretch(file, deque(ids)) for file, ids in tests.items()]
+        self._sort(forecast)
+
+    def _sort(self, forecast: Forecast) -> None:
         self._unclaimed.reverse()  # Equals keep their order.
-        self._unclaimed.sort(key=lambda stretch: cost(stretch.tests))
+        self._unclaimed.sort(key=lambda stretch: forecast.cost(stretch.tests))
 
     def append(self, task: Task) -> None:
         self._last.append(task)
@@ -97,7 +106,7 @@ class Backlog:
 
     def _split(self) -> _Stretch | None:
         longest = max(self._claimed.values(), key=lambda stretch: len(stretch.tests), default=None)
-        if not (longest and longest.tests):
+        if not (self._may_split and longest and longest.tests):
             return None
         half = [longest.tests.pop() for _ in range((len(longest.tests) + 1) // 2)]
         return _Stretch(longest.file, deque(reversed(half)))

@@ -45,6 +45,7 @@ class Report(Struct, frozen=True):
     output: str = ""
     hlo: str = ""
     seconds: float = 0.0
+    shared_teardown: bool = False
 
 
 class Started(Struct, frozen=True, tag="started"):
@@ -71,6 +72,7 @@ class Backend(Struct, frozen=True, tag="backend"):
 class Discovered(Struct, frozen=True, tag="discovered"):
     root: str
     files: list[File]
+    folders: list[str]  # Those that were asked for whole.
     maxfail: int
 
 

@@ -30,8 +30,9 @@ def next_step(result: Result) -> Step | None:
     if last.interference:
         return Step.WHOLE_DEVICE if last.interference is Interference.MEMORY else Step.ALONE
     regressed = result.expected is Expectation.PASS and last.outcome is not Outcome.PASSED
-    exists = last.outcome is not Outcome.NOT_RUN
-    return Step.ALONE if regressed and exists and not last.alone else None
+    # Alone, a test does not set up the fixtures of others, so a pass there would prove nothing.
+    repeatable = last.outcome is not Outcome.NOT_RUN and not last.shared_teardown
+    return Step.ALONE if regressed and repeatable and not last.alone else None
 
 
 def interference(

@@ -16,7 +16,6 @@ from jaxci.suite.seat import Circumstances
 SINGLE, MULTI = "single", "multi"
 _MAX_COPIES = 4
 _NOWHERE = Circumstances((), 0.0)
-_MISSING = Report(Outcome.NOT_RUN, "it is on the golden list, and is no longer collected")
 # JAX takes the number of CPU devices only before its backend starts, which another file may do.
 _SETS_UP_BACKEND = (
     b"request_cpu_devices",
@@ -34,6 +33,12 @@ def source_of(file: File) -> bytes:
 
 def needs_own_process(file: File) -> bool:
     return any(sign in source_of(file) for sign in _SETS_UP_BACKEND)
+
+
+def _missing(trouble: Report | None) -> Report:
+    if trouble:
+        return Report(Outcome.NOT_RUN, f"its file {trouble.outcome.words}: {trouble.message}")
+    return Report(Outcome.NOT_RUN, "it is on the golden list, and is no longer collected")
 
 
 class Collection:
@@ -121,7 +126,9 @@ class Collection:
     ) -> None:
         tests = [id for id in tests if id == file.id or self._request.in_shard(id)]
         missing = [id for id in absent if self._lists.skip.reason(id) is None]
-        settled = dict.fromkeys(missing, _MISSING) | ({file.id: trouble} if trouble else {})
+        settled = dict.fromkeys(missing, _missing(trouble))
+        if trouble:
+            settled[file.id] = trouble
         recorder, cases = self._journal.recorder, [*tests, *settled]
         recorder.emit(TestPlanned(file.id, phase, cases=cases, rerun_parts=self._rerun(file)))
         self._expect(file, cases, missing)

@@ -41,7 +41,10 @@ class Execution:
                     fresh.setdefault(file, []).append(result.id)
                 elif step:
                     self._queue(Task(file, result.id, alone=True), step)
-        self.backlog.add_tests(fresh, forecast, seats)
+        if self._request.keep_order:
+            self.backlog.add_whole_files(fresh, forecast)
+        else:
+            self.backlog.add_tests(fresh, forecast, seats)
         results, progress = self._run.results(), self._journal.progress
         progress.total, progress.done = len(results), sum(not next_step(r) for r in results)
 
@@ -87,8 +90,8 @@ class Execution:
         if backend and self._backend and backend != self._backend:
             raise MachineError(
                 f"{task.test} left JAX on {backend}, and the run is for {self._backend}.",
-                "Find what changes the platform or the default device: that test, a file that "
-                "was imported before it, or a conftest. `-- --ignore=FILE` leaves a file out.",
+                "Find what changes the platform or the default device: that test, a fixture, or "
+                "a file imported before it. --skip leaves out a test, `-- --ignore=FILE` a file.",
             )
 
     def _broken_devices(self, report: Report, at: Circumstances) -> list[str]:

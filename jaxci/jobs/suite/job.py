@@ -11,6 +11,7 @@ from jaxci.bazel.flags import shown
 from jaxci.config.load import Config
 from jaxci.devices.session import Session
 from jaxci.errors import UsageError
+from jaxci.host import git
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.jobs.quarantine import Quarantine
@@ -143,16 +144,21 @@ class _Suite:
             recorder.emit(*(TestPlanned(f.id, rerun_parts=self._rerun(f)) for f in found.files))
         elif earlier.fingerprint != fingerprint:
             raise UsageError(
-                "The run to resume had other arguments, test files, devices or software.",
+                "The run to resume had other arguments, sources, devices or software.",
                 "Resume it as it was started, or leave out --resume.",
             )
         self._solitary.update(filter(needs_own_process, found.files))
-        notices = self._lists.place(Path(found.root), [file.id for file in found.files])
+        notices = self._lists.place(Path(found.root), [f.id for f in found.files], found.folders)
+        if kept := sum(bool(result.attempts) for result in recorder.run.results()):
+            notices.append(f"Resumed, with the results of {plural(kept, 'test')} carried over.")
         recorder.emit(*map(Notice, notices))
 
     def _fingerprint(self, found: Discovered) -> str:
         request, site = self._request, self._site
-        sources = [digest(repr(file), source_of(file).decode("latin-1")) for file in found.files]
+        folders = sorted({folder for file in found.files for folder in Path(file.path).parents})
+        files = [*found.files, *(File("", str(folder / "conftest.py")) for folder in folders)]
+        sources = [digest(repr(file), source_of(file).decode("latin-1")) for file in files]
+        sources.append(git.state(Path(found.root), site.config.environment))
         variables = rerun_settings(site.config, _TELLING_VARIABLES)
         asked = (request.arguments, request.shard, request.expected, self._lists.digest())
         machine = (site.pool.inventory.describe(), self._prepared.software)

@@ -53,6 +53,7 @@ class Journal:
             waited=at.waited,
             interference=interference,
             alone=alone,
+            shared_teardown=report.shared_teardown,
             hlo=self._keep(id, report.hlo, "mlir") if report.hlo else "",
         )
         self.recorder.emit(AttemptFinished(id, file, attempt))
@@ -71,7 +72,7 @@ class Journal:
         self._bad_exits += 1
         if self._bad_exits <= _MAX_BAD_EXITS:
             log = self._keep("worker exit", attempts.log_text("A worker's exit", ending), "log")
-            text = f"A worker {ending.outcome.words} outside any test ({ending.message}); see {log}"
+            text = f"A worker ended badly outside any test ({ending.message}); see {log}"
             self.recorder.emit(Notice(text))
 
     def tick(self, waiting: bool) -> None:

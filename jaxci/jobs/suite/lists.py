@@ -50,15 +50,31 @@ class Lists:
             raise UsageError(" ".join(texts), "Run with its settings, or keep a list for each.")
         return texts
 
-    def place(self, root: Path, files: Sequence[str]) -> list[str]:
-        """Finds the listed files among a run's. Returns notices."""
-        self._spelling = Spelling(root, files, self._golden.entries)
+    def place(self, root: Path, files: Sequence[str], folders: Sequence[str]) -> list[str]:
+        """Finds the listed files among a run's. Returns notices of what goes unguarded."""
+        path, updating = self._request.expected, self._request.update_golden
+        spelling = self._spelling = Spelling(root, files, self._golden.entries)
         self._golden = self._golden._replace(entries=[])  # The spelling has them now.
-        if not (unplaced := self._spelling.unplaced):
-            return []
+        if path and not spelling.files() and not updating:
+            if spelling.unplaced:
+                raise UsageError(
+                    f"No file in {path}, such as {spelling.unplaced[0]}, is near the tests.",
+                    "Check that it is this suite's list.",
+                )
+            return [f"{path} lists no test, so nothing can regress."]
+        ignored = [
+            file
+            for file in sorted(spelling.files() - set(files))
+            if any((root / file).resolve().is_relative_to(Path(f).resolve()) for f in folders)
+        ]
+        unjudged = {
+            "that cannot be found (if one is gone for good, delete its lines)": spelling.unplaced,
+            "that pytest now ignores": ignored,
+        }
         return [
-            f"{self._request.expected} names {plural(len(unplaced), 'file')} that cannot be found "
-            f"near those that ran, and whose tests are not judged: {', '.join(unplaced[:5])}"
+            f"Not judged: {plural(len(names), 'file')} in {path} {why}: {', '.join(names[:5])}"
+            for why, names in unjudged.items()
+            if names
         ]
 
     def listed(self, file: str) -> list[str]:

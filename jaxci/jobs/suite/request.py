@@ -18,6 +18,7 @@ class Request(NamedTuple):
     timeout: float = 300
     shard: tuple[int, int] = (1, 1)
     isolate: bool = False
+    keep_order: bool = False
     resume: bool = False
     compilation_cache: bool = False
     keep_hlo: bool = False

@@ -71,4 +71,5 @@ class Question:
 
     def reported(self, task: Task, report: Report, circumstances: Circumstances) -> None:
         require_start(report, circumstances)
-        self.ending = f"{report.message}.\n{excerpt(report)}"
+        lines = [line for line in excerpt(report).splitlines() if not line.startswith("===")]
+        self.ending = "\n".join([f"{report.message}.", *lines])

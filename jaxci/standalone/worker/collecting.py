@@ -62,7 +62,8 @@ class Collector:
             {"id": os.path.relpath(path, root), "path": str(path), "selectors": selectors}
             for path, selectors in files.items()
         ]
-        return {"root": str(root), "files": found}
+        folders = [os.path.abspath(path) for path in whole if os.path.isdir(path)]
+        return {"root": str(root), "files": found, "folders": folders}
 
     def _list(self, session: pytest.Session, paths: list[str]) -> list[Path]:
         found: list[Path] = []

@@ -7,7 +7,8 @@ from .channel import Message
 _MAX_TEXT = 200_000
 
 
-def outcome_of(reports: list[pytest.TestReport]) -> Message:
+def outcome_of(reports: list[pytest.TestReport], left_parent: bool) -> Message:
+    """`left_parent` says that its teardown took down its class or module too."""
     if failed := [report for report in reports if report.failed]:
         first = failed[0]
         detail = "\n\n".join(report.longreprtext for report in failed)
@@ -16,9 +17,12 @@ def outcome_of(reports: list[pytest.TestReport]) -> Message:
             "outcome": "failed" if first.when == "call" else "errored",
             "message": (crash.message if crash else last_line(first.longreprtext))[:_MAX_TEXT],
             "detail": detail[-_MAX_TEXT:],
+            "shared_teardown": first.when == "teardown" and left_parent,
         }
-    own = [report for report in reports if not hasattr(report, "context")]  # Not a subtest's.
-    if skipped := [report for report in own if report.skipped]:
+    subtests = [report for report in reports if hasattr(report, "context")]
+    own = [report for report in reports if not hasattr(report, "context")]
+    counted = reports if all(report.skipped for report in subtests) else own
+    if skipped := [report for report in counted if report.skipped]:
         return {"outcome": "skipped", "message": skip_reason(skipped[0])}
     if any(report.when == "call" and report.passed for report in own):
         return {"outcome": "passed"}

@@ -34,6 +34,9 @@ class _Following:
         self._nodes = self._nodes or [self._ask()]
         return self._nodes[0] is not None
 
+    def shares_parent_with(self, item: pytest.Item) -> bool:
+        return any(node and node.parent is item.parent for node in self._nodes)
+
     def __getattr__(self, name: str) -> Any:
         bool(self)
         return getattr(self._nodes[0], name)
@@ -47,6 +50,7 @@ class Plugin:
         self._reports: list[pytest.TestReport] = []
         self._next: Message | None = None
         self._maxfail = 0
+        self._backend_in_call: str | None = None
         self._output = os.dup(2)
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._hlo = Path(setup["hlo"]) if setup["hlo"] else None
@@ -71,6 +75,12 @@ class Plugin:
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self) -> tuple[str, str, str]:
         return "", "", ""  # Keeps pytest's dots out of the tests' output.
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Generator[None, Any, None]:
+        yield
+        # Before teardown, since a fixture can change the default device for just this long.
+        self._backend_in_call = backend.default_backend()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -115,10 +125,12 @@ class Plugin:
         self._clear_evidence()
         if self._setup["cache"]:
             compilation_cache.install(self._setup["cache"])
-        self._reports, started = [], perf_counter()
+        self._reports, self._backend_in_call, started = [], None, perf_counter()
         following = _Following(lambda: self._ask_for_next(session))
         item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        report = {**outcome_of(self._reports), "seconds": perf_counter() - started}
+        seconds = perf_counter() - started
+        left_parent = not following.shares_parent_with(item)
+        report = {**outcome_of(self._reports, left_parent), "seconds": seconds}
         healthy = True
         if report["outcome"] in ("failed", "errored"):
             report["output"] = self._read_output()
@@ -128,7 +140,7 @@ class Plugin:
             healthy, report = backend.is_healthy(), {}
         resident = int(os.pread(self._statm, 100, 0).split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
         leaving = not healthy or resident > self._setup["memory"]
-        name = backend.default_backend()
+        name = self._backend_in_call or backend.default_backend()
         self._channel.send(
             "finished", report=report or None, backend=name, healthy=healthy, leaving=leaving
         )

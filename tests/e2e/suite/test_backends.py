@@ -100,10 +100,16 @@ def test_a_backend_that_does_not_work_runs_nothing(jax_suite, way, message):
     assert not (jax_suite.root / "golden.txt").exists()
 
 
-def test_a_suite_that_moves_itself_to_the_cpu_is_stopped(jax_suite, plugin):
-    jax_suite.write(
-        "t_test.py", f"    import jax; jax.config.update('jax_platforms', 'cpu'){LINALG}"
-    )
+MOVES = {
+    "platform": "jax.config.update('jax_platforms', 'cpu')",
+    "fixture": "@pytest.fixture(autouse=True)\ndef f():\n"
+    " with jax.default_device(jax.devices('cpu')[0]): yield",
+}
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_a_suite_that_moves_itself_to_the_cpu_is_stopped(jax_suite, plugin, move):
+    jax_suite.write("t_test.py", f"import jax, pytest\n{MOVES[move]}\ndef test_it(): jax.devices()")
     run = jax_suite.run("t_test.py", f"--plugin=ext={plugin}", status=36)
     assert set(run.outcomes.values()) == {"not_run"}
     assert "left JAX on cpu, and the run is for ext" in run.process.stdout

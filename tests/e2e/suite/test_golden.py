@@ -35,8 +35,9 @@ def test_a_first_list_then_a_clean_rerun(suite):
         "def test_b(): import pytest; pytest.skip()",
         "def test_b(): import os; os.abort()",
         "",
+        "def test_b(subtests):\n with subtests.test(): import pytest; pytest.skip()",
     ],
-    ids=["failed", "skipped", "crashed", "missing"],
+    ids=["failed", "skipped", "crashed", "missing", "every subtest skipped"],
 )
 def test_a_new_pass_hides_no_regression_and_the_list_stays(suite, golden, instead):
     suite.write("t/t_test.py", f"def test_a(): pass\ndef test_known(): pass\n{instead}")
@@ -53,6 +54,13 @@ def test_a_file_that_no_longer_imports_loses_all_its_tests(suite, golden):
     suite.write("t/t_test.py", "import absent_module")
     expected = {"t/t_test.py": "known_failure", "test_a": "regression", "test_b": "regression"}
     assert golden(status=3) == expected
+    assert "its file errored: ModuleNotFoundError" in suite.read("test-artifacts/summary.md")
+
+
+def test_a_modules_failing_teardown_is_not_cleared_by_a_test_that_does_not_use_it(suite, golden):
+    fixture = "import pytest\n@pytest.fixture(scope='module')\ndef f():\n yield\n assert 0\n"
+    suite.write("t/t_test.py", fixture + "def test_a(f): pass\ndef test_b(): pass")
+    assert golden("t", "--jobs=1", status=3)["test_b"] == "regression"
 
 
 def test_a_test_that_passes_alone_is_no_regression(suite, golden):
@@ -60,6 +68,20 @@ def test_a_test_that_passes_alone_is_no_regression(suite, golden):
     suite.write("t/t_test.py", source)
     assert golden("t", "--jobs=1") == {"test_a": "passing", "test_b": "flaky"}
     assert "flaky or order-dependent" in suite.read("test-artifacts/summary.md")
+
+
+def test_a_list_that_guards_nothing_is_pointed_out(suite, golden):
+    suite.write("t/conftest.py", "collect_ignore = ['ignored_test.py']")
+    suite.write("t/ignored_test.py", "")
+    for text, status, note in (
+        ("", 0, "lists no test"),
+        ("gone_test.py::t", 2, "this suite's list"),
+        (f"{LIST}gone_test.py::t", 0, "that cannot be found"),
+        (f"{LIST}ignored_test.py::t", 0, "that pytest now ignores"),
+    ):
+        suite.write("golden.txt", text)
+        golden(status=status)
+        assert note in suite.read("test-artifacts/summary.md")
 
 
 def test_known_failures_are_not_run_again(suite, golden):

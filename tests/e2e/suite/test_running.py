@@ -12,7 +12,7 @@ import pytest
 from support import FIXTURES
 from support.device_tools import L4, install_nvidia_smi
 from support.processes import finish, is_running, running_with, wait_until
-from support.workspaces import Results
+from support.workspaces import Results, commit, git
 
 MANY = """
     import pytest
@@ -75,7 +75,7 @@ def test_hangs_in_native_code_in_collection_and_at_exit_are_ended(suite):
     }
     assert "in test_native_hang" in run.log("hanging_test.py::test_native_hang")
     assert 'stuck_test.py", line 1' in run.log("stuck_test.py")
-    assert "A worker timed out outside any test" in run.process.stdout
+    assert "A worker ended badly outside any test (stopped after 2 s)" in run.process.stdout
     assert not running_with(f"{suite.root}/hanging_test.py child")
 
 
@@ -212,6 +212,23 @@ def test_the_longest_tests_of_the_last_run_go_first(suite):
     for _ in range(2):
         suite.run("t_test.py", "--jobs=1")
     assert suite.names()[3:] == ["test_it[1.5]", "test_it[0.3]", "test_it[0]"]
+    suite.run("t_test.py", "--jobs=2", "--keep-order")
+    assert suite.names() == ["test_it[0]", "test_it[0.3]", "test_it[1.5]"]
+
+
+def test_resume_refuses_after_a_change_to_a_conftest_or_a_tracked_file(suite):
+    suite.write("many_test.py", MANY)
+    suite.write("library.py", "")
+    git(suite.root, "init", "-q")
+    commit(suite.root)
+    suite.run("many_test.py")
+    assert "12 tests carried over" in suite.run("many_test.py", "--resume").process.stdout
+    suite.write("library.py", "changed = True")
+    suite.run("many_test.py", "--resume", status=2)
+    shutil.rmtree(suite.root / ".git")
+    suite.run("many_test.py")
+    suite.write("conftest.py", suite.read("conftest.py") + "changed = True")
+    suite.run("many_test.py", "--resume", status=2)
 
 
 def test_a_worker_that_has_grown_too_large_is_replaced(suite):
