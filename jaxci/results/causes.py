@@ -29,7 +29,11 @@ _NATIVE = re.compile(
     r"^[EF]\d{4} |^[\d-]+ [\d:.]+: [EF] |Check failed|what\(\):|LLVM ERROR|Assertion .* failed"
     r"|(?:^|: )(?:fatal )?error: |panicked at|^(?:FATAL|ERROR)\b"
 )
-_STACK = re.compile(r"Fatal Python error|^(?:Current thread|Thread|Stack) ", re.MULTILINE)
+# Where Abseil's or Python's report of a signal begins.
+_STACK = re.compile(
+    r"\*\*\* (?:SIG|Check failure)|Fatal Python error|^(?:Current thread|Thread|Stack) ",
+    re.MULTILINE,
+)
 _FRAME = re.compile(r'^  File "(?:.*/)?(.*)", line \d+ in (\S+)', re.MULTILINE)
 # These leave it to the plugin's own output to say what went wrong.
 _RUNTIME_ERROR = re.compile(r"RuntimeError|\b(?:INTERNAL|UNKNOWN|ABORTED)\b")
@@ -75,8 +79,8 @@ def _native_error(output: str) -> str:
 
 def _last_words(output: str) -> str:
     """What stood just before an abort. Before other signals it is mere chance."""
-    before, aborted, _ = output.partition("Fatal Python error: Aborted")
-    return before.strip().rpartition("\n")[2] if aborted else ""
+    aborted = "Fatal Python error: Aborted" in output or "*** SIGABRT" in output
+    return _STACK.split(output)[0].strip().rpartition("\n")[2] if aborted else ""
 
 
 def _place(output: str) -> str:

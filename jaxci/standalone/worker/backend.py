@@ -117,6 +117,7 @@ def _survives_serialization() -> bool:
 
     try:
         compiled = jax.jit(lambda x: x + x).lower(np.float32(2)).compile()
-        return bool(deserialize_and_load(*serialize(compiled))(np.float32(2)) == 4)
+        loaded = deserialize_and_load(*serialize(compiled), execution_devices=jax.devices()[:1])
+        return bool(loaded(np.float32(2)) == 4)
     except Exception:
         return False

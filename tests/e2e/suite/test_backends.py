@@ -148,7 +148,9 @@ def test_a_file_that_asks_for_cpu_devices_gets_them_after_any_other(jax_suite):
     assert jax_suite.run("a_test.py", "b_test.py", "--jobs=1").document["counts"]["passed"] == 2
 
 
-def test_the_compilation_cache_is_reused_and_upsets_no_test(jax_suite):
+@pytest.mark.parametrize("backend", ["cpu", "plugin"])
+def test_the_compilation_cache_is_reused_and_upsets_no_test(jax_suite, plugin, backend):
+    named = f"--plugin=ext={plugin}" if backend == "plugin" else "--platform=cpu"
     jax_suite.write(
         "t_test.py",
         """
@@ -164,7 +166,9 @@ def test_the_compilation_cache_is_reused_and_upsets_no_test(jax_suite):
     hits = []
     for flags in ("", "", "--xla_cpu_enable_fast_math=false"):
         jax_suite.write("seen", "")
-        run = jax_suite.run("t_test.py", "--compilation-cache", "--", "-Wignore", XLA_FLAGS=flags)
+        run = jax_suite.run(
+            "t_test.py", named, "--compilation-cache", "--", "-Wignore", XLA_FLAGS=flags
+        )
         assert len(run.tests["t_test.py::Test::test_it"]["attempts"]) == 1
         hits.append("cache_hits" in jax_suite.read("seen"))
     assert hits == [False, True, False]

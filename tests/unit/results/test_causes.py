@@ -45,6 +45,11 @@ def test_native_stderr_tells_apart_errors_that_say_nothing():
     assert len(set(map(family_of, causes))) == 1
 
 
+def test_an_aborts_cause_is_what_stood_before_the_stacks():
+    stacks = "*** SIGABRT received ***\n  @ 0x7f7e (unknown)\nFatal Python error: Aborted\n"
+    assert cause_of(Outcome.CRASHED, "killed", f"no such op\n{stacks}") == "killed: no such op"
+
+
 def test_a_silent_crash_is_placed_by_its_python_frame():
     stack = (
         'Current thread 0x1 (most recent call first):\n  File "/a/compiler.py", line 3 in load\n'
