@@ -60,13 +60,18 @@ class Worker:
         self._pid = 0  # Known once the worker has its lease.
         self._strikes = 0
         self._unread = bytearray()
-        self._hlo = Path(tempfile.mkdtemp(dir=recipe.scratch)) if recipe.keep_hlo else None
+        self._home = Path(tempfile.mkdtemp(dir=recipe.scratch))
+        self._hlo = self._home / "hlo" if recipe.keep_hlo else None
+        # absltest's default is one directory for every process and user of the host.
+        environment = {"TEST_TMPDIR": str(self._home), **recipe.environment}
         self._output, name = tempfile.mkstemp(dir=recipe.scratch)
         os.unlink(name)
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)  # The worker keeps emptying it.
         self.socket, theirs = socket.socketpair()
         with theirs:
-            self._process = _start(recipe, theirs.fileno(), self._output)
+            self._process = _start(
+                recipe._replace(environment=environment), theirs.fileno(), self._output
+            )
         self._unsent = bytearray()
         self.send(replace(recipe.setup, hlo=str(self._hlo or "")))
 
@@ -142,8 +147,7 @@ class Worker:
         hlo = evidence.last_hlo(self._hlo) if self._hlo else ""
         os.close(self._output)
         self.socket.close()
-        if self._hlo:
-            shutil.rmtree(self._hlo, ignore_errors=True)
+        shutil.rmtree(self._home, ignore_errors=True)
         return Report(*self._ending(status), output=output, hlo=hlo)
 
     def _ending(self, status: int) -> tuple[Outcome, str]:
