@@ -70,6 +70,19 @@ def test_the_acceptance_suite_catches_a_wrong_kernel(run):
     assert "failed" in cpu_job(run, ATOMICS, status=3).outcomes.values()
 
 
+def test_the_patches_apply_however_the_series_was_saved(run):
+    def headers():
+        run("tools/bazel", "query", "@xla//xla/ffi/api:ffi")
+        folder = run.cwd.with_name("output") / "external/xla/xla/ffi/api"
+        return {path.name: path.read_bytes() for path in folder.glob("*.h")}
+
+    series, patched = run.cwd / "xla_patches/series", headers()
+    series.write_text(f"# ✅\n\n{series.read_text()}", encoding="utf-8-sig", newline="\r\n")
+    assert headers() == patched
+    series.write_text("")
+    assert headers() != patched
+
+
 def test_the_macro_names_a_bad_argument(run):
     edit(run.cwd / "tests/accelerator/BUILD", '"3GiB"', '"lots"')
     assert "memory must be a size" in cpu_job(run, ATOMICS, status=1).process.stderr

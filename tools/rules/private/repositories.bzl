@@ -78,7 +78,9 @@ tool_repository = repository_rule(
 def _series(ctx):
     """The patch files in order. The list may have comments, blank lines, a BOM and CRLF."""
     text = ctx.read(ctx.attr.series).removeprefix("\357\273\277")
-    names = [line.strip() for line in text.splitlines()]
+
+    # splitlines() silently stops at the byte 0x85, which many UTF-8 characters hold.
+    names = [line.strip() for line in text.replace("\r", "\n").split("\n")]
     directory = ctx.path(ctx.attr.series).dirname
     return [directory.get_child(name) for name in names if name and not name.startswith("#")]
 
