@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+SINGLE, MULTI = "single", "multi"  # The phases of a run.
+
 
 class Accelerator(StrEnum):
     CUDA = "cuda"
@@ -65,6 +67,11 @@ class Outcome(StrEnum):
     @property
     def is_failure(self) -> bool:
         return self in (Outcome.FAILED, Outcome.ERRORED, Outcome.CRASHED, Outcome.TIMED_OUT)
+
+    @property
+    def is_fatal(self) -> bool:
+        """Whether the test's process died or was killed."""
+        return self in (Outcome.CRASHED, Outcome.TIMED_OUT)
 
     @property
     def words(self) -> str:

@@ -7,7 +7,8 @@ from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run, results_dir_option
 from jaxci.config.settings import refuse_unsupported
 from jaxci.jobs.bazel_test.job import TestJob
-from jaxci.jobs.bazel_test.plan import MULTI, SINGLE, Request
+from jaxci.jobs.bazel_test.plan import Request
+from jaxci.model import MULTI, SINGLE
 from jaxci.results.verdict import judge
 
 

@@ -4,11 +4,12 @@ import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from jaxci.errors import MachineError
-from jaxci.host.locks import is_locked, locked
+from jaxci.host.locks import locked
+from jaxci.standalone.linux import is_locked
 
 
 def digest(*parts: str) -> str:
@@ -35,8 +36,9 @@ class Cache:
         with ExitStack() as stack:
             with locked(parent):
                 for other in parent.iterdir():
-                    if not is_locked(other):
-                        shutil.rmtree(other, ignore_errors=True)
+                    with suppress(OSError):  # Gone, or another user's.
+                        if not is_locked(str(other)):
+                            shutil.rmtree(other, ignore_errors=True)
                 path = parent / os.urandom(4).hex()
                 path.mkdir(0o700)
                 stack.enter_context(locked(path))

@@ -23,17 +23,3 @@ def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
         yield
     finally:
         os.close(fd)
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        fd = os.open(path, os.O_RDONLY)
-    except OSError:  # Gone, or another user's.
-        return True
-    try:
-        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    finally:
-        os.close(fd)
-    return False

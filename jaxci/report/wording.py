@@ -96,8 +96,7 @@ def remarks(run: Run) -> list[tuple[str, str]]:
     ]
     whole_targets = [r for r in results if r.outcome is Outcome.SKIPPED and r.id == r.planned.test]
     lines += _by_reason("not run", _with_standing(run, Standing.NOT_RUN))
-    if newly := _with_standing(run, Standing.NEWLY_PASSING):
-        lines += _by_reason("newly passing", newly)
+    lines += _by_reason("newly passing", _with_standing(run, Standing.NEWLY_PASSING))
     lines += _by_reason("skipped", whole_targets)
     return lines + [("note", notice) for notice in run.notices]
 

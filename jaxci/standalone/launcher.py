@@ -5,7 +5,6 @@ test's own log as `jaxci: lease` lines, because the log is cached along with the
 """
 
 import _signal
-import fcntl
 import marshal
 import posix
 import time
@@ -114,21 +113,10 @@ def _acquire(ledger: Ledger, order: Order, session: str, owner: str) -> tuple[Or
 
 def _await_probe(session: str, ids: list[str]) -> float:
     started, waited = time.monotonic(), 0.0
-    while not set(ids).isdisjoint(marked(session, SUSPECT)) and _is_attended(session):
+    lock = f"{session}/{LOCK}"  # Held while the job that would run the probe is still there.
+    while not set(ids).isdisjoint(marked(session, SUSPECT)) and linux.is_locked(lock):
         if not waited:
             say("lease waiting: for a health probe")
         time.sleep(0.02)
         waited = time.monotonic() - started
     return waited
-
-
-def _is_attended(session: str) -> bool:
-    """Whether the `jaxci test` that would run the probe is still there."""
-    fd = posix.open(f"{session}/{LOCK}", posix.O_RDONLY)
-    try:
-        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    finally:
-        posix.close(fd)
-    return False

@@ -2,6 +2,7 @@
 
 import _ctypes
 import _signal
+import fcntl
 import posix
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 1, 4, 36
@@ -30,6 +31,18 @@ def original_environment() -> dict[str, str]:
     with open("/proc/self/environ", "rb", buffering=0) as file:
         entries = file.read().decode(errors="surrogateescape").split("\0")
     return {name: value for name, _, value in [e.partition("=") for e in entries] if name}
+
+
+def is_locked(path: str) -> bool:
+    """Whether some process holds an exclusive `flock` on a file or directory."""
+    fd = posix.open(path, posix.O_RDONLY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        posix.close(fd)
+    return False
 
 
 def kill_descendants() -> None:

@@ -32,6 +32,10 @@ class Order:
         """A form that `marshal` can store."""
         return self.accelerator, self.need, self.count, [offer.fields() for offer in self.offers]
 
+    def is_shared(self) -> bool:
+        """Whether another lease may be on a device that this gets."""
+        return any(offer.slots > 1 for offer in self.offers)
+
     def without(self, ids: list[str]) -> "Order":
         offers = [offer for offer in self.offers if offer.id not in ids]
         return Order(self.accelerator, self.need, self.count, offers)

@@ -7,7 +7,6 @@ import msgspec
 
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
-from jaxci.model import Outcome
 from jaxci.results.run import Run
 from jaxci.results.triage import causes
 from jaxci.suite.backlog import Forecast
@@ -49,7 +48,7 @@ class History:
             if result.attempts:
                 record.seconds.pop(result.id, None)
                 record.fatal.discard(result.id)
-                if result.attempts[0].outcome in (Outcome.CRASHED, Outcome.TIMED_OUT):
+                if result.attempts[0].outcome.is_fatal:
                     record.fatal.add(result.id)
                 if (seconds := result.attempts[0].seconds) >= _WORTH_KEEPING_SECONDS:
                     record.seconds[result.id] = seconds

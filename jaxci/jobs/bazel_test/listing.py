@@ -8,9 +8,19 @@ from jaxci.bazel.flags import take_flag
 from jaxci.config.project import Project
 from jaxci.devices.needs import need_of
 from jaxci.errors import MachineError
-from jaxci.jobs.bazel_test.plan import MULTI, SINGLE, Plan
+from jaxci.jobs.bazel_test.plan import Plan
 from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
-from jaxci.model import Attempt, AttemptFinished, Cause, Need, Outcome, Problem, TestPlanned
+from jaxci.model import (
+    MULTI,
+    SINGLE,
+    Attempt,
+    AttemptFinished,
+    Cause,
+    Need,
+    Outcome,
+    Problem,
+    TestPlanned,
+)
 from jaxci.results.events import Recorder
 from jaxci.standalone.order import Order
 

@@ -162,12 +162,11 @@ class PhaseRun:
             self._tools.recorder.emit(Problem(Cause.MACHINE, f"{test.label}: {lease.refusal}"))
         if not attempt.outcome.is_failure:
             return attempt
-        crashed = attempt.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT)
         # A launcher marks its own devices, unless a timeout killed it first.
         unmarked = attempt.outcome is Outcome.TIMED_OUT or lease.device_error
         quarantine.check(lease.devices if unmarked else ())
-        shared = not test.need.exclusive and any(offer.slots > 1 for offer in test.order.offers)
-        broken = quarantine.excusing(lease.devices, crashed)
+        shared = not test.need.exclusive and test.order.is_shared()
+        broken = quarantine.excusing(lease.devices, attempt.outcome.is_fatal)
         return attempts.excused(attempt, lease, shared, broken, self._spent[test.label])
 
     def _announce(self, name: str, attempt: Attempt, first: bool) -> None:

@@ -14,10 +14,9 @@ from jaxci.host.cache import digest
 from jaxci.host.machine import Machine
 from jaxci.jobs.rerun import rerun_settings
 from jaxci.jobs.workspace import format_command, project_flags
-from jaxci.model import Inventory, Need
+from jaxci.model import MULTI, SINGLE, Inventory, Need
 from jaxci.standalone.order import Order
 
-SINGLE, MULTI = "single", "multi"
 _FIXED_FLAGS = (
     "--keep_going",
     "--build_tests_only",

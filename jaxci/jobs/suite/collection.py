@@ -8,12 +8,11 @@ from jaxci.jobs.suite.journal import Journal
 from jaxci.jobs.suite.lists import Lists
 from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.site import require_start
-from jaxci.model import Expectation, Expected, Outcome, TestPlanned
+from jaxci.model import MULTI, SINGLE, Expectation, Expected, Outcome, TestPlanned
 from jaxci.suite.backlog import Backlog, Task
 from jaxci.suite.messages import Collected, File, Message, Report
 from jaxci.suite.seat import Circumstances
 
-SINGLE, MULTI = "single", "multi"
 _MAX_COPIES = 4
 _NOWHERE = Circumstances((), 0.0)
 # JAX takes the number of CPU devices only before its backend starts, which another file may do.
@@ -32,7 +31,8 @@ def source_of(file: File) -> bytes:
 
 
 def needs_own_process(file: File) -> bool:
-    return any(sign in source_of(file) for sign in _SETS_UP_BACKEND)
+    source = source_of(file)
+    return any(sign in source for sign in _SETS_UP_BACKEND)
 
 
 def _missing(trouble: Report | None) -> Report:

@@ -8,7 +8,7 @@ from jaxci.jobs.suite.attempts import Step, interference, is_about_caching, next
 from jaxci.jobs.suite.journal import Journal
 from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.site import require_start
-from jaxci.model import Expectation, Notice, Outcome
+from jaxci.model import Expectation, Notice
 from jaxci.results.standing import standing
 from jaxci.suite.backlog import Backlog, Forecast, Task
 from jaxci.suite.messages import File, Message, Report
@@ -97,7 +97,6 @@ class Execution:
     def _broken_devices(self, report: Report, at: Circumstances) -> list[str]:
         if not report.outcome.is_failure:
             return []
-        crashed = report.outcome in (Outcome.CRASHED, Outcome.TIMED_OUT)
         suspect = not at.healthy or read_lease_log(report.message, report.output).device_error
         self._journal.quarantine.check(at.devices if suspect else ())
-        return self._journal.quarantine.excusing(at.devices, crashed)
+        return self._journal.quarantine.excusing(at.devices, report.outcome.is_fatal)

@@ -17,14 +17,14 @@ from jaxci.host.console import say
 from jaxci.jobs.quarantine import Quarantine
 from jaxci.jobs.recording import context_of, recording
 from jaxci.jobs.rerun import rerun_settings
-from jaxci.jobs.suite.collection import MULTI, SINGLE, Collection, needs_own_process, source_of
+from jaxci.jobs.suite.collection import Collection, needs_own_process, source_of
 from jaxci.jobs.suite.execution import Execution
 from jaxci.jobs.suite.journal import Journal
 from jaxci.jobs.suite.lists import Lists
 from jaxci.jobs.suite.preparation import Prepared, prepare
 from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.site import Question
-from jaxci.model import Context, Need, Notice, SuiteFound, TestPlanned
+from jaxci.model import MULTI, SINGLE, Context, Need, Notice, SuiteFound, TestPlanned
 from jaxci.report.progress import Progress
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
@@ -178,7 +178,7 @@ class _Suite:
         self._collection.begin(name, files, crew.size)
         crew.work(self._collection)
         execution.begin(name, files, history.forecast(), crew.size)
-        execution.shared, journal.activity = self._site.is_shared(need), ""
+        execution.shared, journal.activity = self._site.pool.order(need).is_shared(), ""
         left = plural(len(execution.backlog), "test")
         journal.progress.line(f"jaxci: {name} phase: {left}, {plural(crew.size, 'worker')}")
         crew.work(execution)
@@ -201,7 +201,8 @@ class _Suite:
         words = [self._program, "suite", *(f"{k}={v}" for k, v in options.items() if v)]
         words += ["--jax-tests"] * request.jax_tests + ["--fresh-env"] * request.fresh_env
         settings = rerun_settings(self._site.config, _TELLING_VARIABLES)
-        inside = Path(file.path).is_relative_to(recipe.cwd if request.jax_tests else Path.cwd())
-        path = os.path.relpath(file.path, recipe.cwd if request.jax_tests else Path.cwd())
+        base = recipe.cwd if request.jax_tests else Path.cwd()
+        inside = Path(file.path).is_relative_to(base)
+        path = os.path.relpath(file.path, base) if inside else file.path
         after = " ".join(["--", *shown(request.arguments)]) if request.arguments else ""
-        return " ".join([*settings, shlex.join(words)]), path if inside else file.path, after
+        return " ".join([*settings, shlex.join(words)]), path, after

@@ -38,9 +38,6 @@ class Site(NamedTuple):
         recipe = self.recipe._replace(environment=environment)
         return Crew(recipe, fitting_at_once([order], self.jobs), self.limits, solitary, owner)
 
-    def is_shared(self, need: Need) -> bool:
-        return any(offer.slots > 1 for offer in self.pool.order(need).offers)
-
     def within(self, cwd: Path, **setup: object) -> "Site":
         recipe = self.recipe._replace(cwd=cwd, setup=replace(self.recipe.setup, **setup))
         return self._replace(recipe=recipe)
