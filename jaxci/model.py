@@ -176,6 +176,12 @@ class AttemptFinished(Struct, frozen=True, tag="attempt_finished", omit_defaults
     attempt: Attempt
 
 
+class SoftwareFound(Struct, frozen=True, tag="software_found"):
+    """Adds to the context what is known only once the run is under way."""
+
+    software: dict[str, str]
+
+
 class Notice(Struct, frozen=True, tag="notice"):
     text: str
 
@@ -194,6 +200,7 @@ Event = (
     RunStarted
     | RunResumed
     | SuiteFound
+    | SoftwareFound
     | TestPlanned
     | Expected
     | AttemptFinished

@@ -55,5 +55,5 @@ def signal_name(number: int) -> str:
     return {known.value: known.name for known in signal.Signals}.get(number, f"signal {number}")
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def plural(count: int, noun: str, several: str = "") -> str:
+    return f"{count} {noun if count == 1 else several or f'{noun}s'}"

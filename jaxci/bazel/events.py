@@ -57,15 +57,35 @@ class ShardFinished(NamedTuple):
     xml: Path | None
 
 
+class Metrics(NamedTuple):
+    """Actions by how they ended. What Bazel does in its own process is not counted."""
+
+    local: int
+    remote: int
+    cached: int
+
+    @property
+    def executed(self) -> int:
+        return self.local + self.remote
+
+
 class Finished(NamedTuple):
     exit_code: int
 
 
 BuildEvent = (
-    Options | TestFound | Incompatible | Built | BuildFailed | LoadFailed | ShardFinished | Finished
+    Options
+    | TestFound
+    | Incompatible
+    | Built
+    | BuildFailed
+    | LoadFailed
+    | ShardFinished
+    | Metrics
+    | Finished
 )
 # Most of the stream's bytes are in other events, which are not even parsed.
-_WANTED = (b"optionsParsed", b"target", b"test", b"action", b"buildFinished", b"pattern", b"conf")
+_WANTED = (b"optionsParsed", b"target", b"test", b"action", b"build", b"pattern", b"conf")
 
 
 class Reader:
@@ -73,17 +93,21 @@ class Reader:
         self._causes: dict[str, str] = {}
 
     def read(self, line: bytes) -> Iterator[BuildEvent]:
-        if not line.removeprefix(b'{"id":{"').startswith((*_WANTED, b"unconfigured")):
-            return
-        try:
-            event = json.loads(line.decode(errors="replace"))
-        except ValueError:  # A server that dies leaves half a line.
-            return
+        if line.removeprefix(b'{"id":{"').startswith((*_WANTED, b"unconfigured")):
+            try:
+                event = json.loads(line.decode(errors="replace"))
+            except ValueError:  # A server that dies leaves half a line.
+                return
+            yield from self._events(event)
+
+    def _events(self, event: _Json) -> Iterator[BuildEvent]:
         ((kind, identity),) = event["id"].items()
         if kind == "optionsParsed":
             yield Options(event.get("optionsParsed", {}).get("cmdLine", []))
         elif kind == "buildFinished" and "finished" in event:
             yield Finished(event["finished"].get("exitCode", {}).get("code", 0))
+        elif kind == "buildMetrics":
+            yield _metrics(event.get("buildMetrics", {}).get("actionSummary", {}))
         elif kind == "testResult" and "testResult" in event:
             yield _shard_finished(identity, event["testResult"])
         elif kind in ("targetConfigured", "targetCompleted"):
@@ -112,6 +136,14 @@ def _failure_message(event: _Json) -> str:
     body = event.get("completed") or event.get("action") or {}
     message = body.get("failureDetail", {}).get("message")
     return str(message or event.get("aborted", {}).get("description", ""))
+
+
+def _metrics(summary: _Json) -> Metrics:
+    counts = {runner["name"]: runner.get("count", 0) for runner in summary.get("runnerCount", [])}
+    hits = sum(count for name, count in counts.items() if name.endswith("cache hit"))
+    ran = sum(n for name, n in counts.items() if name not in ("total", "internal")) - hits
+    up_to_date = summary.get("actionCacheStatistics", {}).get("hits", 0)
+    return Metrics(ran - counts.get("remote", 0), counts.get("remote", 0), hits + up_to_date)
 
 
 def _shard(identity: _Json) -> Shard:

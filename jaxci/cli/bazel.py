@@ -3,9 +3,17 @@ import os
 import click
 
 from jaxci.cli.common import current_config
+from jaxci.config.load import Config
 from jaxci.config.settings import refuse_unsupported
 from jaxci.host.process import replace_process
 from jaxci.jobs.workspace import prepare_bazel
+from jaxci.toolchain.bazel import Bazel
+
+# The commands that use external repositories.
+_RESOLVING = (
+    *("build", "test", "run", "coverage", "query", "cquery", "aquery"),
+    *("fetch", "sync", "vendor", "mod", "info"),
+)
 
 
 class _Unparsed(click.Command):
@@ -16,12 +24,25 @@ class _Unparsed(click.Command):
         return []
 
 
+def _with_named_xla(config: Config, arguments: tuple[str, ...], bazel: Bazel) -> tuple[str, ...]:
+    from jaxci.jobs.xla.override import Override
+
+    index = next((i for i, word in enumerate(arguments) if word in _RESOLVING), None)
+    if index is None:
+        return arguments
+    xla = Override(config, arguments[index + 1 :], arguments[index])
+    bazel.environment.update(xla.environment())
+    return (*arguments[: index + 1], *xla.flags(), *arguments[index + 1 :])
+
+
 @click.command(cls=_Unparsed)
 def command(arguments: tuple[str, ...]) -> None:
     """Run plain Bazel, installing it if need be."""
     config = current_config()
     refuse_unsupported(config.environment)
     bazel = prepare_bazel(config)
+    if config.settings.names_xla or config.settings.xla_apply_patches is not None:
+        arguments = _with_named_xla(config, arguments, bazel)
     os.chdir(config.cwd)
     # Bazel takes --version only as its sole argument.
     alone = arguments == ("--version",)

@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import click
 import msgspec
@@ -13,6 +14,7 @@ from jaxci.config.load import Config, load_config
 from jaxci.config.settings import misspellings
 from jaxci.host.console import say
 from jaxci.standalone.linux import original_environment
+from jaxci.text import printable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -36,6 +38,18 @@ def program_name() -> str:
 
 def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)))
+
+
+class Report(Protocol):
+    def text(self) -> str: ...
+
+
+def print_report(report: Report, as_json: bool) -> None:
+    with suppress(BrokenPipeError):  # `| head` must not change the exit code.
+        if as_json:
+            print_json(report)
+        else:
+            click.echo(printable(report.text()))
 
 
 class Parsed(click.ParamType[Any]):

@@ -55,8 +55,10 @@ def _variables(config: Config) -> dict[str, tuple[object, str]]:
 
 def _project_keys(config: Config) -> dict[str, tuple[object, str]]:
     defaults = msgspec.to_builtins(Project())
+    has_file = (config.root / FILE_NAME).exists()
+    source = FILE_NAME if has_file else f"{config.project.extends} preset"
     return {
-        f"{table}.{key}": (value, "default" if value == defaults[table][key] else FILE_NAME)
+        f"{table}.{key}": (value, "default" if value == defaults[table][key] else source)
         for table, keys in msgspec.to_builtins(config.project).items()
         if isinstance(keys, dict)
         for key, value in keys.items()

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from jaxci.errors import JaxciError, RemoteError, UsageError
+from jaxci.model import Cause
 
 
 class Exit(IntEnum):
@@ -21,6 +22,16 @@ def for_error(error: JaxciError) -> Exit:
     if isinstance(error, UsageError):
         return Exit.USAGE
     return Exit.REMOTE if isinstance(error, RemoteError) else Exit.MACHINE
+
+
+def for_cause(cause: Cause) -> Exit:
+    return {
+        Cause.BUILD: Exit.BUILD_FAILED,
+        Cause.USAGE: Exit.USAGE,
+        Cause.TESTS: Exit.TESTS_FAILED,
+        Cause.REMOTE: Exit.REMOTE,
+        Cause.MACHINE: Exit.MACHINE,
+    }[cause]
 
 
 def for_verdict(verdict: str) -> Exit:

@@ -16,7 +16,7 @@ from jaxci.host.console import say
 
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "exec"),
-    *("build", "bazel", "doctor", "config", "lock", "toolchain"),
+    *("xla", "build", "bazel", "init", "doctor", "config", "lock", "toolchain"),
 )
 
 

@@ -10,6 +10,7 @@ from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run, results_dir_option
 from jaxci.config import values
 from jaxci.config.settings import refuse_unsupported
+from jaxci.errors import UsageError
 from jaxci.jobs.suite.job import run_suite
 from jaxci.jobs.suite.request import Request
 from jaxci.results.verdict import judge
@@ -73,6 +74,11 @@ def command(
     """
     config, cwd = common.current_config(), Path.cwd()
     refuse_unsupported(config.environment)
+    if config.settings.names_xla:
+        raise UsageError(
+            "A JAXCI_ variable names an XLA, and a suite runs on the one in the installed jaxlib.",
+            "Unset it, and install a jaxlib or plugin that was built from that XLA.",
+        )
     if refused := [word for word in passed if word in _REFUSED]:
         raise click.UsageError(f"{refused[0]} is for plain pytest. Run that, under `jaxci exec`.")
     selection = [word for pair in (("-k", keyword), ("-m", marks)) if pair[1] for word in pair]

@@ -3,10 +3,20 @@ from pathlib import Path
 import click
 
 from jaxci.cli.common import current_config, json_option, print_json
+from jaxci.config.load import Config
 from jaxci.host.files import link_tree
 from jaxci.jobs.workspace import compute_capabilities
 from jaxci.toolchain.python import choose_version, install_python
 from jaxci.toolchain.tools import install_tool
+
+
+def _xla(config: Config) -> tuple[Path, dict[str, object]]:
+    from jaxci.xla.declared import Declared
+    from jaxci.xla.source import require_source
+
+    obtained = require_source(Declared(config)).obtain()
+    assert obtained.tree
+    return obtained.tree, dict(obtained.software())
 
 
 @click.command()
@@ -21,7 +31,7 @@ from jaxci.toolchain.tools import install_tool
 def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> None:
     """Install a locked tool and print its directory.
 
-    TOOL is `python`, `cuda`, or a name under [toolchain.conda] in jaxci.toml.
+    TOOL is `python`, `cuda`, `xla`, or a name under [toolchain.conda] in jaxci.toml.
 
     Example: "$(jaxci toolchain cuda)/bin/nvcc" --version
     """
@@ -34,6 +44,8 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> N
     elif tool == "cuda":
         facts["compute_capabilities"] = compute_capabilities(config, None)
         prefix = install_tool(config, f"cuda-{cuda}")
+    elif tool == "xla" and tool not in config.project.toolchain.conda:
+        prefix, facts = _xla(config)
     else:
         prefix = install_tool(config, tool)
     if into:

@@ -33,5 +33,5 @@ def load_config(environment: Mapping[str, str], cwd: Path) -> Config:
         )
     root = find_root((settings.repository or cwd).resolve())
     elsewhere = find_root(cwd.resolve()) != root
-    project = load_project(root)
+    project = load_project(root, settings.cuda_version)
     return Config(environment, settings, project, root, root if elsewhere else cwd, elsewhere)

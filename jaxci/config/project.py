@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import msgspec
 
-from jaxci.config import values
+from jaxci.config import preset, values
 from jaxci.errors import UsageError
 from jaxci.text import read_text
 
@@ -45,8 +45,9 @@ class TestTable(_Table, frozen=True):
 
 
 class BazelTable(_Table, frozen=True):
-    """Flags for every build and test, then those for the accelerator in use."""
+    """What to build. Flags for every build and test, then those for the accelerator in use."""
 
+    targets: tuple[str, ...] = ("//...",)
     flags: tuple[str, ...] = ()
     cuda_flags: tuple[str, ...] = ()
     rocm_flags: tuple[str, ...] = ()
@@ -63,6 +64,7 @@ class DevicesTable(_Table, frozen=True):
 class ToolchainTable(_Table, frozen=True):
     locks: str = "tools/locks"
     python_versions: tuple[str, ...] = ()
+    python_locks: str | None = None
     cuda_versions: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     cuda_requirements: tuple[str, ...] = ()
@@ -97,6 +99,7 @@ class TriageTable(_Table, frozen=True):
 
 class Project(_Table, frozen=True):
     version: int = 1
+    extends: str | None = None
     test: TestTable = TestTable()
     bazel: BazelTable = BazelTable()
     devices: DevicesTable = DevicesTable()
@@ -108,6 +111,8 @@ class Project(_Table, frozen=True):
     def __post_init__(self) -> None:
         if self.version != 1:
             raise ValueError(f"version {self.version} needs a newer jaxci; this one reads 1")
+        if self.extends not in (None, *preset.NAMES):
+            raise ValueError(f"`extends` must be one of {', '.join(preset.NAMES)}")
 
 
 def is_workspace(directory: Path) -> bool:
@@ -122,9 +127,17 @@ def find_root(start: Path) -> Path:
     return start
 
 
-def load_project(root: Path) -> Project:
+def load_project(root: Path, cuda_version: str = "12") -> Project:
+    """A preset applies if the file extends it, or if there is no file and it knows the checkout."""
     path = root / FILE_NAME
-    return load_table(path, Project) if path.exists() else Project()
+    project = (
+        load_table(path, Project) if path.exists() else Project(extends=preset.recognise(root))
+    )
+    if not project.extends:
+        return project
+    own = tomllib.loads(read_text(path)) if path.exists() else {"extends": project.extends}
+    base = preset.preset_for(project.extends, root, cuda_version)
+    return msgspec.convert(preset.merge(base, own, replaced=("targets",)), Project)
 
 
 def load_table(path: Path, kind: type[_T]) -> _T:

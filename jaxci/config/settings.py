@@ -69,6 +69,29 @@ class Settings:
         "The git remote that `jaxci suite --jax-tests` fetches from.",
         "https://github.com/jax-ml/jax",
     )
+    xla_git_dir: Path | None = _variable(
+        "XLA_GIT_DIR", values.path, "A tree of XLA to use in place of the pin. It is never changed."
+    )
+    xla_commit: str | None = _variable(
+        "XLA_COMMIT",
+        values.revision,
+        "The XLA commit to use: of JAXCI_XLA_GIT_DIR if that is set, else of the remote.",
+    )
+    clone_main_xla: bool = _variable(
+        "CLONE_MAIN_XLA",
+        values.boolean,
+        "Uses XLA's main branch, unless a commit or tree is named.",
+        "0",
+    )
+    xla_remote: str | None = _variable(
+        "XLA_REMOTE", str, "The git remote of XLA.", unset="the pin's, else openxla/xla on GitHub"
+    )
+    xla_apply_patches: bool | None = _variable(
+        "XLA_APPLY_PATCHES",
+        values.boolean,
+        "Whether the repository's XLA patches are applied.",
+        unset="only to the pinned commit",
+    )
     cuda_version: str = _variable(
         "CUDA_VERSION", values.cuda_version, "CUDA's major version: 12 or 13.", "12"
     )
@@ -83,6 +106,9 @@ class Settings:
         values.one_of("true", "false", "wheel"),
         "true, false or wheel. Fills {build_jaxlib} in the Bazel flags of jaxci.toml.",
         "true",
+    )
+    build_jax: str = _variable(
+        "BUILD_JAX", values.one_of("true", "false", "wheel"), "The same for {build_jax}.", "true"
     )
     enable_x64: bool = _variable(
         "ENABLE_X64", values.boolean, "Runs tests with 64-bit types (JAX_ENABLE_X64).", "0"
@@ -134,6 +160,11 @@ class Settings:
     )
     given: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def names_xla(self) -> bool:
+        """Whether a variable asks for another XLA than the pin."""
+        return bool(self.xla_git_dir or self.xla_commit or self.clone_main_xla)
+
 
 VARIABLES: dict[str, Variable] = {
     f.name: f.metadata["variable"] for f in fields(Settings) if f.metadata
@@ -141,9 +172,6 @@ VARIABLES: dict[str, Variable] = {
 
 # Ignoring one of these would test something other than what it names, so they are refused.
 UNSUPPORTED = (
-    "JAXCI_XLA_GIT_DIR",
-    "JAXCI_XLA_COMMIT",
-    "JAXCI_CLONE_MAIN_XLA",
     "JAXCI_BUILD_ARTIFACT_WITH_RBE",
     "JAXCI_WRITE_TO_BAZEL_REMOTE_CACHE",
     "JAXCI_REMOTE_EXECUTOR",
@@ -156,8 +184,9 @@ _NO_EFFECT = (
     "JAXCI_CUDA_PLUGIN",
     "JAXCI_ARTIFACT_TYPE",
     "JAXCI_WHEEL_RC_VERSION",
-    "JAXCI_XLA_REMOTE",
-    "JAXCI_BUILD_JAX",
+    "JAXCI_REQUIRE_PLATFORM",
+    "JAXCI_STARLARK",
+    "JAXCI_COMMAND",
     "JAXCI_ROCM_VERSION",
 )
 
@@ -217,7 +246,7 @@ def misspellings(environment: Mapping[str, str]) -> list[str]:
 def shown_values(settings: Settings) -> dict[str, str]:
     """Each variable's text, fit for a log: a mirror's URL can hold a token."""
     shown = {v.name: settings.given.get(v.name, v.default) for v in VARIABLES.values()}
-    for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE"):
+    for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE", "JAXCI_XLA_REMOTE"):
         if "://" in settings.given.get(name, ""):
             shown[name] = "(a URL, not shown)"
     return shown

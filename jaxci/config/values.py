@@ -78,6 +78,18 @@ def jax_version(text: str) -> str:
     return text.lower()
 
 
+def revision(text: str) -> str:
+    if not re.fullmatch(r"\w[\w./+~^-]{0,200}", text, re.ASCII):
+        raise ValueError("a commit's hash, a branch or a tag")
+    return text
+
+
+def sha256(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", text.lower()):
+        raise ValueError("64 hexadecimal digits")
+    return text.lower()
+
+
 def shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,4}) */ *([0-9]{1,4})", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):

@@ -45,9 +45,12 @@ class Cache:
             stack.callback(shutil.rmtree, path, ignore_errors=True)
             yield path
 
+    def entry_path(self, name: str, key: str) -> Path:
+        return self.root / "tools" / f"{name}-{digest(key)}"
+
     def entry(self, name: str, key: str, build: Callable[[Path], None]) -> Path:
         """The directory that `build` fills for `key`. It is built once, and is whole or absent."""
-        entry = self.root / "tools" / f"{name}-{digest(key)}"
+        entry = self.entry_path(name, key)
         if entry.is_dir():
             return entry
         parent = self.directory("tools")

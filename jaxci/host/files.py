@@ -2,10 +2,12 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from jaxci.host.interrupts import deferred_interrupts
 
 
 @contextmanager
@@ -26,6 +28,19 @@ def atomic_writer(path: Path) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with atomic_writer(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def replace_together(contents: Mapping[Path, bytes | None]) -> None:
+    """Writes all the files or none, and then deletes those whose content is None."""
+    with deferred_interrupts(), ExitStack() as renames:
+        for path, content in contents.items():
+            if content is not None:
+                file = renames.enter_context(atomic_writer(path))
+                file.write(content)
+                file.flush()  # A full disk must show before the first rename.
+        renames.close()
+        for path in [path for path, content in contents.items() if content is None]:
+            path.unlink(missing_ok=True)
 
 
 def read_ends(path: Path, size: int) -> tuple[str, str]:

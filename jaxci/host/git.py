@@ -1,8 +1,71 @@
-"""What git says about a work tree."""
+"""Running git, and what it says about a work tree."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from jaxci.host.process import Environment, capture
+from jaxci.errors import MachineError
+from jaxci.host.process import Environment, Finished, capture
+
+_SECONDS = 3600
+# A hook that runs jaxci has these, and they would turn every command on the hook's repository.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_SETTINGS = {
+    "core.autocrlf": "false",
+    "core.fsmonitor": "false",
+    "core.hooksPath": "/dev/null",
+    "commit.gpgSign": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "http.lowSpeedLimit": "1000",
+    "http.lowSpeedTime": "120",
+}
+
+
+class Git:
+    """git in one directory, without the user's hooks and prompts, but with their credentials."""
+
+    def __init__(
+        self, directory: Path, environment: Environment, settings: Mapping[str, str] = {}
+    ) -> None:
+        self.directory = directory
+        variables = {name: value for name, value in environment.items() if name not in _LOCATING}
+        count = int(variables.get("GIT_CONFIG_COUNT") or 0)
+        for key, value in {**_SETTINGS, **settings}.items():
+            variables |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
+            count += 1
+        fixed = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+        self._environment = {**variables, **fixed, "GIT_CONFIG_COUNT": str(count)}
+
+    def attempt(self, *arguments: str, stdin: str | None = None) -> Finished:
+        return capture(["git", *arguments], self._environment, _SECONDS, self.directory, stdin)
+
+    def __call__(self, *arguments: str, stdin: str | None = None) -> str:
+        result = self.attempt(*arguments, stdin=stdin)
+        if not result.ok:
+            raise MachineError(
+                f"`git {arguments[0]}` failed in {self.directory}: {result.explain()}",
+                "Check that git is installed, that directory, and the free space.",
+            )
+        return result.stdout
+
+    def commit_all(self, message: str) -> None:
+        """The same files and parent give the same hash."""
+        for role in ("AUTHOR", "COMMITTER"):
+            self._environment[f"GIT_{role}_NAME"] = "jaxci"
+            self._environment[f"GIT_{role}_EMAIL"] = ""
+            self._environment[f"GIT_{role}_DATE"] = "2000-01-01T00:00:00Z"
+        self("add", "--all", "--force")
+        self("commit", "--quiet", "--allow-empty", "--message", message)
+
+
+def is_commit(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{40}", text))
+
+
+def is_repository(directory: Path) -> bool:
+    """Whether it is the top of a work tree, or a bare repository."""
+    return (directory / ".git").exists() or (directory / "objects").is_dir()
 
 
 def describe(root: Path, environment: Environment) -> tuple[str | None, bool]:

@@ -39,6 +39,7 @@ def capture(
     environment: Environment,
     timeout: float | None = None,
     cwd: Path | None = None,
+    stdin: str | None = None,
 ) -> Finished:
     """Runs a program to its end. On a timeout or an interrupt, its process group is killed."""
     try:
@@ -46,7 +47,7 @@ def capture(
             command,
             env=environment,
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",
@@ -56,7 +57,7 @@ def capture(
     except OSError as error:
         return Finished(None, "", f"cannot start {command[0]}: {error.strerror}")
     try:
-        stdout, stderr = process.communicate(timeout=timeout)
+        stdout, stderr = process.communicate(stdin, timeout)
     except subprocess.TimeoutExpired:
         return Finished(None, "", f"no answer in {timeout:g} s")
     finally:

@@ -12,8 +12,17 @@ from jaxci.model import Accelerator, Need
 from jaxci.standalone.supervisor import Supervisor
 
 
+def _xla_variables(config: Config) -> dict[str, str]:
+    if not config.settings.names_xla:
+        return {}
+    from jaxci.jobs.xla.override import variables_for_children
+
+    return variables_for_children(config)
+
+
 def run_leased(config: Config, need: Need, command: Sequence[str]) -> None:
     """Never returns: this process ends the way the command does."""
+    environment = {**config.environment, **_xla_variables(config)}
     ledger = open_ledger(config.settings.lock_dir)
     pool = open_pool(config, ledger)
     for notice in pool.inventory.notices:
@@ -26,4 +35,4 @@ def run_leased(config: Config, need: Need, command: Sequence[str]) -> None:
     notice = f"jaxci: waiting for devices ({need}); `jaxci doctor` shows who holds them\n"
     lease = ledger.acquire(request, notice)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    Supervisor(ledger, lease).run(list(command), order.environment(lease, dict(config.environment)))
+    Supervisor(ledger, lease).run(list(command), order.environment(lease, environment))

@@ -1,19 +1,23 @@
 """How settings and `jaxci.toml` reach Bazel, and what software that selects."""
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from jaxci.bazel.flags import shown
+from jaxci.bazel.rc import RcFiles
 from jaxci.config import values
 from jaxci.config.load import Config
-from jaxci.host.cache import digest
+from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Inventory
-from jaxci.text import content_lines, read_text
-from jaxci.toolchain import lockfiles
+from jaxci.toolchain import lockfiles, shipped
 from jaxci.toolchain.bazel import Bazel, find_bazel
 from jaxci.toolchain.python import choose_version
 
 _DEFAULT_CAPABILITIES = ("sm_80", "sm_89", "sm_90")
+_TAGGED_CAPABILITIES = (60, 70, 80, 90, 100, 103, 120)
+_BACKENDS = {Accelerator.SIMULATED: "cpu", Accelerator.TPU: "tpu"}
 
 
 def with_python_version(config: Config) -> Config:
@@ -28,6 +32,9 @@ def prepare_bazel(config: Config) -> Bazel:
     settings = with_python_version(config).settings
     bazel = find_bazel(config)
     bazel.environment["JAXCI_CUDA_VERSION"] = settings.cuda_version
+    # For workspaces that take jaxci's rules from the jaxci that runs them.
+    bazel.environment["JAXCI_STARLARK"] = str(shipped.directory())
+    bazel.environment["JAXCI_COMMAND"] = json.dumps(shipped.own_command())
     if settings.python_version:
         bazel.environment["JAXCI_HERMETIC_PYTHON_VERSION"] = settings.python_version
     return bazel
@@ -51,35 +58,67 @@ def project_flags(
 ) -> list[str]:
     """The Bazel flags of `jaxci.toml`, with their placeholders filled."""
     table, settings = config.project.bazel, config.settings
+    if config.project.extends:  # A preset has no plain build: it needs a config for the CPU too.
+        accelerator = accelerator or Accelerator.SIMULATED
     flags = [*table.flags, *(getattr(table, f"{accelerator}_flags") if accelerator else ()), *extra]
+    capabilities, python = compute_capabilities(config, inventory), settings.python_version or ""
     fills = {
-        "{python_version}": settings.python_version or "",
+        "{python_version}": python,
+        "{freethreaded}": "no" if python[-1:].isdigit() else "yes",
         "{cuda_version}": settings.cuda_version,
-        "{compute_capabilities}": ",".join(compute_capabilities(config, inventory)),
+        "{compute_capabilities}": ",".join(capabilities),
+        "{unmet_capabilities}": ",".join(_unmet_capabilities(capabilities)),
         "{build_jaxlib}": settings.build_jaxlib,
+        "{build_jax}": settings.build_jax,
+        "{machine}": os.uname().machine,
+        "{memory_per_test}": str(settings.gpu_memory_per_test),
     }
     for placeholder, value in fills.items():
         flags = [flag.replace(placeholder, value) for flag in flags]
+    if config.project.extends:
+        _require_configs(config, flags)
     return flags
+
+
+def _unmet_capabilities(capabilities: Sequence[str]) -> Iterator[str]:
+    """Filters against XLA's tags for tests that some of these GPUs cannot run."""
+    present = {int(name[3:].rstrip("a")) for name in capabilities}
+    for tagged in _TAGGED_CAPABILITIES:
+        if tagged > min(present):
+            yield f"-requires-gpu-sm{tagged}"
+        if present != {tagged}:
+            yield f"-requires-gpu-sm{tagged}-only"
+
+
+def _require_configs(config: Config, flags: Sequence[str]) -> None:
+    if missing := RcFiles(config.root, config.environment).undefined("test", flags):
+        raise UsageError(
+            f"The {config.project.extends} preset needs --config={missing[0]} for this accelerator "
+            f"and CUDA version, and {config.root}/.bazelrc does not define it.",
+            "Use a newer checkout or other settings, or write a jaxci.toml without `extends`.",
+        )
+
+
+def with_backend(targets: Sequence[str], accelerator: Accelerator | None) -> list[str]:
+    """Fills in JAX's name for the accelerator."""
+    backend = _BACKENDS.get(accelerator or Accelerator.SIMULATED, "gpu")
+    return [target.replace("{backend}", backend) for target in targets]
 
 
 def locked_software(config: Config) -> dict[str, str]:
     """The versions that the workspace's lock files select, if it has any."""
     python = config.settings.python_version
     if not python or not config.project.toolchain.python_versions:
-        return {}
+        return {"python": python} if python and config.project.extends else {}
     pins = lockfiles.pinned_versions(lockfiles.requirements_lock(config, python, None))
-    software = {"python": python} | {name: pins[name] for name in ("jax", "jaxlib") if name in pins}
-    if (patches := config.project.xla.patches) and "jaxlib" in pins:
-        names = [name for _, name in content_lines(read_text(config.root / patches / "series"))]
-        software["xla"] = f"FFI headers of jaxlib {pins['jaxlib']}"
-        software["xla_patches"] = digest(*(read_text(config.root / patches / n) for n in names))
-    return software
+    return {"python": python} | {name: pins[name] for name in ("jax", "jaxlib") if name in pins}
 
 
-def format_command(config: Config, program: str, arguments: Sequence[str]) -> str:
+def format_command(
+    config: Config, program: str, arguments: Sequence[str], startup: Sequence[str] = ()
+) -> str:
     """A Bazel command for a shell, with one argument on a line."""
     base = config.settings.bazel_output_base
-    startup = [f"--output_base={base}"] if base else []
+    startup = [*([f"--output_base={base}"] if base else []), *startup]
     first = " ".join(shown([program, "bazel", *startup, arguments[0]]))
     return " \\\n  ".join([first, *shown(arguments[1:])])

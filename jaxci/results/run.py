@@ -19,6 +19,7 @@ from jaxci.model import (
     Problem,
     RunFinished,
     RunResumed,
+    SoftwareFound,
     SuiteFound,
     TestPlanned,
 )
@@ -84,8 +85,17 @@ class Run:
             case Expected():
                 for test in event.tests:
                     self._result(event.planned_as, test).expected = event.expectation
+            case _:
+                self._apply_to_whole(event)
+
+    def _apply_to_whole(self, event: Event) -> None:
+        match event:
             case SuiteFound():
                 self.suite = event
+            case SoftwareFound():
+                self.context = replace(
+                    self.context, software=self.context.software | event.software
+                )
             case Notice() if event.text not in self.notices:
                 self.notices.append(event.text)
             case Problem():

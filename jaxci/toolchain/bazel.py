@@ -22,6 +22,11 @@ DEFAULT_VERSION = "7.7.1"
 # Set while a candidate is tried, so that one that leads back to jaxci fails and does not loop.
 _PROBING = "_JAXCI_PROBING_BAZEL"
 _PROBE_SECONDS = 300  # bazelisk may have to download Bazel first.
+# Unlike the flag itself, a policy is ignored by a Bazel that lacks the flag.
+_NO_CONTENTS_CACHE = (
+    '--invocation_policy=flag_policies { flag_name: "repo_contents_cache"'
+    ' set_value { flag_value: "" behavior: ALLOW_OVERRIDES } }'
+)
 
 
 class Bazel(NamedTuple):
@@ -169,4 +174,6 @@ def _unwrap_conda(program: Path, config: Config) -> tuple[Path, list[str]]:
     # Its helpers find their libraries relative to the install base that it ships.
     startup = [f"--install_base={base}" for base in prefix.glob("share/bazel/install/*/")][:1]
     startup += [f"--server_javabase={jvm}" for jvm in prefix.glob("lib/jvm")]
+    if config.settings.cache_dir.resolve().is_relative_to(config.root.resolve()):
+        startup.append(_NO_CONTENTS_CACHE)  # Bazel 9 refuses to keep it in the workspace.
     return binary, [*startup, f"--output_user_root={config.settings.cache_dir / 'bazel'}"]

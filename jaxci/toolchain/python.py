@@ -1,5 +1,6 @@
 """The hermetic Python: a locked interpreter with locked packages."""
 
+import glob
 import os
 import re
 import shutil
@@ -18,12 +19,16 @@ from jaxci.toolchain.uv import run_uv
 
 def choose_version(config: Config) -> str:
     """The version that was asked for, else the system's, else the nearest that is locked."""
-    locked = config.project.toolchain.python_versions
+    own = config.project.toolchain.python_versions
+    locked = own or _versions_of_lock_files(config)
     if asked := config.settings.python_version:
+        if locked and not own:
+            asked = re.sub(r"(t|-ft|-nogil)$", "-ft", asked)
         if locked and asked not in locked:
+            more = ", or add it to jaxci.toml and run `jaxci lock`" if own else ""
             raise UsageError(
                 f"JAXCI_HERMETIC_PYTHON_VERSION={asked} has no lock file.",
-                f"Use {', '.join(locked)}, or add it to jaxci.toml and run `jaxci lock`.",
+                f"Use {', '.join(locked)}{more}.",
             )
         return asked
     system = _system_version(config.environment)
@@ -32,6 +37,14 @@ def choose_version(config: Config) -> str:
     nearest = min(locked, key=lambda version: abs(_minor(version) - _minor(system)))
     say(f"Python {system} has no lock file; using {nearest}")
     return nearest
+
+
+def _versions_of_lock_files(config: Config) -> list[str]:
+    """JAX and XLA write 3.13 as 3_13 in their names, and 3.13-ft as 3_13_ft."""
+    pattern = config.project.toolchain.python_locks
+    names = glob.glob(pattern, root_dir=config.root) if pattern else []
+    found = [match for name in names if (match := re.search(r"3_(\d+)(_ft)?\.", name))]
+    return sorted((f"3.{m[1]}{'-ft' if m[2] else ''}" for m in found), key=lambda v: (_minor(v), v))
 
 
 def _minor(version: str) -> int:

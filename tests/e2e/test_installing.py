@@ -38,6 +38,20 @@ def test_an_installed_jaxci_tests_another_workspace(workspace, tmp_path, source)
     shutil.rmtree(checkout)
     installed = Jaxci(workspace.root, [tmp_path / "venv/bin/jaxci"], **workspace.jaxci.environment)
     assert Results(workspace.results, installed("test")).document["counts"]["passed"] == 4
+    if source == "wheel":
+        assert_a_new_workspace_passes(installed, tmp_path / "new")
+
+
+def assert_a_new_workspace_passes(installed, directory):
+    installed("init", directory)
+    path = f"{installed.program[0].parent}:{installed.environment['PATH']}"
+    variables = {"PATH": path, "JAXCI_BAZEL_OUTPUT_BASE": directory.with_name("output")}
+    run = Jaxci(directory, (), **installed.environment | variables)
+    try:
+        run("ci/run_bazel_test_cpu.sh")
+    finally:
+        run("jaxci", "bazel", "clean", "--expunge")
+    assert list(Results(directory / "test-artifacts").outcomes.values()) == ["passed"] * 2
 
 
 def test_jaxci_bazel_passes_arguments_and_status_through(workspace):

@@ -83,6 +83,22 @@ def test_the_patches_apply_however_the_series_was_saved(run):
     assert headers() != patched
 
 
+def test_xla_follows_the_variables(run, tmp_path):
+    tree = tmp_path / "xla"
+    git(tmp_path, "clone", "-q", run("tools/jaxci", "toolchain", "xla").stdout.strip(), tree)
+    good = git(tree, "rev-parse", "HEAD")
+    edit(tree / "xla/ffi/api/ffi.h", "namespace xla", "#error from the named tree\nnamespace xla")
+    assert (
+        "from the named tree"
+        in cpu_job(run, ATOMICS, status=1, JAXCI_XLA_GIT_DIR=tree).process.stderr
+    )
+    build = ("tools/jaxci", "build", "@xla//xla/ffi/api:ffi")
+    run(*build, JAXCI_XLA_GIT_DIR=tree, JAXCI_XLA_COMMIT=good)
+    header = run.cwd.with_name("output") / "external/xla/xla/ffi/api/ffi.h"
+    assert "#error" not in header.read_text()
+    assert run("tools/jaxci", "xla", "check").stdout.count("applies") == 2
+
+
 def test_the_macro_names_a_bad_argument(run):
     edit(run.cwd / "tests/accelerator/BUILD", '"3GiB"', '"lots"')
     assert "memory must be a size" in cpu_job(run, ATOMICS, status=1).process.stderr

@@ -2,11 +2,11 @@
 
 load("//private:repositories.bzl", "tool_repository", "xla_repository")
 
-def jaxci_repositories(jaxci, locks, xla_patch_series, name = "jaxci"):  # buildifier: disable=unused-variable
+def jaxci_repositories(jaxci = None, locks = "tools/locks", xla_patch_series = None, name = "jaxci"):  # buildifier: disable=unused-variable
     """Declares @jaxci_python, @jaxci_cc, @jaxci_cuda, @google_benchmark and @xla.
 
     Args:
-      jaxci: the label of a program that runs jaxci.
+      jaxci: the label of a program that runs jaxci. The default is the jaxci that started Bazel.
       locks: the directory of the lock files, relative to the workspace.
       xla_patch_series: the label of the file that lists the patches for @xla.
       name: unused; it is there for tools that edit WORKSPACE files.

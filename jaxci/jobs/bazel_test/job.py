@@ -15,11 +15,14 @@ from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
 from jaxci.jobs.quarantine import Quarantine
 from jaxci.jobs.recording import context_of, recording
 from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
+from jaxci.jobs.xla.override import Override
+from jaxci.model import Notice, SoftwareFound
 from jaxci.report.progress import Progress
 from jaxci.results.directory import ResultsDirectory, fresh_results
 from jaxci.results.events import Recorder
 from jaxci.results.run import Run
 from jaxci.standalone.ledger import Ledger
+from jaxci.toolchain.bazel import Bazel
 
 
 class TestJob:
@@ -42,11 +45,17 @@ class TestJob:
         return Plan(config, open_pool(config, ledger), measure(), paths, self._request), ledger
 
     def describe(self) -> str:
-        return self._plan()[0].describe(self._program)
+        plan = self._plan()[0]
+        plan.xla_flags = Override(self._config, plan.flags, "test", fetch=False).flags()
+        return plan.describe(self._program)
 
     def run(self, results_dir: Path) -> Run:
         # Cleared first: a run that cannot start must not leave the last one's green behind.
-        with self._session.opened(), fresh_results(results_dir) as results:
+        with fresh_results(results_dir) as results:
+            return self.run_into(results)
+
+    def run_into(self, results: ResultsDirectory) -> Run:
+        with self._session.opened():
             plan, ledger = self._plan()
             inventory, software = plan.pool.inventory, locked_software(self._config)
             say(f"testing on {inventory.describe()}")
@@ -55,11 +64,21 @@ class TestJob:
                 self._execute(plan, ledger, recorder, results)
         return recorder.run
 
+    def _prepare(self, plan: Plan, recorder: Recorder) -> Bazel:
+        xla = Override(self._config, plan.flags, "test")
+        plan.xla_flags = xla.flags()
+        bazel = prepare_bazel(self._config)
+        bazel = bazel._replace(startup=(*bazel.startup, *self._request.startup))
+        bazel.environment.update(xla.environment())
+        software = xla.confirm(bazel, plan.options()) or dict(self._request.software)
+        recorder.emit(*[SoftwareFound(software)] * bool(software), *map(Notice, xla.notices))
+        return bazel
+
     def _execute(
         self, plan: Plan, ledger: Ledger, recorder: Recorder, results: ResultsDirectory
     ) -> None:
         config, session = self._config, self._session
-        bazel = prepare_bazel(config)
+        bazel = self._prepare(plan, recorder)
         with results.claim(BAZEL_LOG).open("w", errors="replace") as log, Progress() as progress:
             runner = Runner(bazel, config.cwd, plan.paths.events, log, progress)
             quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)

@@ -49,7 +49,7 @@ class Listing:
         self._incompatible: set[str] = set()
         self._broken: dict[str, str] = {}
         self._orders: dict[Need, Order] = {}
-        self._plain = True  # No errors to meet again, and no tag filter for ours to replace.
+        self._plain = True  # No errors to meet again, and no rc file's filter for ours to replace.
 
     def phases(self, runner: Runner) -> list[Phase]:
         """The phases that have something to run. Every other test has its outcome by now."""
@@ -76,8 +76,9 @@ class Listing:
                 self._incompatible.add(event.label)
             case bep.BuildFailed():
                 self._broken[event.label] = event.message
-            case bep.Options() if take_flag(event.flags, "test_tag_filters")[0]:
-                self._plain = False
+            case bep.Options():
+                in_force = take_flag(event.flags, "test_tag_filters")[0] or ""
+                self._plain &= in_force == self._plan.tag_filter
 
     def _phase(self, name: str, needs: dict[str, Need]) -> Phase:
         members = [label for label, need in needs.items() if _phase_of(need) == name]
@@ -85,7 +86,8 @@ class Listing:
         tests = [test for label in members if (test := self._runnable(label, needs[label]))]
         tagged = {label for label in needs if self._plan.multi_tag in self._tags[label]}
         selected = (tagged if name == MULTI else needs.keys() - tagged) - self._incompatible
-        return Phase(name, tests, self._plain and selected == {test.label for test in tests})
+        plain = self._plain and self._plan.can_select_by_tag(name)
+        return Phase(name, tests, plain and selected == {test.label for test in tests})
 
     def _runnable(self, label: str, need: Need) -> Test | None:
         if label in self._incompatible:

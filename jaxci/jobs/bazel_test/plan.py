@@ -1,7 +1,7 @@
 """The Bazel commands of a test run. Pure: machine and tests come in as values."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.machine import Machine
 from jaxci.jobs.rerun import rerun_settings
-from jaxci.jobs.workspace import format_command, project_flags
+from jaxci.jobs.workspace import format_command, project_flags, with_backend
 from jaxci.model import MULTI, SINGLE, Inventory, Need
 from jaxci.standalone.order import Order
 
@@ -31,6 +31,10 @@ class Request(NamedTuple):
     targets: Sequence[str] = ()
     phases: Sequence[str] = (SINGLE, MULTI)
     flags: Sequence[str] = ()
+    # For a job that runs these tests as one of its steps.
+    startup: Sequence[str] = ()
+    software: Mapping[str, str] = {}
+    rerun: Callable[[str], str] | None = None
 
 
 class Paths(NamedTuple):
@@ -52,7 +56,9 @@ class Plan:
         self.multi_tag = config.project.test.multi_tag
         self._config = config
         self._machine = machine
-        self._targets = list(request.targets or config.project.test.targets)
+        self._targets = with_backend(
+            request.targets or config.project.test.targets, pool.inventory.accelerator
+        )
         own = project_flags(
             config, pool.inventory.accelerator, pool.inventory, config.project.test.flags
         )
@@ -64,7 +70,23 @@ class Plan:
                 "Use --build_event_binary_file or --build_event_text_file.",
             )
         self._host_limit = _host_limit(config, machine, jobs)
-        self._common = ["test", *_FIXED_FLAGS, *flags, *self._lease_flags(wrapper)]
+        self.tag_filter = take_flag(flags, "test_tag_filters")[0] or ""
+        self.flags = flags
+        self._wrapper = wrapper
+        self.xla_flags: Sequence[str] = ()
+
+    @property
+    def _common(self) -> list[str]:
+        return [*self.options(), f"--build_event_json_file={self.paths.events}"]
+
+    def options(self) -> list[str]:
+        return [
+            "test",
+            *_FIXED_FLAGS,
+            *self.flags,
+            *self.xla_flags,
+            *self._lease_flags(self._wrapper),
+        ]
 
     def _lease_flags(self, wrapper: str | None) -> list[str]:
         paths = self.paths
@@ -76,7 +98,6 @@ class Plan:
             f"--run_under={' '.join(filter(None, (shlex.join(paths.launcher), wrapper)))}",
             *(f"--sandbox_add_mount_pair={path}" for path in hidden),
             *(f"--sandbox_writable_path={path}" for path in paths.writable),
-            f"--build_event_json_file={paths.events}",
         ]
 
     def listing(self) -> list[str]:
@@ -90,8 +111,15 @@ class Plan:
             limits.append(f"--jobs={jobs}")
         if labels:
             return [*self._common, *limits, "--", *labels]
-        by_tag = f"--test_tag_filters={'-' if name == SINGLE else ''}{self.multi_tag}"
-        return [*self._common, *limits, by_tag, "--", *self._targets]
+        # A test needs only one of a filter's positive tags, so the multi phase has just its own.
+        kept = [
+            tag for tag in self.tag_filter.split(",") if tag[:1] == "-" or (tag and name == SINGLE)
+        ]
+        tags = ",".join([*kept, f"{'-' if name == SINGLE else ''}{self.multi_tag}"])
+        return [*self._common, *limits, f"--test_tag_filters={tags}", "--", *self._targets]
+
+    def can_select_by_tag(self, name: str) -> bool:
+        return name == SINGLE or all(tag[:1] in ("", "-") for tag in self.tag_filter.split(","))
 
     def second_try(self, labels: Sequence[str], uncached: bool) -> list[str]:
         fresh = ["--nocache_test_results"] if uncached else []
@@ -99,6 +127,8 @@ class Plan:
 
     def rerun_command(self, program: str, label: str) -> str:
         """What a person types to run one target again the same way."""
+        if self.request.rerun:
+            return self.request.rerun(label)
         settings = rerun_settings(self._config)
         flags = ["--", *shown(self.request.flags)] if self.request.flags else []
         return " ".join([*settings, *shown([program, "test", label]), *flags])
@@ -113,9 +143,11 @@ class Plan:
             order = self.pool.order(Need(devices=1 if name == SINGLE else None))
             title = f"The {name} phase. Tests that declare larger needs lower --local_test_jobs."
             steps.append((title, self.phase(name, [order])))
-        blocks = [f"# {self.pool.inventory.describe()}"]
+        blocks, startup = [f"# {self.pool.inventory.describe()}"], self.request.startup
         for title, arguments in steps:
-            command = [format_command(self._config, program, arguments)] if arguments else []
+            command = (
+                [format_command(self._config, program, arguments, startup)] if arguments else []
+            )
             blocks.append("\n".join([f"# {title}", *command]))
         return "\n\n".join(blocks)
 

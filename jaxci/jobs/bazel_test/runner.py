@@ -23,6 +23,7 @@ _QUIET = re.compile(
     r"|ERROR: (Couldn't start the build|No test targets were found)"
 )
 _CAUSES = {1: Cause.BUILD, 2: Cause.USAGE, 3: Cause.TESTS, 4: Cause.TESTS}
+_MODULE_MISTAKE = re.compile(r"MODULE.bazel file for <root>|Error applying patch")
 _REMOTE_CODES = (32, 34, 38, 39, 45)
 _INTERRUPTED = 8
 _MAX_ERRORS = 5
@@ -32,6 +33,7 @@ class Exit(NamedTuple):
     status: int
     errors: list[str]
     finished: bool  # Whether the build events reached their end.
+    log: str = BAZEL_LOG
 
     def problem(self) -> Problem:
         unknown = Cause.REMOTE if self.status in _REMOTE_CODES else Cause.MACHINE
@@ -39,7 +41,10 @@ class Exit(NamedTuple):
         # A toolchain that could not be set up is no fault of the code.
         if any("Cannot set up" in error for error in self.errors):
             cause = Cause.MACHINE
-        said = " ".join(self.errors) or f"Its output is in {BAZEL_LOG}."
+        # Under bzlmod, Bazel ends as if it had crashed on these mistakes in the repository.
+        if any(_MODULE_MISTAKE.search(error) for error in self.errors):
+            cause = Cause.BUILD
+        said = " ".join(self.errors) or f"Its output is in {self.log}."
         if self.status == 0:
             said = "It sent no complete build events, so nothing shows that tests ran."
         return Problem(cause, f"Bazel exited with {self.status}. {said}")
@@ -47,8 +52,15 @@ class Exit(NamedTuple):
 
 class Runner:
     def __init__(
-        self, bazel: Bazel, cwd: Path, events: Path, log: TextIO, progress: Progress
+        self,
+        bazel: Bazel,
+        cwd: Path,
+        events: Path,
+        log: TextIO,
+        progress: Progress,
+        log_name: str = BAZEL_LOG,
     ) -> None:
+        self._log_name = log_name
         self._bazel = bazel
         self._cwd = cwd
         self._events = events
@@ -67,7 +79,7 @@ class Runner:
         status = run_bazel(command, self._bazel.environment, self._cwd, self._events, listener)
         if status == _INTERRUPTED:
             raise KeyboardInterrupt
-        return Exit(status, listener.errors, listener.finished)
+        return Exit(status, listener.errors, listener.finished, self._log_name)
 
 
 class _Listener:

@@ -2,6 +2,14 @@
 
 _PYTHON = "JAXCI_HERMETIC_PYTHON_VERSION"
 _CUDA = "JAXCI_CUDA_VERSION"
+_XLA = ["JAXCI_XLA_GIT_DIR", "JAXCI_XLA_COMMIT", "JAXCI_CLONE_MAIN_XLA", "JAXCI_XLA_APPLY_PATCHES"]
+
+def _jaxci(ctx):
+    if ctx.attr.jaxci:
+        return [ctx.path(ctx.attr.jaxci)]
+
+    # Not watched: the same locks give the same tools, whichever jaxci installs them.
+    return json.decode(ctx.os.environ.get("JAXCI_COMMAND", '["jaxci"]'))
 
 def _install(ctx, tool, variables, flags = []):
     """Returns what `jaxci toolchain` reports. A change in its inputs fetches the repository again."""
@@ -13,7 +21,7 @@ def _install(ctx, tool, variables, flags = []):
     ctx.report_progress("Setting up %s" % tool)
     result = ctx.execute(
         ["/bin/sh", "-c", 'report=$1; shift; exec "$@" >"$report"', "sh", ctx.path("report.json")] +
-        [ctx.path(ctx.attr.jaxci), "toolchain", tool, "--json"] + flags,
+        _jaxci(ctx) + ["toolchain", tool, "--json"] + flags,
         environment = {"JAXCI_JAX_GIT_DIR": str(ctx.workspace_root)},
         quiet = False,
         timeout = 3600,
@@ -63,7 +71,7 @@ def _tool_repository(ctx):
         _relocate_compiler(ctx)
 
 _ATTRS = {
-    "jaxci": attr.label(mandatory = True),
+    "jaxci": attr.label(),
     "locks": attr.string(mandatory = True),
 }
 
@@ -84,17 +92,32 @@ def _series(ctx):
     directory = ctx.path(ctx.attr.series).dirname
     return [directory.get_child(name) for name in names if name and not name.startswith("#")]
 
+def _copy_headers(ctx, root, watch):
+    headers = ctx.path(root + "/xla/ffi/api")
+    if not headers.exists:
+        fail("%s has no xla/ffi/api. Name an XLA that has the FFI." % root)
+    for header in headers.readdir(watch = watch):
+        if header.basename.endswith(".h"):
+            ctx.file("xla/ffi/api/" + header.basename, ctx.read(header, watch = watch), executable = False, legacy_utf8 = False)
+
 def _xla_repository(ctx):
-    python = _install(ctx, "python", [_PYTHON])
-    headers = "{prefix}/lib/python{version}/site-packages/jaxlib/include/xla/ffi/api".format(**python)
-    for header in ctx.path(headers).readdir(watch = "no"):
-        ctx.file("xla/ffi/api/" + header.basename, ctx.read(header, watch = "no"), executable = False, legacy_utf8 = False)
-    for patch in _series(ctx):
+    named = [name for name in _XLA if ctx.getenv(name, "").strip()]
+    patches = _series(ctx) if ctx.attr.series else []
+    for patch in patches:
         ctx.watch(patch)
-        ctx.patch(patch, strip = 1)
+    if named:
+        # jaxci decides about the patches. The note lets it confirm which tree was used.
+        tree = _install(ctx, "xla", [_PYTHON])["prefix"]
+        _copy_headers(ctx, tree, "auto")
+        ctx.file("jaxci-source", tree, executable = False, legacy_utf8 = False)
+    else:
+        python = _install(ctx, "python", [_PYTHON])
+        _copy_headers(ctx, "{prefix}/lib/python{version}/site-packages/jaxlib/include".format(**python), "no")
+        for patch in patches:
+            ctx.patch(patch, strip = 1)
     ctx.template("xla/ffi/api/BUILD", Label(":xla.BUILD"), executable = False)
 
 xla_repository = repository_rule(
     implementation = _xla_repository,
-    attrs = _ATTRS | {"series": attr.label(mandatory = True)},
+    attrs = _ATTRS | {"series": attr.label()},
 )

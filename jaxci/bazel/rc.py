@@ -1,0 +1,88 @@
+"""What a workspace's rc files add to a Bazel command, read without starting Bazel."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from jaxci.text import content_lines, read_text
+
+_MAX_DEPTH = 32
+_INHERITED = {"build": ("always", "common", "build"), "test": ("always", "common", "build", "test")}
+
+
+class RcFiles:
+    def __init__(self, root: Path, environment: Mapping[str, str], extra: Sequence[Path] = ()):
+        self._root = root
+        self._lines: list[tuple[str, str, list[str]]] = []  # Command, config and flags.
+        home = [Path(folder, ".bazelrc")] if (folder := environment.get("HOME")) else []
+        for path in (Path("/etc/bazel.bazelrc"), root / ".bazelrc", *home, *extra):
+            self._read(path, 0)
+
+    def _read(self, path: Path, depth: int) -> None:
+        # A missing import or a cycle is for Bazel to report.
+        if depth > _MAX_DEPTH or not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            return
+        for _, line in content_lines(read_text(path).replace("\\\n", "")):
+            try:
+                first, *words = shlex.split(line, comments=True)
+            except ValueError:
+                first, *words = line.split()
+            if first in ("import", "try-import") and words:
+                imported = self._root / words[0].replace("%workspace%", str(self._root))
+                self._read(imported, _MAX_DEPTH + 1 if imported == path else depth + 1)
+            else:
+                command, _, config = first.partition(":")
+                self._lines.append((command, config, words))
+
+    def effective(self, command: str, flags: Sequence[str]) -> list[str]:
+        """The rc files' flags and then `flags`, with each config followed by what it stands for."""
+        return list(self._expand(command, [*self._flags(command, ""), *flags], ()))
+
+    def undefined(self, command: str, flags: Sequence[str]) -> list[str]:
+        """The configs that the command names and no rc file defines."""
+        sections = _sections(command)
+        defined = {config for section, config, _ in self._lines if section in sections}
+        return [c for c in values_of(self.effective(command, flags), "config") if c not in defined]
+
+    def _flags(self, command: str, config: str) -> list[str]:
+        return [
+            flag
+            for section in _sections(command)
+            for line in self._lines
+            if line[:2] == (section, config)
+            for flag in line[2]
+        ]
+
+    def _expand(self, command: str, flags: Sequence[str], within: tuple[str, ...]) -> Iterator[str]:
+        for previous, flag in zip(["", *flags], flags, strict=False):
+            yield flag
+            named = [flag] if previous == "--config" else values_of([flag], "config")
+            if flag == "--enable_platform_specific_config":
+                named = ["linux"]
+            for config in named:
+                if config not in within:
+                    yield from self._expand(
+                        command, self._flags(command, config), (*within, config)
+                    )
+
+
+def _sections(command: str) -> tuple[str, ...]:
+    return _INHERITED.get(command, ("always", "common", command))
+
+
+def values_of(flags: Sequence[str], name: str) -> list[str]:
+    """Every value given for `--name`, in either spelling."""
+    return [
+        flag if previous == f"--{name}" else flag.partition("=")[2]
+        for previous, flag in zip(["", *flags], flags, strict=False)
+        if previous == f"--{name}" or flag.startswith(f"--{name}=")
+    ]
+
+
+def is_on(flags: Sequence[str], name: str, default: bool) -> bool:
+    for flag in reversed(flags):
+        key, _, value = flag.partition("=")
+        if key in (f"--{name}", f"--no{name}"):
+            return key == f"--{name}" and value.lower() not in ("0", "false", "no", "f", "n")
+    return default

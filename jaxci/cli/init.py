@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from jaxci.host.console import say
+from jaxci.jobs.init import initialise
+
+
+@click.command()
+@click.argument("directory", type=click.Path(file_okay=False, path_type=Path), default=".")
+def command(directory: Path) -> None:
+    """Add jaxci to a Bazel or pytest repository, or start a JAX workspace in an empty directory.
+
+    It overwrites nothing.
+
+    Example: jaxci init my-kernels && cd my-kernels && jaxci test
+    """
+    directory.mkdir(parents=True, exist_ok=True)
+    written, kept, next_command = initialise(directory.resolve())
+    for name in written:
+        click.echo(directory / name)
+    for name in kept:
+        say(f"kept the existing {directory / name}")
+    say(f"next: {next_command}")

@@ -1,0 +1,106 @@
+"""Shallow copies of single commits from a git remote, which may be a directory."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxci.errors import RemoteError, UsageError
+from jaxci.host.console import say
+from jaxci.host.git import Git, is_commit
+from jaxci.host.process import Environment, Finished
+
+_PAUSES = (1, 4)
+_UNKNOWN = re.compile(
+    r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref"
+)
+# A directory's own settings would refuse both of these.
+_LOCAL_SERVER = (
+    "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack"
+)
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+
+
+class Remote:
+    def __init__(self, address: str, variable: str, environment: Environment) -> None:
+        """`variable` is the setting that names another remote."""
+        self._directory = Path(address).resolve() if os.path.isdir(address) else None
+        self._variable = variable
+        self._environment = environment
+        # The address can hold a token, so it is never written to a repository's settings.
+        self._settings = {"remote.origin.url": address}
+        if self._directory:  # git makes a shallow copy only of a URL.
+            self._settings["remote.origin.url"] = self._directory.as_uri()
+            self._settings["remote.origin.uploadpack"] = _LOCAL_SERVER
+        self.name = without_credentials(address)
+
+    def resolve(self, revision: str) -> str:
+        """The commit that a hash, a branch or a tag stands for."""
+        if self._directory:
+            asked = (
+                "rev-parse",
+                "--verify",
+                "--quiet",
+                "--end-of-options",
+                f"{revision}^{{commit}}",
+            )
+            git = Git(self._directory, self._environment)
+            git("rev-parse", "--git-dir")
+            if commit := git.attempt(*asked).stdout.strip():
+                return commit
+        elif is_commit(revision.lower()):
+            return revision.lower()
+        else:
+            refs = [f"refs/tags/{revision}^{{}}", f"refs/tags/{revision}", f"refs/heads/{revision}"]
+            listing = self._run(Path("/"), revision, "ls-remote", "origin", *refs, revision)
+            found = {line.split()[1]: line.split()[0] for line in listing.splitlines()}
+            for ref in (*refs, revision):
+                if ref in found:
+                    return found[ref]
+        raise self._unknown(revision)
+
+    def check_out(self, commit: str, directory: Path, only: Sequence[str] | None = None) -> None:
+        """Makes `directory` a repository at that commit. `only` holds sparse-checkout patterns."""
+        git = Git(directory, self._environment)
+        git("init", "--quiet", "--template=")
+        partial = []
+        if only is not None:
+            partial = ["--filter=blob:none"]
+            git("sparse-checkout", "set", "--no-cone", "--stdin", stdin="\n".join(only))
+        self._run(directory, commit, "fetch", "--depth=1", "--no-tags", *partial, "origin", commit)
+        self._run(directory, commit, "checkout", "--quiet", "--force", "--detach", commit)
+        (directory / ".git" / "FETCH_HEAD").unlink(missing_ok=True)
+
+    def _run(self, directory: Path, revision: str, *arguments: str) -> str:
+        git = Git(directory, self._environment, self._settings)
+        result = git.attempt(*arguments)
+        for pause in () if self._directory else _PAUSES:
+            if result.ok or _UNKNOWN.search(result.stderr):
+                break
+            say(f"{self.name} did not answer; trying again in {pause} s")
+            time.sleep(pause)
+            result = git.attempt(*arguments)
+        if not result.ok:
+            raise self._failure(revision, result)
+        return result.stdout
+
+    def _failure(self, revision: str, result: Finished) -> UsageError | RemoteError:
+        if _UNKNOWN.search(result.stderr) and "promisor" not in result.stderr:
+            return self._unknown(revision)
+        return RemoteError(
+            f"Cannot fetch {revision} from {self.name}: {without_credentials(result.explain())}",
+            f"Check the network, or name a mirror in {self._variable}.",
+        )
+
+    def _unknown(self, revision: str) -> UsageError:
+        advice = "Give a branch, a tag or all 40 digits of a hash"
+        return UsageError(
+            f"{self.name} has no commit {revision}.",
+            "Correct it, or fetch it there first."
+            if self._directory
+            else f"{advice}, or name another remote in {self._variable}.",
+        )

@@ -1,0 +1,105 @@
+"""`jaxci init`: the files with which a repository starts to use jaxci."""
+
+import os
+from pathlib import Path
+
+from jaxci.config.preset import recognise
+from jaxci.config.project import FILE_NAME, is_workspace
+from jaxci.errors import UsageError
+from jaxci.host.files import replace_together
+from jaxci.toolchain import shipped
+
+_TEMPLATES = Path(__file__).parents[1] / "templates"
+_HEADER = "# What this repository is, for jaxci. The keys are described in its docs/settings.md.\n"
+_SCRIPT = """\
+#!/usr/bin/env bash
+# {purpose} Arguments go to jaxci.
+root="$(cd "$(dirname "${{BASH_SOURCE[0]}}")/.." && pwd)"
+export JAXCI_JAX_GIT_DIR="${{JAXCI_JAX_GIT_DIR:-$root}}"
+{command} "$@"
+"""
+_BAZEL_SCRIPTS = {
+    "run_bazel_test_gpu.sh": ("Single-, then multi-accelerator Bazel tests.", "exec jaxci test"),
+    "run_bazel_test_cpu.sh": (
+        "The Bazel tests on simulated devices.",
+        "JAXCI_ACCELERATOR=simulated exec jaxci test",
+    ),
+}
+_PYTEST_SCRIPTS = {
+    "run_jax_testsuite.sh": ("The pytest suite, with the Python at hand.", "exec jaxci suite"),
+    "run_pytest_gpu.sh": (
+        "The pytest suite in a clean environment, with the JAX that JAXCI_JAX_VERSION names.",
+        "exec jaxci suite --fresh-env",
+    ),
+}
+_PYTEST_SIGNS = ("pyproject.toml", "pytest.ini", "setup.cfg", "setup.py", "tox.ini", "conftest.py")
+_TEST_FILES = ("test_*.py", "*_test.py")
+# A repository that a hosting site has just made counts as empty.
+_IGNORED = (".", "README", "LICENSE", "COPYING")
+_NOT_FOR_WORKSPACES = ("jaxci.lock", "jaxci-dev.lock", "buildifier.lock")
+
+
+def initialise(root: Path) -> tuple[list[str], list[str], str]:
+    """The files that were written, those that were there already, and the command to try."""
+    files, command = _files_for(root)
+    kept = sorted(name for name in files if os.path.lexists(root / name))
+    new = {root / name: text.encode() for name, text in files.items() if name not in kept}
+    for path in new:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    replace_together(new)
+    for path in [path for path in new if path.suffix == ".sh"]:
+        mode = path.stat().st_mode
+        path.chmod(mode | (mode & 0o444) >> 2)
+    return sorted(files.keys() - kept), kept, command
+
+
+def _files_for(root: Path) -> tuple[dict[str, str], str]:
+    has_pytest = _has_pytest(root)
+    if is_workspace(root):
+        preset = recognise(root)
+        tables = (
+            f'extends = "{preset}"\n{_template("preset.toml")}'
+            if preset
+            else _template("bazel.toml")
+        )
+        tables += _template("pytest.toml") if has_pytest else ""
+        scripts = _BAZEL_SCRIPTS | (_PYTEST_SCRIPTS if has_pytest else {})
+        return _with_scripts(tables + _template("devices.toml"), scripts), "jaxci test --dry-run"
+    if has_pytest:
+        tables = _template("pytest.toml") + _template("devices.toml")
+        return _with_scripts(tables, _PYTEST_SCRIPTS), "jaxci suite"
+    if any(not path.name.startswith(_IGNORED) for path in root.iterdir()):
+        raise UsageError(
+            f"{root} is not empty, and is neither a Bazel workspace nor a pytest project.",
+            "Run this at the root of one, or name a new directory: jaxci init DIRECTORY.",
+        )
+    return _with_scripts(_template("workspace.toml"), _BAZEL_SCRIPTS) | _workspace(), "jaxci test"
+
+
+def _has_pytest(root: Path) -> bool:
+    folders = (root, root / "tests", root / "test")
+    has_tests = any(any(folder.glob(pattern)) for folder in folders for pattern in _TEST_FILES)
+    has_settings = any((root / name).exists() for name in _PYTEST_SIGNS)
+    return has_settings or (has_tests and not is_workspace(root))
+
+
+def _template(name: str) -> str:
+    return (_TEMPLATES / name).read_text()
+
+
+def _with_scripts(tables: str, scripts: dict[str, tuple[str, str]]) -> dict[str, str]:
+    texts = {f"ci/{name}": _SCRIPT.format(purpose=p, command=c) for name, (p, c) in scripts.items()}
+    return {FILE_NAME: _HEADER + tables, **texts}
+
+
+def _workspace() -> dict[str, str]:
+    """The templates' names keep Bazel and git from obeying them where they are stored."""
+    source = _TEMPLATES / "workspace"
+    files = {
+        str(path.relative_to(source)).removesuffix(".in").removeprefix("dot"): path.read_text()
+        for path in source.rglob("*.in")
+    }
+    locks = [
+        p for p in (shipped.directory() / "locks").iterdir() if p.name not in _NOT_FOR_WORKSPACES
+    ]
+    return files | {f"tools/locks/{path.name}": path.read_text() for path in locks}

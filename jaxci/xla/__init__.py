@@ -1,0 +1,1 @@
+"""XLA as a dependency: its pins, patches and source trees."""

@@ -1,0 +1,123 @@
+"""Changes to pins and patch lists that leave every other byte of their files as it was."""
+
+import ast
+import base64
+import codecs
+import re
+from pathlib import Path
+
+from jaxci.errors import UsageError
+from jaxci.text import encoding_of
+from jaxci.xla.pins import Pin
+from jaxci.xla.starlark import Place
+
+
+class Edits:
+    def __init__(self) -> None:
+        self._spans: dict[Path, dict[tuple[int, int], bytes]] = {}
+        self._originals: dict[Path, bytes] = {}
+        self._whole: dict[Path, bytes | None] = {}
+
+    def contents(self) -> dict[Path, bytes | None]:
+        """Each changed file's new content, or None to delete it."""
+        contents = dict(self._whole)
+        for path, spans in self._spans.items():
+            data = self._originals[path]
+            for (start, end), text in sorted(spans.items(), reverse=True):
+                data = data[:start] + text + data[end:]
+            if data != self._originals[path]:
+                contents[path] = data
+        return contents
+
+    def write(self, path: Path, content: bytes | None) -> None:
+        self._whole[path] = content
+
+    def set_commit(self, pin: Pin, commit: str, sha256: str) -> None:
+        for text in pin.naming:
+            holding = [place for place in text.literals if pin.commit in _written(place).decode()]
+            if pin.commit in text.value and not holding:
+                raise _in_pieces(text.literals[0], "commit")
+            # GitHub's API names an archive's directory after the first seven digits.
+            short = [p for p in text.literals if f"-{pin.commit[:7]}".encode() in _written(p)]
+            for place in holding or short:
+                self._swap(
+                    place, *((pin.commit, commit) if holding else (pin.commit[:7], commit[:7]))
+                )
+        if old := pin.checksum:
+            integrity = f"sha256-{base64.b64encode(bytes.fromhex(sha256)).decode()}"
+            if len(old.literals) > 1:
+                raise _in_pieces(old.literals[0], "checksum")
+            self._swap(old.literals[0], old.value, integrity if "-" in old.value else sha256)
+        for keyword in getattr(pin.call.node, "keywords", ()):
+            if keyword.arg == "shallow_since":  # It is the date of the old commit.
+                self.remove(Place(pin.call.file, keyword))
+
+    def remove(self, place: Place) -> None:
+        """Takes out an item with its comma, and its line if it has one to itself."""
+        (start, end), data = place.span(), place.file.data
+        line_start = data.rfind(b"\n", 0, start) + 1
+        whole = re.compile(rb"[ \t]*,?[ \t]*(#.*)?\r?\n").match(data, end)
+        comma = re.compile(rb"(\s*,[ \t]*)?").match(data, end)
+        if whole and not data[line_start:start].strip():
+            self._replace(place, line_start, whole.end(), b"")
+        elif comma:
+            self._replace(place, start, comma.end(), b"")
+
+    def list_patches(self, pin: Pin, labels: list[str]) -> None:
+        quoted = [f'"{label}"' for label in labels]
+        if pin.patch_list:
+            self._append(pin.patch_list, quoted)
+        elif pin.form == "tf_http_archive":
+            self._append(pin.call, [f"patch_file = [{', '.join(quoted)}]"])
+        else:
+            strip = "patch_strip = 1" if pin.form.endswith("_override") else 'patch_args = ["-p1"]'
+            self._append(
+                pin.call, [*([] if pin.strip else [strip]), f"patches = [{', '.join(quoted)}]"]
+            )
+
+    def change_series(self, path: Path, dropped: list[str], added: list[str]) -> None:
+        data = path.read_bytes()
+        has_mark = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = encoding_of(data) if has_mark else "utf-8"
+        text = data.decode(encoding)
+        newline = "\r\n" if "\r\n" in text else "\n"
+        kept = "".join(line for line in text.splitlines(True) if line.strip() not in dropped)
+        kept += newline if added and kept and not kept.endswith("\n") else ""
+        if (changed := kept + "".join(name + newline for name in added)) != text:
+            self.write(path, changed.encode(encoding))
+
+    def _append(self, container: Place, items: list[str]) -> None:
+        """Adds to the end of a list or a call, on lines of their own if its bracket has one."""
+        node, data, close = container.node, container.file.data, container.span()[1] - 1
+        present = node.keywords if isinstance(node, ast.Call) else getattr(node, "elts", [])
+        line_start = data.rfind(b"\n", 0, close) + 1
+        indent, newline = data[line_start:close], "\r\n" if b"\r\n" in data else "\n"
+        last_end = Place(container.file, present[-1]).span()[1] if present else close
+        comma = b"," if present and not data[last_end:close].lstrip().startswith(b",") else b""
+        if indent.strip():
+            self._replace(
+                container, close, close, comma + b" " * bool(present) + ", ".join(items).encode()
+            )
+        else:
+            lines = "".join(f"{indent.decode()}    {item},{newline}" for item in items)
+            self._replace(container, line_start, line_start, lines.encode())
+            if comma:
+                self._replace(container, last_end, last_end, comma)
+
+    def _swap(self, place: Place, old: str, new: str) -> None:
+        self._replace(place, *place.span(), _written(place).replace(old.encode(), new.encode()))
+
+    def _replace(self, place: Place, start: int, end: int, text: bytes) -> None:
+        self._originals[place.file.path] = place.file.data
+        self._spans.setdefault(place.file.path, {})[start, end] = text
+
+
+def _written(place: Place) -> bytes:
+    start, end = place.span()
+    return place.file.data[start:end]
+
+
+def _in_pieces(place: Place, what: str) -> UsageError:
+    return UsageError(
+        f"{place}: the {what} is put together from pieces.", "Write it as one string."
+    )

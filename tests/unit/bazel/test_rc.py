@@ -1,0 +1,19 @@
+from jaxci.bazel.rc import RcFiles, is_on, values_of
+from support.xla import write
+
+
+def test_imports_and_configs_are_followed_in_bazels_order(tmp_path):
+    rc = """\
+        test --define=last
+        import %workspace%/other.rc  # a comment
+        try-import %workspace%/absent.rc
+        common:a --config b --define="a b"
+        common:b --config=a --enable_bzlmod
+    """
+    write(tmp_path, {".bazelrc": rc, "other.rc": "common --noenable_bzlmod \\\n --define first"})
+    files = RcFiles(tmp_path, {})
+    assert values_of(files.effective("test", []), "define") == ["first", "last"]
+    assert values_of(files.effective("build", ["--config=a"]), "define") == ["first", "a b"]
+    assert not is_on(files.effective("build", []), "enable_bzlmod", True)
+    assert is_on(files.effective("build", ["--config=a"]), "enable_bzlmod", False)
+    assert files.undefined("build", ["--config=a", "--config=c"]) == ["c"]

@@ -1,0 +1,105 @@
+"""The presets, pins and patches of real JAX and XLA. It fetches them; see docs/contributing.md."""
+
+import json
+import os
+import re
+import shlex
+
+import pytest
+
+from jaxci.bazel.rc import RcFiles, values_of
+from jaxci.host.fetch import Remote
+from support.device_tools import H100, install_nvidia_smi
+from support.workspaces import git
+
+JAX = os.environ.get("JAXCI_JAX_REMOTE", "https://github.com/jax-ml/jax")
+XLA = os.environ.get("JAXCI_XLA_REMOTE", "https://github.com/openxla/xla")
+XLA_OF_JAX_0_10_2 = "5a9e73cbd92530cac2ac36f4736a774b2412afe2"
+WITH_PRESET = ["0.5.0", "0.5.3", "0.6.2", "0.7.0", "0.7.2", "0.8.2", "0.9.2", "0.10.2", "0.11.0"]
+_READ = ["/*", "!/*/", "*.bzl", "BUILD*", "*.patch", "*lock*.txt", "/ci/", "/jax/version.py"]
+
+
+def fetch(remote, revision, directory, *more):
+    source = Remote(remote, "the remote", os.environ)
+    source.check_out(source.resolve(revision), directory, [*_READ, *more])
+
+
+@pytest.fixture
+def machine(jaxci, tmp_path_factory):
+    path = install_nvidia_smi(tmp_path_factory.mktemp("bin"), [H100] * 2)
+    jaxci.environment |= {"PATH": path, "JAXCI_XLA_REMOTE": XLA}
+    jaxci.environment["JAXCI_LOCK_DIR"] = str(tmp_path_factory.mktemp("locks"))
+    return jaxci
+
+
+def assert_all_exists(root, plan, extra_rc=()):
+    words = shlex.split(plan.replace("\\\n", ""), comments=True)
+    assert values_of(words, "config")
+    assert RcFiles(root, {}, extra_rc).undefined("test", words) == []
+    labels = [re.match(r"(?:--)?//([\w/]+?)(?::(\w+)|/\.\.\.)", word) for word in words]
+    assert any(labels)
+    for package, name in {label.groups() for label in labels if label}:
+        text = (root / package / "BUILD").read_text()
+        suites = re.search(r"^jax_generate_backend_suites\((.*?)\)", text, re.MULTILINE | re.DOTALL)
+        backend = (name or "").removesuffix("_tests")
+        is_suite = suites and backend != name and (not suites[1] or f'"{backend}"' in suites[1])
+        assert is_suite or not name or f'name = "{name}"' in text, f"//{package}:{name}"
+    for setting in values_of(words, "repo_env"):
+        name, _, value = setting.partition("=")
+        if name == "HERMETIC_PYTHON_VERSION":
+            assert f'"{value}": ' in (root / "WORKSPACE").read_text()
+        else:
+            assert any(name in path.read_text() for path in root.glob("*.bazelrc")), name
+
+
+@pytest.mark.parametrize("version", ["0.4.14", "0.4.30", *WITH_PRESET])
+def test_the_pins_agree_and_the_patches_apply(machine, version):
+    fetch(JAX, f"jax-v{version}", machine.cwd)
+    found = json.loads(machine("xla", "check", "--json").stdout)
+    (live,) = [pin for pin in found["pins"] if pin["live"]]
+    assert live["commit"] in (machine.cwd / live["place"].partition(":")[0]).read_text()
+    assert len(found["patches"]) == len(list(machine.cwd.glob("third_party/xla/*.patch")))
+
+
+@pytest.mark.parametrize("version", WITH_PRESET)
+def test_all_that_a_jax_plan_names_exists(machine, version):
+    fetch(JAX, f"jax-v{version}", machine.cwd)
+    for accelerator in ("cuda", "simulated"):
+        for command in ("test", "build"):
+            plan = machine(command, "--dry-run", JAXCI_ACCELERATOR=accelerator).stdout
+            assert_all_exists(machine.cwd, plan)
+    has_13 = "cuda13" in (machine.cwd / ".bazelrc").read_text()
+    cuda_13 = {"JAXCI_ACCELERATOR": "cuda", "JAXCI_CUDA_VERSION": 13}
+    assert "cuda13" in str(machine("test", "--dry-run", status=0 if has_13 else 2, **cuda_13))
+
+
+def test_a_bump_from_one_release_to_the_next_writes_what_jax_wrote(machine):
+    fetch(JAX, "jax-v0.11.0", machine.cwd)
+    (pin, _) = json.loads(machine("xla", "show", "--json").stdout)["pins"]
+    revision = (machine.cwd / "third_party/xla/revision.bzl").read_text()
+    (older := machine.cwd / "older").mkdir()
+    fetch(JAX, "jax-v0.10.2", older)
+    bump = machine.start("xla", "bump", pin["commit"], "--sha256", pin["sha256"], cwd=older)
+    said = bump.communicate()[0]
+    if "conflicts" in said:  # Upstream went on to change those lines. A person would drop them.
+        assert (bump.returncode, git(older, "status", "--porcelain")) == (3, "")
+        listing = older / "third_party/xla/workspace.bzl"
+        for name in re.findall(r"conflicts +\S+/(\S+):", said):
+            listing.write_text(re.sub(f".*{name}.*\n", "", listing.read_text()))
+        machine("xla", "bump", pin["commit"], "--sha256", pin["sha256"], cwd=older)
+    assert (older / "third_party/xla/revision.bzl").read_text() == revision
+    machine("xla", "check", cwd=older)
+
+
+@pytest.mark.parametrize(("accelerator", "cuda"), [("cuda", 12), ("cuda", 13), ("simulated", 12)])
+def test_all_that_an_xla_plan_names_exists(machine, accelerator, cuda):
+    fetch(XLA, XLA_OF_JAX_0_10_2, machine.cwd, "/build_tools/configure/")
+    variables = {"JAXCI_ACCELERATOR": accelerator, "JAXCI_CUDA_VERSION": cuda}
+    assert_all_exists(machine.cwd, machine("test", "--dry-run", **variables).stdout)
+    target = "//xla/backends/gpu/tests:gpu_atomic_test"
+    plan = machine("xla", "build", "--test", "--dry-run", target, **variables).stdout
+    (configured,) = set(re.findall(r"--bazelrc=(\S+)", plan))
+    rc = machine.cwd / configured
+    assert ("cuda_nvcc" in rc.read_text()) == (accelerator == "cuda")
+    assert_all_exists(machine.cwd, f"{plan} --config=warnings", [rc])
+    assert not (machine.cwd / "xla_configure.bazelrc").exists()
