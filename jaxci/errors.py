@@ -12,6 +12,10 @@ class UsageError(JaxciError):
     """A flag, setting or input file is wrong."""
 
 
+class BuildError(JaxciError):
+    """The code does not build."""
+
+
 class MachineError(JaxciError):
     """The machine, a device or a plugin does not work."""
 

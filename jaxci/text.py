@@ -57,3 +57,14 @@ def signal_name(number: int) -> str:
 
 def plural(count: int, noun: str, several: str = "") -> str:
     return f"{count} {noun if count == 1 else several or f'{noun}s'}"
+
+
+def code_span(text: str) -> str:
+    """Markdown in which nothing is a link, a mention or HTML."""
+    text = shorten(" ".join(printable(text).split()), 600)
+    ticks = longer_run_of_backticks(text)
+    return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"
+
+
+def longer_run_of_backticks(text: str) -> str:
+    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))

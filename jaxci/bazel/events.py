@@ -28,6 +28,13 @@ class TestFound(NamedTuple):
     tags: list[str]
 
 
+class TargetFound(NamedTuple):
+    """A target that is no test."""
+
+    label: str
+    tags: list[str]
+
+
 class Incompatible(NamedTuple):
     label: str
 
@@ -76,6 +83,7 @@ class Finished(NamedTuple):
 BuildEvent = (
     Options
     | TestFound
+    | TargetFound
     | Incompatible
     | Built
     | BuildFailed
@@ -123,6 +131,8 @@ class Reader:
         reason = event.get("aborted", {}).get("reason")
         if "testSize" in event.get("configured", {}):
             yield TestFound(label, event["configured"].get("tag", []))
+        elif "configured" in event:
+            yield TargetFound(label, event["configured"].get("tag", []))
         elif event.get("completed", {}).get("success"):
             yield Built(label, [_shard(c["testResult"]) for c in children if "testResult" in c])
         elif "completed" in event or reason in ("ANALYSIS_FAILURE", "LOADING_FAILURE"):

@@ -45,11 +45,15 @@ class Report(Protocol):
 
 
 def print_report(report: Report, as_json: bool) -> None:
+    print_either(report, report.text(), as_json)
+
+
+def print_either(value: object, text: str, as_json: bool) -> None:
     with suppress(BrokenPipeError):  # `| head` must not change the exit code.
         if as_json:
-            print_json(report)
+            print_json(value)
         else:
-            click.echo(printable(report.text()))
+            click.echo(printable(text))
 
 
 class Parsed(click.ParamType[Any]):

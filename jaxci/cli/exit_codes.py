@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from jaxci.errors import JaxciError, RemoteError, UsageError
+from jaxci.errors import BuildError, JaxciError, RemoteError, UsageError
 from jaxci.model import Cause
 
 
@@ -21,6 +21,8 @@ class Exit(IntEnum):
 def for_error(error: JaxciError) -> Exit:
     if isinstance(error, UsageError):
         return Exit.USAGE
+    if isinstance(error, BuildError):
+        return Exit.BUILD_FAILED
     return Exit.REMOTE if isinstance(error, RemoteError) else Exit.MACHINE
 
 

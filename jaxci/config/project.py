@@ -81,6 +81,34 @@ class SuiteTable(_Table, frozen=True):
     requirements: tuple[str, ...] = ()
 
 
+def _check_threshold(text: str) -> None:
+    try:
+        values.percentage(text.strip())
+    except ValueError as expected:
+        raise ValueError(f"`threshold` must be {expected}") from None
+
+
+class ThresholdRule(_Table, frozen=True):
+    match: str
+    threshold: str
+
+    def __post_init__(self) -> None:
+        _check_threshold(self.threshold)
+
+
+class BenchTable(_Table, frozen=True):
+    targets: tuple[str, ...] = ("//...",)
+    tag: str = "benchmark"
+    threshold: str = "3%"
+    thresholds: tuple[ThresholdRule, ...] = ()
+    pin_threads: bool = True
+    python_path: tuple[str, ...] = (".", "src")
+    requirements: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check_threshold(self.threshold)
+
+
 class TriageRule(_Table, frozen=True):
     match: str
     label: str
@@ -106,6 +134,7 @@ class Project(_Table, frozen=True):
     toolchain: ToolchainTable = ToolchainTable()
     xla: XlaTable = XlaTable()
     suite: SuiteTable = SuiteTable()
+    bench: BenchTable = BenchTable()
     triage: TriageTable = TriageTable()
 
     def __post_init__(self) -> None:

@@ -63,6 +63,9 @@ class Settings:
     output_dir: Path | None = _variable(
         "OUTPUT_DIR", values.path, "Where built wheels are.", unset="dist in the repository"
     )
+    bench_history: Path | None = _variable(
+        "BENCH_HISTORY", values.path, "Where benchmark history is kept.", unset="in the cache"
+    )
     jax_remote: str = _variable(
         "JAX_REMOTE",
         str,
@@ -187,6 +190,8 @@ _NO_EFFECT = (
     "JAXCI_REQUIRE_PLATFORM",
     "JAXCI_STARLARK",
     "JAXCI_COMMAND",
+    "JAXCI_BENCH_HOOK",
+    "JAXCI_BENCH_SOCKET",
     "JAXCI_ROCM_VERSION",
 )
 

@@ -90,6 +90,40 @@ def sha256(text: str) -> str:
     return text.lower()
 
 
+def release(text: str) -> str:
+    if not re.fullmatch(r"[0-9]+\.[0-9]+[\w.+]*", text):
+        raise ValueError("a version such as 0.10.2")
+    return text
+
+
+def percentage(text: str) -> float:
+    """As a fraction."""
+    if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)? *%", text) or not float(text[:-1]):
+        raise ValueError('a percentage above 0, such as "3%"')
+    return float(text[:-1]) / 100
+
+
+def factor(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)?", text) or float(text) <= 1:
+        raise ValueError("a number above 1")
+    return float(text)
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    """As in Google Benchmark, a leading minus selects what does not match."""
+    try:
+        return re.compile(f"^(?!.*(?:{text[1:]}))" if text.startswith("-") else text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"a regular expression ({error})") from None
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.isidentifier():
+        raise ValueError("NAME=VALUE")
+    return name, value
+
+
 def shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,4}) */ *([0-9]{1,4})", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):

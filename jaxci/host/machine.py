@@ -1,6 +1,7 @@
 """The cores and memory that this process may use, also inside a container."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,14 @@ def measure(cgroup: Path = Path("/sys/fs/cgroup")) -> Machine:
         cores = min(cores, max(1, quota[0] // quota[-1]))
     limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
     return Machine(cores, min([memory, *limits]) >> 20)
+
+
+def processor() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return os.uname().machine
 
 
 def _numbers(*paths: Path) -> list[int]:

@@ -1,10 +1,8 @@
 """`summary.md`. Whatever came from a test or a device stands in a code span or block."""
 
-import re
-
 from jaxci.report import wording
 from jaxci.results.run import Result, Run
-from jaxci.text import printable, shorten
+from jaxci.text import code_span, longer_run_of_backticks, printable, shorten
 
 # With the cuts below, these keep the file under the 1 MiB of a GitHub step summary.
 _MAX_FAILURES = 50
@@ -12,14 +10,14 @@ _MAX_REMARKS = 100
 
 
 def summary(run: Run) -> str:
-    blocks = [f"# {_span(wording.headline(run))}", wording.tally(run), *wording.scores(run)]
+    blocks = [f"# {code_span(wording.headline(run))}", wording.tally(run), *wording.scores(run)]
     if software := wording.software(run):
-        blocks.append(f"Ran with {_span(software)}")
+        blocks.append(f"Ran with {code_span(software)}")
     failures, remarks = wording.failures(run), wording.remarks(run)
     if failures:
         blocks += ["## Failures", *map(_failure, failures[:_MAX_FAILURES])]
     if remarks:
-        items = [f"- **{heading}** {_span(text)}" for heading, text in remarks[:_MAX_REMARKS]]
+        items = [f"- **{heading}** {code_span(text)}" for heading, text in remarks[:_MAX_REMARKS]]
         blocks += ["## Remarks", "\n".join(items)]
     if len(failures) > _MAX_FAILURES or len(remarks) > _MAX_REMARKS:
         blocks.append("The rest is in `results.json`.")
@@ -28,20 +26,10 @@ def summary(run: Run) -> str:
 
 def _failure(result: Result) -> str:
     attempt = result.last
-    parts = [f"### {wording.failure_label(result)}: {_span(result.id)}"]
+    parts = [f"### {wording.failure_label(result)}: {code_span(result.id)}"]
     if text := f"{attempt.message}\n{attempt.detail}".strip():
         text = printable(shorten(text, 1500))
-        fence = "``" + _longer_run_of_backticks(text)
+        fence = "``" + longer_run_of_backticks(text)
         parts.append(f"{fence}text\n{text}\n{fence}")
-    log = [f"- Log: {_span(attempt.log)}"] if attempt.log else []
-    return "\n\n".join([*parts, "\n".join([*log, f"- Rerun: {_span(result.rerun)}"])])
-
-
-def _span(text: str) -> str:
-    text = shorten(" ".join(printable(text).split()), 600)
-    ticks = _longer_run_of_backticks(text)
-    return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"
-
-
-def _longer_run_of_backticks(text: str) -> str:
-    return "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    log = [f"- Log: {code_span(attempt.log)}"] if attempt.log else []
+    return "\n\n".join([*parts, "\n".join([*log, f"- Rerun: {code_span(result.rerun)}"])])

@@ -1,5 +1,6 @@
 """The kernels, the hermetic toolchain and the entry scripts, in a copy of this repository."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -95,7 +96,7 @@ def test_xla_follows_the_variables(run, tmp_path):
     build = ("tools/jaxci", "build", "@xla//xla/ffi/api:ffi")
     run(*build, JAXCI_XLA_GIT_DIR=tree, JAXCI_XLA_COMMIT=good)
     header = run.cwd.with_name("output") / "external/xla/xla/ffi/api/ffi.h"
-    assert "#error" not in header.read_text()
+    assert "from the named tree" not in header.read_text()
     assert run("tools/jaxci", "xla", "check").stdout.count("applies") == 2
 
 
@@ -104,9 +105,34 @@ def test_the_macro_names_a_bad_argument(run):
     assert "memory must be a size" in cpu_job(run, ATOMICS, status=1).process.stderr
 
 
-def test_the_benchmark_builds_and_runs(run):
-    arguments = ["run", "//bench:kernels_benchmark", "--", "--benchmark_dry_run"]
-    assert "Histogram" in run("tools/bazel", *arguments).stdout
+def test_the_benchmarks_are_found_by_tag_and_run(run):
+    wanted = "--filter=RmsNorm/1024|all_reduce/1024|128x128/float32|compile|histogram"
+    done = run(
+        "ci/run_benchmarks.sh",
+        wanted,
+        "--processes=1",
+        "--json",
+        JAXCI_ACCELERATOR="simulated",
+        JAXCI_BENCH_HISTORY=run.cwd.with_name("history"),
+    )
+    found = json.loads(done.stdout)["benchmarks"]
+    assert [len(benchmark["processes"]) for benchmark in found.values()] == [1] * 6
+    assert "FLOP/s" in found["matmul/128x128x128/float32/real_time"]["processes"][0]["counters"]
+
+
+def test_each_side_of_a_comparison_is_built_from_its_own_source(run):
+    edit(run.cwd / "bench/kernels_benchmark.cc", "->Arg(16)", "->Arg(32)")
+    arguments = [
+        "ab",
+        "//bench:kernels_benchmark",
+        "--base=HEAD",
+        "--filter=Histogram",
+        "--budget=0.1",
+    ]
+    done = run.start("ci/run_benchmarks.sh", *arguments, "--json", JAXCI_ACCELERATOR="simulated")
+    rows = {row["name"]: row for row in json.loads(done.communicate()[0])["rows"]}
+    assert [rows[f"Histogram/{bins}"]["verdict"] for bins in (16, 32)] == ["removed", "added"]
+    assert rows["Histogram/4096"]["ratio"]
 
 
 @pytest.mark.parametrize(("version", "capabilities"), [("12", ["89", "90"]), ("13", ["100"])])

@@ -40,7 +40,9 @@ def assert_all_exists(root, plan, extra_rc=()):
     assert any(labels)
     for package, name in {label.groups() for label in labels if label}:
         text = (root / package / "BUILD").read_text()
-        suites = re.search(r"^jax_generate_backend_suites\((.*?)\)", text, re.MULTILINE | re.DOTALL)
+        suites = re.search(
+            r"^jax_\w*generate_backend_suites\((.*?)\)", text, re.MULTILINE | re.DOTALL
+        )
         backend = (name or "").removesuffix("_tests")
         is_suite = suites and backend != name and (not suites[1] or f'"{backend}"' in suites[1])
         assert is_suite or not name or f'name = "{name}"' in text, f"//{package}:{name}"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.model import Accelerator
 from jaxci.toolchain.python import choose_version, install_python
@@ -47,15 +48,34 @@ def fresh_environment(
     return python
 
 
-def jax_requirements(config: Config, accelerator: Accelerator | None) -> Sequence[str]:
-    settings = config.settings
-    version = settings.jax_version or ("wheels" if settings.output_dir else "latest")
+def python_with_jax(config: Config, base: str, version: str, accelerator: Accelerator) -> str:
+    """A cached environment with one release of jax, for benchmarks."""
+    jax = f"{_jax_with_extra(config, accelerator)}=={version}"
+    wanted = [jax, "google-benchmark", "absl-py", *config.project.bench.requirements]
+
+    def build(directory: Path) -> None:
+        say(f"installing {' '.join(wanted)}")
+        run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
+        options = ["--quiet", "--compile-bytecode", "--python", str(directory)]
+        run_uv(config, ["pip", "install", *options, *wanted], f"install jax {version}")
+
+    entry = Cache(config.settings.cache_dir).entry(f"jax-{version}", repr((base, wanted)), build)
+    return str(entry / "bin" / "python")
+
+
+def _jax_with_extra(config: Config, accelerator: Accelerator | None) -> str:
     extras = {
-        Accelerator.CUDA: f"[cuda{settings.cuda_version}]",
+        Accelerator.CUDA: f"[cuda{config.settings.cuda_version}]",
         Accelerator.ROCM: "[rocm7-local]",
         Accelerator.TPU: "[tpu]",
     }
-    jax = "jax" + (extras.get(accelerator, "") if accelerator else "")
+    return "jax" + (extras.get(accelerator, "") if accelerator else "")
+
+
+def jax_requirements(config: Config, accelerator: Accelerator | None) -> Sequence[str]:
+    settings = config.settings
+    version = settings.jax_version or ("wheels" if settings.output_dir else "latest")
+    jax = _jax_with_extra(config, accelerator)
     if version != "wheels":
         return [jax if version == "latest" else f"{jax}=={version}"]
     directory = settings.output_dir or config.root / "dist"

@@ -11,6 +11,8 @@ while [ -n "${imports%:}" ]; do
   PYTHONPATH="$PYTHONPATH:$runfiles/${imports%%:*}"
   imports="${imports#*:}"
 done
+# `jaxci bench` drives a benchmark through a sitecustomize in this directory.
+PYTHONPATH="$PYTHONPATH${JAXCI_BENCH_HOOK:+:$JAXCI_BENCH_HOOK}"
 unset PYTHONHOME
 export PYTHONPATH PYTHONNOUSERSITE=1 PYTHONSAFEPATH=1 PYTHONDONTWRITEBYTECODE=1
 export RUNFILES_DIR="$runfiles"

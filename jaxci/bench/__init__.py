@@ -1,0 +1,1 @@
+"""Benchmarks: taking samples, comparing them, and their history."""

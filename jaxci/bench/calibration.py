@@ -1,0 +1,133 @@
+"""What many comparisons of the same two sides say about a machine, beside the usual test."""
+
+import math
+import statistics
+from collections import Counter
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from jaxci.bench.comparison import ALPHA, Comparison, Row, Verdict
+from jaxci.bench.report import table
+from jaxci.bench.samples import Benchmark, Samples
+
+_METHODS = {
+    "jaxci": "jaxci",
+    "one": "Mann-Whitney, one process a side",
+    "pooled": "Mann-Whitney, every slice pooled",
+}
+
+
+class Trial(NamedTuple):
+    base: Samples
+    head: Samples
+    comparison: Comparison
+    seconds: float
+
+
+class Sensitivity(Struct):
+    name: str
+    slower: dict[str, int]  # By method: the comparisons that called it so.
+    faster: dict[str, int]
+    inconclusive: int
+    detectable: float | None  # The smallest change that would be called nine times in ten.
+
+
+class Calibration(Struct):
+    devices: str
+    identical: bool
+    comparisons: int
+    median_seconds: float
+    alarms: dict[str, int]  # By method: the comparisons with any change called, slower or faster.
+    benchmarks: list[Sensitivity]
+    trustworthy: bool
+    format: int = 1
+
+    def text(self) -> str:
+        kind = "false alarm" if self.identical else "change called"
+        lines = [f"{self.comparisons} comparisons on {self.devices}"]
+        lines.append(f"The median one took {self.median_seconds:.0f} s. Those with a {kind}:")
+        lines += table(
+            [[f"{self.alarms[m]} of {self.comparisons}", t] for m, t in _METHODS.items()]
+        )
+        rows = [
+            [
+                found.name,
+                f"{found.detectable:.1%}" if found.detectable else "-",
+                str(found.inconclusive),
+                *(f"{found.slower[method]} / {found.faster[method]}" for method in _METHODS),
+            ]
+            for found in self.benchmarks
+        ]
+        headings = [
+            "Benchmark",
+            "Detectable",
+            "Inconclusive",
+            "Slower / faster",
+            "M-W one",
+            "M-W pooled",
+        ]
+        warning = [] if self.trustworthy else ["That is more false alarms than chance explains."]
+        return "\n".join([*lines, *table([headings, *rows]), *warning])
+
+
+def calibrate(trials: list[Trial], identical: bool) -> Calibration:
+    from scipy.stats import binom
+
+    calls = [_calls(trial) for trial in trials]
+    alarms = {
+        m: sum(any(v for (_, by), v in c.items() if by == m) for c in calls) for m in _METHODS
+    }
+    names = sorted({name for trial in calls for name, _ in trial})
+    unlikely = binom.sf(alarms["jaxci"] - 1, len(trials), ALPHA) < 0.05
+    return Calibration(
+        devices=trials[0].head.machine["devices"],
+        identical=identical,
+        comparisons=len(trials),
+        median_seconds=statistics.median(trial.seconds for trial in trials),
+        alarms=alarms,
+        benchmarks=[_sensitivity(name, trials, calls, identical) for name in names],
+        trustworthy=not (identical and unlikely),
+    )
+
+
+def _calls(trial: Trial) -> dict[tuple[str, str], int]:
+    """By benchmark and method: 1 for slower, -1 for faster and 0 for neither."""
+    calls = {}
+    for row in [row for row in trial.comparison.rows if row.ratio]:
+        base, head = trial.base.benchmarks[row.name], trial.head.benchmarks[row.name]
+        calls[row.name, "jaxci"] = (row.verdict is Verdict.SLOWER) - (row.verdict is Verdict.FASTER)
+        calls[row.name, "one"] = _mann_whitney(base, head, 1)
+        calls[row.name, "pooled"] = _mann_whitney(base, head, row.samples)
+    return calls
+
+
+def _mann_whitney(base: Benchmark, head: Benchmark, processes: int) -> int:
+    """As Google Benchmark's compare.py has it: two-sided, at 5% for each benchmark."""
+    from scipy.stats import mannwhitneyu
+
+    old, new = ([s for p in side.processes[:processes] for s in p.seconds] for side in (base, head))
+    result = mannwhitneyu(new, old)
+    return (1 if result.statistic > len(old) * len(new) / 2 else -1) * bool(result.pvalue < ALPHA)
+
+
+def _sensitivity(
+    name: str, trials: list[Trial], calls: list[dict[tuple[str, str], int]], identical: bool
+) -> Sensitivity:
+    counts = Counter((m, trial.get((name, m), 0)) for trial in calls for m in _METHODS)
+    rows = [row for t in trials for row in t.comparison.rows if row.name == name and row.ratio]
+    needed = sorted(map(_slowdown_needed, rows))[math.ceil(0.9 * len(rows)) - 1]
+    return Sensitivity(
+        name,
+        {method: counts[method, 1] for method in _METHODS},
+        {method: counts[method, -1] for method in _METHODS},
+        sum(row.verdict is Verdict.INCONCLUSIVE for row in rows),
+        needed if identical and math.isfinite(needed) else None,
+    )
+
+
+def _slowdown_needed(row: Row) -> float:
+    """What would have had to be added to the head's times for the verdict to be slower."""
+    if not (row.low and row.ratio and row.threshold):
+        return math.inf
+    return max(1 / row.low, (1 + row.threshold) / row.ratio) - 1

@@ -1,0 +1,124 @@
+"""Benchmark results for a terminal and for a pull request."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+
+from jaxci.bench.comparison import TIME, Comparison, Row, Side, Verdict
+from jaxci.bench.samples import Benchmark, Samples
+from jaxci.text import code_span, plural, shorten
+
+# A GitHub comment holds 65,536 characters.
+MAX_MARKDOWN = 60_000
+_HEADINGS = ("Verdict", "Benchmark", "Base", "Head", "Head / base", "Interval", "Samples")
+_HEADLINES = {"passed": "NO REGRESSION", "failed": "REGRESSION", "nothing_ran": "NOTHING COMPARED"}
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.4g} {unit}"
+    return f"{seconds * 1e9:.4g} ns"
+
+
+def quantity(value: float) -> str:
+    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if abs(value) >= size:
+            return f"{value / size:.4g}{prefix}"
+    return f"{value:.4g}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [min(70, max(map(len, column))) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def describe(side: Side | Samples) -> str:
+    commit = f"{side.commit[:12]}{' with changes' if side.dirty else ''}" if side.commit else ""
+    parts = [commit, *(f"{name} {value}" for name, value in side.software.items())]
+    return ", ".join(filter(None, parts)) or "unknown commit"
+
+
+def headline(comparison: Comparison) -> str:
+    devices = comparison.head.machine.get("devices")
+    return _HEADLINES[comparison.verdict] + (f" on {devices}" if devices else "")
+
+
+def tally(comparison: Comparison) -> str:
+    counts = Counter(row.verdict for row in comparison.rows)
+    return ", ".join(f"{counts[v]} {v}" for v in Verdict if counts[v]) or "No benchmark matched."
+
+
+def _cells(row: Row) -> list[str]:
+    shown = duration if row.metric == TIME else quantity
+    return [
+        row.verdict,
+        row.name if row.metric == TIME else f"{row.name} [{row.metric}]",
+        *(shown(value) if value else "" for value in (row.base, row.head)),
+        f"{row.ratio:.3f}" if row.ratio else "",
+        f"{row.low:.3f} to {row.high:.4g}" if row.low and row.high else "",
+        str(row.samples or ""),
+    ]
+
+
+def comparison_text(comparison: Comparison) -> str:
+    lines = [headline(comparison), f"Base: {describe(comparison.base)}"]
+    lines.append(f"Head: {describe(comparison.head)}")
+    lines += table([_HEADINGS, *map(_cells, comparison.rows)]) if comparison.rows else []
+    lines += [f"{row.name}: {row.message}" for row in comparison.rows if row.message]
+    return "\n".join([*lines, tally(comparison), *(f"Note: {n}" for n in comparison.notes)])
+
+
+def comparison_markdown(comparison: Comparison) -> str:
+    """Rows are already in order of importance, so those at the end are the ones left out."""
+    lines = [f"### {code_span(headline(comparison))}", "", tally(comparison), ""]
+    lines += [f"- Base: {code_span(describe(comparison.base))}"]
+    lines += [f"- Head: {code_span(describe(comparison.head))}"]
+    lines += [f"- Note: {code_span(note)}" for note in comparison.notes[:10]]
+    lines += ["", f"| {' | '.join(_HEADINGS)} |", "|---" * len(_HEADINGS) + "|"]
+    room = MAX_MARKDOWN - _size("\n".join(lines))
+    for index, row in enumerate(comparison.rows):
+        line = _markdown_row(row)
+        if (room := room - _size(line) - 1) < 0:
+            left = Counter(row.verdict for row in comparison.rows[index:])
+            counts = ", ".join(f"{count} {verdict}" for verdict, count in left.items())
+            lines += ["", f"{plural(left.total(), 'more row')} left out: {counts}."]
+            break
+        lines.append(line)
+    return "\n".join(lines) + "\n"
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def _markdown_row(row: Row) -> str:
+    verdict, name, *numbers = _cells(row)
+    texts = [shorten(text, 200) for text in (name, row.message) if text]
+    # In a table even a code span ends at a bar, and a backslash could undo its escape.
+    spans = [code_span(text.replace("\\|", "\\ |")).replace("|", "\\|") for text in texts]
+    verdict = f"**{verdict}**" if row.verdict in (Verdict.SLOWER, Verdict.BROKEN) else verdict
+    return f"| {' | '.join([verdict, ' '.join(spans), *numbers])} |"
+
+
+def samples_text(samples: Samples) -> str:
+    rows = [_sample_cells(name, found) for name, found in samples.benchmarks.items()]
+    measured = sum(bool(found.processes) for found in samples.benchmarks.values())
+    lines = [f"{measured} of {plural(len(rows), 'benchmark')} ran on {samples.machine['devices']}"]
+    lines += table([("Benchmark", "Time", "Spread", ""), *rows]) if rows else []
+    return "\n".join([*lines, f"Ran with {describe(samples)}"])
+
+
+def _sample_cells(name: str, found: Benchmark) -> list[str]:
+    if found.error or not found.processes:
+        word = "error" if found.error and not found.declined else "skipped"
+        return [name, word, "", shorten(found.error or found.skipped, 200)]
+    times = [statistics.median(process.seconds) for process in found.processes]
+    spread = f"{max(times) / min(times) - 1:.1%}" if len(times) > 1 else ""
+    counters = {
+        key: statistics.median(p.counters[key] for p in found.processes if key in p.counters)
+        for key in found.processes[0].counters
+    }
+    shown = ", ".join(f"{key} {quantity(value)}" for key, value in counters.items())
+    return [name, duration(found.seconds()), spread, shown]

@@ -1,0 +1,134 @@
+"""Takes samples from one side, or from two at once in interleaved slices."""
+
+import random
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from jaxci.bench.program import Failed, Program, Running, Site
+from jaxci.bench.samples import Benchmark, Samples
+
+_T = TypeVar("_T")
+# Processes differ more than slices do, so time is better spent on more processes.
+_ROUNDS, _MIN_ROUNDS, _SECONDS_FOR_ROUNDS = 12, 2, 0.3
+
+
+class Side(NamedTuple):
+    name: str
+    programs: Mapping[str, Program]  # By title.
+    samples: Samples
+
+
+class Case(NamedTuple):
+    name: str  # In reports. It has the program's title in front if another has the same name.
+    title: str
+    own_name: str
+    sides: tuple[Side, ...]
+
+    def results(self) -> list[Benchmark]:
+        return [side.samples.benchmarks[self.name] for side in self.sides]
+
+    def works(self) -> bool:
+        return not any(result.error or result.skipped for result in self.results())
+
+
+class Sampler:
+    def __init__(self, sides: Sequence[Side], site: Site, log_of: Callable[[str], Path]) -> None:
+        self._sides, self._site, self._log_of = sides, site, log_of
+        self._random = random.Random()
+
+    def discover(self, wanted: re.Pattern[str]) -> list[Case]:
+        found: dict[tuple[str, str], list[Side]] = {}
+        unstartable: dict[tuple[str, str], Benchmark] = {}
+        for title in dict.fromkeys(title for side in self._sides for title in side.programs):
+            sides = [side for side in self._sides if title in side.programs]
+            with ExitStack() as stack:
+                for side, running in [(s, self._start(s, title, stack)) for s in sides]:
+                    try:
+                        names = running.names()
+                    except Failed as failure:
+                        unstartable[title, side.name], names = failure.outcome, []
+                    for name in dict.fromkeys(filter(None, names)):
+                        found.setdefault((title, name), []).append(side)
+        return self._cases(found, unstartable, wanted)
+
+    def _cases(
+        self,
+        found: dict[tuple[str, str], list[Side]],
+        unstartable: dict[tuple[str, str], Benchmark],
+        wanted: re.Pattern[str],
+    ) -> list[Case]:
+        for title in {title for title, _ in unstartable} - {title for title, _ in found}:
+            found[title, title] = []  # It stands for the benchmarks that nobody could list.
+        uses, cases = Counter(name for _, name in found), []
+        for (title, own_name), sides in found.items():
+            name = f"{title}:{own_name}" if uses[own_name] > 1 else own_name
+            if sides and not wanted.search(own_name):
+                continue
+            for side in self._sides:
+                if (outcome := unstartable.get((title, side.name))) or side in sides:
+                    side.samples.benchmarks[name] = Benchmark(
+                        error=outcome.error if outcome else ""
+                    )
+            present = tuple(side for side in self._sides if name in side.samples.benchmarks)
+            cases.append(Case(name, title, own_name, present))
+        return cases
+
+    def sample(self, cases: Sequence[Case], deadline: float = float("inf")) -> None:
+        """Starts a fresh process on each side, and adds one sample to each case."""
+        titles = list(dict.fromkeys(case.title for case in cases))
+        for title in self._shuffled(titles):
+            if time.monotonic() < deadline:
+                self._sample_program([case for case in cases if case.title == title], deadline)
+
+    def _sample_program(self, cases: list[Case], deadline: float) -> None:
+        sides = list({side.name: side for case in cases for side in case.sides}.values())
+        with ExitStack() as stack:
+            running = {s.name: self._start(s, cases[0].title, stack) for s in self._shuffled(sides)}
+            for side in sides:
+                try:
+                    running[side.name].names()
+                except Failed as failure:
+                    for case in [case for case in cases if side in case.sides]:
+                        side.samples.benchmarks[case.name] = failure.outcome
+                side.samples.software |= running[side.name].software
+            for case in self._shuffled([case for case in cases if case.works()]):
+                if time.monotonic() < deadline:
+                    self._sample_case(case, running)
+
+    def _sample_case(self, case: Case, running: Mapping[str, Running]) -> None:
+        failed: dict[str, Benchmark] = {}
+
+        def on_each_side(step: Callable[[Running], object]) -> None:
+            for side in self._shuffled([s for s in case.sides if s.name not in failed]):
+                try:
+                    step(running[side.name])
+                except Failed as failure:
+                    failed[side.name] = failure.outcome
+
+        layout = self._random.randrange(1, 1 << 30) if self._site.pin_threads else 0
+        on_each_side(lambda process: process.open(case.own_name, layout))
+        enough = time.monotonic() + _SECONDS_FOR_ROUNDS
+        for done in range(_ROUNDS):
+            if done < _MIN_ROUNDS or time.monotonic() < enough:
+                on_each_side(Running.slice)
+        taken = {}
+        on_each_side(lambda process: taken.update({process: process.close()}))
+        for side, result in zip(case.sides, case.results(), strict=True):
+            running[side.name].abandon()
+            if side.name in failed:
+                side.samples.benchmarks[case.name] = failed[side.name]
+            else:
+                result.processes = [*result.processes, taken[running[side.name]]]
+
+    def _start(self, side: Side, title: str, stack: ExitStack) -> Running:
+        running = Running(side.programs[title], self._site, self._log_of(f"{side.name} {title}"))
+        stack.callback(running.stop)
+        return running
+
+    def _shuffled(self, items: list[_T]) -> list[_T]:
+        return self._random.sample(items, len(items))

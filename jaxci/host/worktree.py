@@ -1,0 +1,84 @@
+"""Copies of a repository at other commits. The repository itself is only read."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxci.errors import UsageError
+from jaxci.host.git import Git
+from jaxci.host.process import Environment
+
+_MAIN = ("origin/HEAD", "origin/main", "main", "origin/master", "master")
+
+
+class Repository:
+    def __init__(self, inside: Path, environment: Environment) -> None:
+        found = Git(inside, environment).attempt("rev-parse", "--show-toplevel")
+        if not found.ok:
+            raise UsageError(
+                f"{inside} is not in a git work tree ({found.explain()}).", "Run this in one."
+            )
+        self.top = Path(found.stdout.removesuffix("\n"))
+        self._environment = environment
+        self._git = Git(self.top, environment)
+
+    def commit(self, revision: str) -> str:
+        asked = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        if commit := self._git.attempt(*asked).stdout.strip():
+            return commit
+        advice = "Correct it, or fetch it: a CI checkout is often shallow."
+        raise UsageError(f"{self.top} has no commit {revision}.", advice)
+
+    def merge_base(self, commit: str) -> str:
+        """The latest one with any branch that stands for main: one of them may be stale."""
+        mains = [
+            name for name in _MAIN if self._git.attempt("rev-parse", "--verify", "-q", name).ok
+        ]
+        mains = [name for name in mains if not name.endswith("master")] or mains
+        if mains and (base := self._git.attempt("merge-base", commit, *mains).stdout.strip()):
+            return base
+        raise UsageError("Found no merge base with main.", "Fetch main's history, or give --base.")
+
+    def age(self, commit: str) -> tuple[int, int]:
+        """Sorts commits: by time, and within one second by depth."""
+        seconds = self._git("log", "-1", "--no-show-signature", "--format=%ct", commit)
+        return int(seconds), int(self._git("rev-list", "--count", commit))
+
+    def changes(self, ignored: Sequence[Path] = ()) -> list[str]:
+        """The files that differ from HEAD, and those that git neither tracks nor ignores."""
+        status = self._git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        names = [entry[3:] for entry in status.split("\0") if entry]
+        return [
+            name
+            for name in names
+            if "__pycache__/" not in name
+            and not any((self.top / name).is_relative_to(path) for path in ignored)
+            and not (self.top / name).is_dir()  # A submodule, or one of Bazel's links.
+        ]
+
+    def copy_to(self, directory: Path, commit: str, changes: Sequence[str] = ()) -> None:
+        """Reuses an earlier copy there, so that a build finds most files untouched."""
+        directory.mkdir(parents=True, exist_ok=True)
+        git = Git(directory, self._environment)
+        # Its objects are borrowed, and may have gone since, so only the files are kept.
+        shutil.rmtree(directory / ".git", ignore_errors=True)
+        git("init", "--quiet", "--template=")
+        for name, content in self._borrowed().items():
+            (directory / ".git" / name).write_bytes(content)
+        git("reset", "--quiet", commit)
+        git("checkout", "--quiet", "--force", "--detach", commit)
+        git("clean", "--quiet", "-ffdx")
+        for name in changes:
+            source, copy = self.top / name, directory / name
+            copy.unlink(missing_ok=True)
+            if source.is_symlink() or source.is_file():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, copy, follow_symlinks=False)
+
+    def _borrowed(self) -> dict[str, bytes]:
+        objects, shallow = (
+            self.top / self._git("rev-parse", "--git-path", name).removesuffix("\n")
+            for name in ("objects", "shallow")
+        )
+        files = {"objects/info/alternates": bytes(objects) + b"\n"}
+        return files | ({"shallow": shallow.read_bytes()} if shallow.exists() else {})

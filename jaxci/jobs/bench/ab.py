@@ -1,0 +1,130 @@
+"""`jaxci bench ab` and `calibrate`: build both sides, then measure them together."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from jaxci.bench.adaptive import sample_until_decided
+from jaxci.bench.calibration import Calibration, Trial, calibrate
+from jaxci.bench.comparison import Comparison, Rules, compare
+from jaxci.bench.program import Site
+from jaxci.bench.report import comparison_markdown, tally
+from jaxci.bench.sampler import Side
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.console import say
+from jaxci.host.locks import locked
+from jaxci.jobs.bench.bench import Bench, Request
+from jaxci.jobs.bench.programs import Built
+from jaxci.jobs.bench.sides import NAMES, Sides
+from jaxci.results.directory import SUMMARY, ResultsDirectory, fresh_results
+from jaxci.text import plural
+
+COMPARISON, CALIBRATION = "comparison.json", "calibration.json"
+_SECONDS_BETWEEN_REPORTS = 10
+
+
+class _Prepared:
+    def __init__(self, bench: Bench, sides: Sides, built: dict[str, Built], site: Site) -> None:
+        self._bench, self._sides, self._built, self._site = bench, sides, built, site
+        self._reported = time.monotonic()
+
+    def trial(self, rules: Rules, budget: float) -> Trial:
+        started, pairing = time.monotonic(), os.urandom(8).hex()
+        base, head = (self._side(name, pairing) for name in NAMES)
+        sampler = self._bench.sampler([base, head], self._site)
+        cases = sampler.discover(self._bench.request.wanted)
+        sample_until_decided(
+            sampler, cases, rules, started + budget - time.monotonic(), self._report
+        )
+        comparison = compare(base.samples, head.samples, rules)
+        comparison.notes += self._import_notes()
+        return Trial(base.samples, head.samples, comparison, time.monotonic() - started)
+
+    def _side(self, name: str, pairing: str) -> Side:
+        spec, samples = self._sides.specs[name], self._bench.blank_samples()
+        samples.commit, samples.dirty, samples.pairing = spec.commit, bool(spec.changes), pairing
+        samples.committed = self._sides.repository.age(spec.commit)
+        samples.software = self._built[name].software | spec.settings()
+        return Side(name, self._built[name].programs, samples)
+
+    def _report(self, pairs: int, undecided: int) -> None:
+        if time.monotonic() > self._reported + _SECONDS_BETWEEN_REPORTS:
+            self._reported = time.monotonic()
+            say(f"{plural(pairs, 'pair')} of processes so far; {undecided} undecided")
+
+    def _import_notes(self) -> list[str]:
+        base, head = self._sides.specs.values()
+        has_files = any(not title.startswith(("/", "@")) for title in self._built["head"].programs)
+        if not has_files or base[:2] == head[:2]:
+            return []
+        if proven := sorted(self._sides.checks["head"].proven):
+            return [f"Each side imported its own {', '.join(proven[:20])}."]
+        return ["The Python files imported nothing from the repository, so only they can differ."]
+
+
+@contextmanager
+def _prepared(
+    config: Config, request: Request, sides: Sides, results: ResultsDirectory
+) -> Iterator[_Prepared]:
+    for name, spec in sides.specs.items():
+        say(f"{name}: {spec.describe()}")
+    with (
+        locked(sides.home, "another comparison in this repository"),
+        Cache(config.settings.cache_dir).scratch() as scratch,
+    ):
+        bench = Bench(config, request, results, scratch)
+        sides.check_out()
+        built = {name: sides.programs(name, bench) for name in NAMES}
+        needs = [need for side in built.values() for need in side.needs]
+        with bench.leased(needs, sides=2) as site:
+            yield _Prepared(bench, sides, built, site)
+
+
+def compare_sides(
+    config: Config,
+    request: Request,
+    sides: Sides,
+    budget: float,
+    allow_identical: bool,
+    directory: Path,
+) -> Comparison:
+    with fresh_results(directory) as results:
+        if sides.identical and not allow_identical:
+            raise UsageError(
+                f"Both sides are {sides.specs['base'].describe()}, so there is nothing to compare.",
+                "Name another --base or --head. To compare a commit with itself, give --aa.",
+            )
+        with _prepared(config, request, sides, results) as prepared:
+            trial = prepared.trial(Rules(config.project.bench), budget)
+        results.write("base.json", trial.base.encode())
+        results.write("head.json", trial.head.encode())
+        results.write(COMPARISON, msgspec.json.format(msgspec.json.encode(trial.comparison)))
+        results.write(SUMMARY, comparison_markdown(trial.comparison))
+    return trial.comparison
+
+
+def calibrate_machine(
+    config: Config, request: Request, sides: Sides, budget: float, count: int, directory: Path
+) -> Calibration | None:
+    """None if there was nothing to compare."""
+    trials: list[Trial] = []
+    with (
+        fresh_results(directory) as results,
+        _prepared(config, request, sides, results) as prepared,
+    ):
+        for number in range(1, count + 1):
+            trials.append(trial := prepared.trial(Rules(config.project.bench), budget))
+            say(f"comparison {number} of {count}, {trial.seconds:.0f} s: {tally(trial.comparison)}")
+            if not any(row.ratio for row in trial.comparison.rows):
+                return None
+            results.write(f"samples/{number}-base.json", trial.base.encode())
+            results.write(f"samples/{number}-head.json", trial.head.encode())
+        calibration = calibrate(trials, sides.identical)
+        results.write(CALIBRATION, msgspec.json.format(msgspec.json.encode(calibration)))
+    return calibration

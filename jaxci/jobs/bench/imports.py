@@ -1,0 +1,53 @@
+"""Gives each side its own code to import, and proves that it did."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jaxci.bench.program import Program
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+
+_INSTALLED = {"site-packages", "dist-packages"}
+
+
+def with_python_path(program: Program, config: Config) -> Program:
+    folders = [config.root / name for name in config.project.bench.python_path]
+    paths = [*(str(f) for f in folders if f.is_dir()), program.environment.get("PYTHONPATH", "")]
+    return program._replace(
+        environment={**program.environment, "PYTHONPATH": ":".join(filter(None, paths))}
+    )
+
+
+class ImportCheck:
+    def __init__(self, side: str, tree: Path, foreign: Sequence[Path]) -> None:
+        """`foreign` are the trees that this side must not import from."""
+        self._side, self._tree = side, tree.resolve()
+        self._foreign = [path.resolve() for path in foreign]
+        packages = [*tree.glob("*/__init__.py"), *tree.glob("*/*/__init__.py")]
+        tops = [p.parent for p in packages if not (p.parent.parent / "__init__.py").exists()]
+        names = {path.name for path in tops} | {path.stem for path in tree.glob("*.py")}
+        self._own = names - sys.stdlib_module_names - {"sitecustomize"}
+        self._checked: set[str] = set()
+        self.proven: set[str] = set()
+
+    def __call__(self, modules: Mapping[str, str]) -> None:
+        for name, file in modules.items():
+            if file not in self._checked and name != "__main__":
+                self._check(name, Path(os.path.realpath(file)))
+                self._checked.add(file)
+
+    def _check(self, name: str, path: Path) -> None:
+        if path.is_relative_to(self._tree):
+            self.proven.add(name)
+            return
+        # A virtual environment, or an interpreter, may well be inside the user's tree.
+        is_library = bool(_INSTALLED & set(path.parts)) or name in sys.stdlib_module_names
+        is_foreign = any(path.is_relative_to(tree) for tree in self._foreign) and not is_library
+        if (name in self._own or is_foreign) and name != "sitecustomize":
+            raise UsageError(
+                f"The {self._side} side imported {name} from {path}, which is not its own code.",
+                "Add the directory that holds it to bench.python_path in jaxci.toml. "
+                "Code that must be compiled needs a Bazel target.",
+            )

@@ -1,0 +1,68 @@
+"""`jaxci bench run`: the benchmarks of the work tree, in several processes."""
+
+from pathlib import Path
+
+from jaxci.bench import history
+from jaxci.bench.sampler import Side
+from jaxci.bench.samples import Samples
+from jaxci.config.load import Config
+from jaxci.host import git
+from jaxci.host.cache import Cache, digest
+from jaxci.host.console import say
+from jaxci.host.worktree import Repository
+from jaxci.jobs.bench.bench import Bench, Request, title_of
+from jaxci.jobs.bench.imports import with_python_path
+from jaxci.jobs.bench.programs import Built, build_programs, file_program, split_arguments
+from jaxci.jobs.suite.interpreter import choose_python
+from jaxci.results.directory import fresh_results
+
+SAMPLES = "benchmarks.json"
+
+
+def history_directory(config: Config) -> Path:
+    default = config.settings.cache_dir / "bench-history" / digest(str(config.root))
+    return config.settings.bench_history or default
+
+
+def run_benchmarks(config: Config, request: Request, processes: int, directory: Path) -> Samples:
+    with fresh_results(directory) as results, Cache(config.settings.cache_dir).scratch() as scratch:
+        bench = Bench(config, request, results, scratch)
+        built, samples = _programs(bench), bench.blank_samples()
+        samples.software = dict(built.software)
+        samples.commit, samples.dirty = git.describe(config.root, config.environment)
+        if samples.commit:
+            samples.committed = Repository(config.root, config.environment).age(samples.commit)
+        with bench.leased(built.needs, sides=1) as site:
+            sampler = bench.sampler([Side("run", built.programs, samples)], site)
+            cases = sampler.discover(request.wanted)
+            for number in range(1, processes + 1) if cases else ():
+                say(f"process {number} of {processes}")
+                sampler.sample([case for case in cases if case.works()])
+        results.write(SAMPLES, samples.encode())
+    if samples.commit and not samples.dirty and verdict_of(samples) != "nothing_ran":
+        history.add(history_directory(config), samples)
+    return samples
+
+
+def _programs(bench: Bench) -> Built:
+    config, request = bench.config, bench.request
+    patterns, files = split_arguments(config, request.targets)
+    built = Built({}, [], {})
+    if patterns:
+        log = bench.log_of("bazel")
+        built = build_programs(config, patterns, request.flags, bench.inventory, log, bench.scratch)
+    for path in files:
+        is_python = path.suffix == ".py"
+        python = (
+            choose_python(config, request.python, bench.inventory.accelerator) if is_python else ""
+        )
+        program = file_program(path, title_of(path, config.root), python, config)
+        built.programs[program.title] = with_python_path(program, config)
+    return built
+
+
+def verdict_of(samples: Samples) -> str:
+    found = samples.benchmarks.values()
+    if any(benchmark.error and not benchmark.declined for benchmark in found):
+        return "failed"
+    return "passed" if any(benchmark.processes for benchmark in found) else "nothing_ran"

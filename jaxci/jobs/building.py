@@ -1,0 +1,77 @@
+"""Bazel commands that build, for the jobs that go on to use what was built."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from jaxci.bazel import events as bep
+from jaxci.config.load import Config
+from jaxci.errors import BuildError, JaxciError, MachineError, RemoteError, UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.console import say
+from jaxci.host.process import capture
+from jaxci.jobs.bazel_test.runner import Exit, Runner
+from jaxci.jobs.workspace import prepare_bazel, with_python_version
+from jaxci.jobs.xla.override import Override
+from jaxci.model import Cause
+from jaxci.report.progress import Progress
+
+_ERRORS = {Cause.BUILD: BuildError, Cause.USAGE: UsageError, Cause.REMOTE: RemoteError}
+
+
+class Builder:
+    def __init__(self, config: Config, flags: Sequence[str], scratch: Path) -> None:
+        xla = Override(config, flags, "build")
+        self.config = config
+        self.bazel = prepare_bazel(config)
+        self.bazel.environment.update(xla.environment())
+        self.flags = [*flags, *xla.flags()]
+        self.software = xla.confirm(self.bazel, ["build", *self.flags])
+        self.events = scratch / "events"
+        self.runner: Runner
+        for notice in xla.notices:
+            say(notice)
+
+    def attempt(
+        self,
+        command: str,
+        flags: Sequence[str],
+        targets: Sequence[str],
+        on_event: Callable[[bep.BuildEvent], None] = lambda _: None,
+    ) -> Exit:
+        plain = [
+            "--color=no",
+            "--curses=no",
+            "--show_result=0",
+            f"--build_event_json_file={self.events}",
+        ]
+        return self.runner.run([command, *self.flags, *plain, *flags, "--", *targets], on_event)
+
+    def shut_down(self) -> None:
+        capture(self.bazel.command("shutdown"), self.bazel.environment, cwd=self.config.cwd)
+
+
+def failure(end: Exit) -> JaxciError | None:
+    if not end.status and end.finished:
+        return None
+    problem = end.problem()
+    return _ERRORS.get(problem.cause, MachineError)(
+        problem.text, f"Bazel's output is in {end.log}."
+    )
+
+
+@contextmanager
+def building(
+    config: Config, flags: Callable[[Config], Sequence[str]], log: Path
+) -> Iterator[Builder]:
+    """`flags` is asked once the Python version is settled."""
+    config.require_workspace()
+    config = with_python_version(config)
+    with (
+        Cache(config.settings.cache_dir).scratch() as scratch,
+        log.open("a", errors="replace") as file,
+        Progress() as progress,
+    ):
+        builder = Builder(config, flags(config), scratch)
+        builder.runner = Runner(builder.bazel, config.cwd, builder.events, file, progress, str(log))
+        yield builder
