@@ -33,3 +33,7 @@ jaxci_repositories(
     locks = "tools/locks",
     xla_patch_series = "//xla_patches:series",
 )
+
+load("//:tools/shipped.bzl", "shipped_files")
+
+shipped_files(name = "jaxci_shipped")

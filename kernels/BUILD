@@ -1,4 +1,5 @@
-load("@jaxci//:defs.bzl", "cuda_library", "if_cuda", "requires_cuda")
+load("@jaxci//:defs.bzl", "cuda_library", "if_cuda", "requires_cuda", "wheel")
+load("@jaxci_wheels//:defs.bzl", "WHEELS")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -48,9 +49,40 @@ cc_binary(
     deps = [":cuda"],
 )
 
-py_library(
+# Under `jaxci test --wheels` the package is installed, and its sources must not hide it.
+alias(
     name = "kernels",
+    actual = ":installed" if "jaxci-kernels" in WHEELS else ":sources",
+)
+
+py_library(name = "installed")
+
+py_library(
+    name = "sources",
     srcs = glob(["jaxci_kernels/*.py"]),
     data = [":jaxci_kernels/libcpu.so"] + if_cuda([":jaxci_kernels/libgpu.so"]),
     imports = ["."],
+)
+
+wheel(
+    name = "wheel",
+    srcs = glob(["jaxci_kernels/*.py"]) + [":jaxci_kernels/libcpu.so"],
+    license = "//:LICENSE",
+    platform = "manylinux_2_28_x86_64",
+    prefixes = {"kernels/": ""},
+    pyproject = "pyproject.toml",
+    version_file = "jaxci_kernels/__init__.py",
+)
+
+# It adds one library to the package, so the two wheels are installed together.
+wheel(
+    name = "cuda_wheel",
+    srcs = [":jaxci_kernels/libgpu.so"],
+    distribution = "jaxci-kernels-cuda{cuda_version}",
+    license = "//:LICENSE",
+    platform = "manylinux_2_28_x86_64",
+    prefixes = {"kernels/": ""},
+    pyproject = "pyproject.toml",
+    requires = ["jaxci-kernels=={version}"],
+    version_file = "jaxci_kernels/__init__.py",
 )

@@ -76,6 +76,10 @@ class Metrics(NamedTuple):
         return self.local + self.remote
 
 
+class ExecutionRoot(NamedTuple):
+    path: Path
+
+
 class Finished(NamedTuple):
     exit_code: int
 
@@ -90,6 +94,7 @@ BuildEvent = (
     | LoadFailed
     | ShardFinished
     | Metrics
+    | ExecutionRoot
     | Finished
 )
 # Most of the stream's bytes are in other events, which are not even parsed.
@@ -101,7 +106,7 @@ class Reader:
         self._causes: dict[str, str] = {}
 
     def read(self, line: bytes) -> Iterator[BuildEvent]:
-        if line.removeprefix(b'{"id":{"').startswith((*_WANTED, b"unconfigured")):
+        if line.removeprefix(b'{"id":{"').startswith((*_WANTED, b"unconfigured", b"workspace")):
             try:
                 event = json.loads(line.decode(errors="replace"))
             except ValueError:  # A server that dies leaves half a line.
@@ -114,6 +119,8 @@ class Reader:
             yield Options(event.get("optionsParsed", {}).get("cmdLine", []))
         elif kind == "buildFinished" and "finished" in event:
             yield Finished(event["finished"].get("exitCode", {}).get("code", 0))
+        elif "localExecRoot" in event.get("workspaceInfo", {}):
+            yield ExecutionRoot(Path(event["workspaceInfo"]["localExecRoot"]))
         elif kind == "buildMetrics":
             yield _metrics(event.get("buildMetrics", {}).get("actionSummary", {}))
         elif kind == "testResult" and "testResult" in event:

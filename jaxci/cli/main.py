@@ -16,7 +16,7 @@ from jaxci.host.console import say
 
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "exec"),
-    *("bench", "xla", "build", "bazel", "init", "doctor", "config", "lock", "toolchain"),
+    *("bench", "xla", "wheel", "build", "bazel", "init", "doctor", "config", "lock", "toolchain"),
 )
 
 

@@ -15,6 +15,8 @@ from jaxci.jobs.suite.job import run_suite
 from jaxci.jobs.suite.request import Request
 from jaxci.results.verdict import judge
 from jaxci.suite.backend import parse_plugin
+from jaxci.toolchain.python import choose_version
+from jaxci.wheels.output import output_directory, wheels_for
 
 # With these, pytest would run no test, or wait for a person.
 _REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "--trace")
@@ -34,6 +36,7 @@ def _flag(name: str, help: str) -> Callable[[Any], Any]:
 @click.option("-m", "marks", metavar="EXPRESSION", help="Select tests by mark, as pytest does.")
 @click.option("--python", metavar="P", help="The interpreter.  [default: JAXCI_PYTHON]")
 @_flag("--fresh-env", "Run in a clean environment with JAXCI_JAX_VERSION and the project.")
+@_flag("--wheels", "Run in a clean environment with the wheels in JAXCI_OUTPUT_DIR.")
 @_flag("--jax-tests", "Fetch JAX's tests for the installed version. PATHs are within them.")
 @click.option("--plugin", type=Parsed("NAME=LIB", parse_plugin), help="A PJRT plugin to test.")
 @click.option("--platform", metavar="NAME", help="The JAX platform to test.")
@@ -82,6 +85,10 @@ def command(
     if refused := [word for word in passed if word in _REFUSED]:
         raise click.UsageError(f"{refused[0]} is for plain pytest. Run that, under `jaxci exec`.")
     selection = [word for pair in (("-k", keyword), ("-m", marks)) if pair[1] for word in pair]
+    options["wheels"] = (
+        wheels_for(output_directory(config), choose_version(config)) if options["wheels"] else {}
+    )
+    options["fresh_env"] |= bool(options["wheels"])
     request = Request(arguments=[*map(str, selection), *passed], **options)
     if not request.paths and not request.jax_tests:
         table, cwd = config.project.suite, config.root

@@ -15,12 +15,14 @@ from jaxci.results.verdict import judge
 @click.command(cls=common.WithPassedFlags)
 @click.argument("targets", nargs=-1, metavar="[TARGET]... [-- BAZEL_FLAG...]")
 @click.option("--phase", type=click.Choice([SINGLE, MULTI]), help="Run this phase alone.")
+@click.option("--wheels", is_flag=True, help="Use the wheels in JAXCI_OUTPUT_DIR, not the pinned.")
 @common.dry_run_option
 @results_dir_option
 @common.json_option
 def command(
     targets: tuple[str, ...],
     phase: str | None,
+    wheels: bool,
     dry_run: bool,
     results_dir: Path | None,
     as_json: bool,
@@ -37,6 +39,11 @@ def command(
     patterns = [*(targets or config.project.test.targets), *subtracted]
     flags = [word for word in passed if word not in subtracted]
     request = Request(patterns, [phase] if phase else [SINGLE, MULTI], flags)
+    if wheels:
+        from jaxci.jobs.wheels.in_place import with_wheels
+
+        config, software = with_wheels(config)
+        request = request._replace(software=software)
     job = TestJob(config, request, common.program_name())
     if dry_run:
         click.echo(job.describe())

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import click
@@ -6,7 +7,7 @@ from jaxci.cli.common import current_config, json_option, print_json
 from jaxci.config.load import Config
 from jaxci.host.files import link_tree
 from jaxci.jobs.workspace import compute_capabilities
-from jaxci.toolchain.python import choose_version, install_python
+from jaxci.toolchain.python import choose_version, install_python, with_wheels
 from jaxci.toolchain.tools import install_tool
 
 
@@ -41,6 +42,8 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> N
     if tool == "python":
         facts["version"] = version = choose_version(config)
         prefix = install_python(config, version, cuda if cuda_plugin else None)
+        if wheels := config.environment.get("JAXCI_WHEELS"):
+            prefix = with_wheels(config, prefix, json.loads(wheels))
     elif tool == "cuda":
         facts["compute_capabilities"] = compute_capabilities(config, None)
         prefix = install_tool(config, f"cuda-{cuda}")

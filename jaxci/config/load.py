@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxci.config.preset import Facts
 from jaxci.config.project import Project, find_root, is_workspace, load_project
 from jaxci.config.settings import Settings, load_settings
 from jaxci.errors import UsageError
@@ -33,5 +34,5 @@ def load_config(environment: Mapping[str, str], cwd: Path) -> Config:
         )
     root = find_root((settings.repository or cwd).resolve())
     elsewhere = find_root(cwd.resolve()) != root
-    project = load_project(root, settings.cuda_version)
+    project = load_project(root, Facts(settings.cuda_version, settings.artifact_type))
     return Config(environment, settings, project, root, root if elsewhere else cwd, elsewhere)

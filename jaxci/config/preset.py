@@ -3,13 +3,23 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxci.text import read_text
 
 _Table = dict[str, Any]
 NAMES = ("jax", "xla")
-_CONDITIONS = ("file", "has", "lacks", "cuda_version")
+_CONDITIONS = ("file", "has", "lacks", "cuda_version", "artifact_type")
+
+
+class Facts(NamedTuple):
+    """The settings that a `when` block can depend on."""
+
+    cuda_version: str = "12"
+    artifact_type: str = "default"
+
+
+DEFAULT_FACTS = Facts()
 
 
 def _read(name: str) -> _Table:
@@ -23,7 +33,7 @@ def recognise(root: Path) -> str | None:
     return None
 
 
-def preset_for(name: str, root: Path, cuda_version: str) -> _Table:
+def preset_for(name: str, root: Path, facts: Facts) -> _Table:
     """The preset, with each of its `when` blocks that holds for this checkout."""
     table = _read(name)
     del table["recognised_by"]
@@ -31,7 +41,7 @@ def preset_for(name: str, root: Path, cuda_version: str) -> _Table:
         path = root / block.get("file", "")
         text = read_text(path) if path.is_file() else ""
         fits = block.get("has", "") in text and not ("lacks" in block and block["lacks"] in text)
-        if fits and block.get("cuda_version", cuda_version) == cuda_version:
+        if fits and all(block.get(key, value) == value for key, value in facts._asdict().items()):
             table = merge(table, {k: v for k, v in block.items() if k not in _CONDITIONS})
     return table
 

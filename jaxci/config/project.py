@@ -9,6 +9,7 @@ import msgspec
 
 from jaxci.config import preset, values
 from jaxci.errors import UsageError
+from jaxci.model import Accelerator
 from jaxci.text import read_text
 
 _T = TypeVar("_T")
@@ -109,6 +110,32 @@ class BenchTable(_Table, frozen=True):
         _check_threshold(self.threshold)
 
 
+class Artifact(_Table, frozen=True):
+    target: str
+    accelerator: Accelerator = Accelerator.SIMULATED
+    flags: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    per_python: bool = True
+    check_architectures: bool = True
+    imports: tuple[str, ...] | None = None
+    smoke: str | None = None
+
+
+class WheelsTable(_Table, frozen=True):
+    artifacts: dict[str, Artifact] = {}
+    flags: tuple[str, ...] = ()
+    allowed_libraries: tuple[str, ...] = ()
+    max_size: str = "500MiB"
+    requirements: tuple[str, ...] = ()
+    bazel_directory: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            values.size(self.max_size.strip())
+        except ValueError as expected:
+            raise ValueError(f"`max_size` must be {expected}") from None
+
+
 class TriageRule(_Table, frozen=True):
     match: str
     label: str
@@ -135,6 +162,7 @@ class Project(_Table, frozen=True):
     xla: XlaTable = XlaTable()
     suite: SuiteTable = SuiteTable()
     bench: BenchTable = BenchTable()
+    wheels: WheelsTable = WheelsTable()
     triage: TriageTable = TriageTable()
 
     def __post_init__(self) -> None:
@@ -156,7 +184,7 @@ def find_root(start: Path) -> Path:
     return start
 
 
-def load_project(root: Path, cuda_version: str = "12") -> Project:
+def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Project:
     """A preset applies if the file extends it, or if there is no file and it knows the checkout."""
     path = root / FILE_NAME
     project = (
@@ -165,7 +193,7 @@ def load_project(root: Path, cuda_version: str = "12") -> Project:
     if not project.extends:
         return project
     own = tomllib.loads(read_text(path)) if path.exists() else {"extends": project.extends}
-    base = preset.preset_for(project.extends, root, cuda_version)
+    base = preset.preset_for(project.extends, root, facts)
     return msgspec.convert(preset.merge(base, own, replaced=("targets",)), Project)
 
 

@@ -63,6 +63,15 @@ class Settings:
     output_dir: Path | None = _variable(
         "OUTPUT_DIR", values.path, "Where built wheels are.", unset="dist in the repository"
     )
+    artifact_type: str = _variable(
+        "ARTIFACT_TYPE",
+        values.one_of("default", "nightly", "release"),
+        "The kind of version that wheels get: default, nightly or release.",
+        "default",
+    )
+    wheel_rc_version: str | None = _variable(
+        "WHEEL_RC_VERSION", values.release_candidate, "Makes a release a candidate, such as rc1."
+    )
     bench_history: Path | None = _variable(
         "BENCH_HISTORY", values.path, "Where benchmark history is kept.", unset="in the cache"
     )
@@ -185,8 +194,7 @@ _NO_EFFECT = (
     "JAXCI_LEASE",
     "JAXCI_LEASED_DEVICES",
     "JAXCI_CUDA_PLUGIN",
-    "JAXCI_ARTIFACT_TYPE",
-    "JAXCI_WHEEL_RC_VERSION",
+    "JAXCI_WHEELS",
     "JAXCI_REQUIRE_PLATFORM",
     "JAXCI_STARLARK",
     "JAXCI_COMMAND",

@@ -72,6 +72,19 @@ def python_version(text: str) -> str:
     return text
 
 
+def python_versions(text: str) -> list[str]:
+    try:
+        return [w if w == "all" else python_version(w) for w in re.split(r"[,\s]+", text)]
+    except ValueError:
+        raise ValueError("versions such as 3.12,3.13, or `all`") from None
+
+
+def release_candidate(text: str) -> str:
+    if not (match := re.fullmatch(r"[-.]?(?:rc)?([0-9]{1,4})", text.lower())):
+        raise ValueError("a release candidate such as rc1")
+    return f"rc{int(match[1])}"
+
+
 def jax_version(text: str) -> str:
     if not re.fullmatch(r"latest|wheels|[0-9]+\.[0-9]+[\w.+]*", text.lower()):
         raise ValueError("latest, wheels or a version such as 0.10.2")

@@ -11,7 +11,7 @@ from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.host.process import capture
 from jaxci.jobs.bazel_test.runner import Exit, Runner
-from jaxci.jobs.workspace import prepare_bazel, with_python_version
+from jaxci.jobs.workspace import prepare_bazel
 from jaxci.jobs.xla.override import Override
 from jaxci.model import Cause
 from jaxci.report.progress import Progress
@@ -47,8 +47,32 @@ class Builder:
         ]
         return self.runner.run([command, *self.flags, *plain, *flags, "--", *targets], on_event)
 
+    def outputs_of(self, target: str) -> list[Path]:
+        """Builds it, and returns its files."""
+        if error := failure(
+            self.attempt("build", ["--remote_download_outputs=toplevel"], [target])
+        ):
+            raise error
+        root = Path(self._ask("info", "output_base"))
+        names = self._ask("cquery", *self.flags, "--output=files", "--", target).splitlines()
+        places = [*root.glob("execroot/*"), self.config.root]
+        return [place / name for name in names for place in places if (place / name).exists()]
+
+    def _ask(self, *arguments: str) -> str:
+        result = capture(
+            self.bazel.command(*arguments), self.bazel.environment, cwd=self.config.cwd
+        )
+        if not result.ok:
+            raise BuildError(f"`bazel {arguments[0]}` failed: {result.explain()}", "Correct that.")
+        return result.stdout.strip()
+
     def shut_down(self) -> None:
         capture(self.bazel.command("shutdown"), self.bazel.environment, cwd=self.config.cwd)
+
+    def expunge(self) -> None:
+        capture(
+            self.bazel.command("clean", "--expunge"), self.bazel.environment, cwd=self.config.cwd
+        )
 
 
 def failure(end: Exit) -> JaxciError | None:
@@ -61,17 +85,13 @@ def failure(end: Exit) -> JaxciError | None:
 
 
 @contextmanager
-def building(
-    config: Config, flags: Callable[[Config], Sequence[str]], log: Path
-) -> Iterator[Builder]:
-    """`flags` is asked once the Python version is settled."""
+def building(config: Config, flags: Sequence[str], log: Path) -> Iterator[Builder]:
     config.require_workspace()
-    config = with_python_version(config)
     with (
         Cache(config.settings.cache_dir).scratch() as scratch,
         log.open("a", errors="replace") as file,
         Progress() as progress,
     ):
-        builder = Builder(config, flags(config), scratch)
+        builder = Builder(config, flags, scratch)
         builder.runner = Runner(builder.bazel, config.cwd, builder.events, file, progress, str(log))
         yield builder

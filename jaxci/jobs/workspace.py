@@ -57,10 +57,18 @@ def project_flags(
     extra: Sequence[str] = (),
 ) -> list[str]:
     """The Bazel flags of `jaxci.toml`, with their placeholders filled."""
-    table, settings = config.project.bazel, config.settings
+    table = config.project.bazel
     if config.project.extends:  # A preset has no plain build: it needs a config for the CPU too.
         accelerator = accelerator or Accelerator.SIMULATED
     flags = [*table.flags, *(getattr(table, f"{accelerator}_flags") if accelerator else ()), *extra]
+    flags = fill(config, flags, inventory)
+    if config.project.extends:
+        _require_configs(config, flags)
+    return flags
+
+
+def fill(config: Config, flags: list[str], inventory: Inventory | None = None) -> list[str]:
+    settings = config.settings
     capabilities, python = compute_capabilities(config, inventory), settings.python_version or ""
     fills = {
         "{python_version}": python,
@@ -75,8 +83,6 @@ def project_flags(
     }
     for placeholder, value in fills.items():
         flags = [flag.replace(placeholder, value) for flag in flags]
-    if config.project.extends:
-        _require_configs(config, flags)
     return flags
 
 

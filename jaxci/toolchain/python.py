@@ -5,16 +5,21 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
+from jaxci.host.files import link_tree
 from jaxci.host.process import Environment, capture
 from jaxci.toolchain import lockfiles
 from jaxci.toolchain.tools import channel
 from jaxci.toolchain.uv import run_uv
+
+_OWN_NAME = "import sys; print('python%d.%d' % sys.version_info[:2] + 't' * ('t' in sys.abiflags))"
 
 
 def choose_version(config: Config) -> str:
@@ -37,6 +42,54 @@ def choose_version(config: Config) -> str:
     nearest = min(locked, key=lambda version: abs(_minor(version) - _minor(system)))
     say(f"Python {system} has no lock file; using {nearest}")
     return nearest
+
+
+def choose_versions(config: Config, asked: Sequence[str]) -> list[str]:
+    """`all` stands for every locked one."""
+    locked = config.project.toolchain.python_versions or _versions_of_lock_files(config)
+    named = [v for word in asked for v in (locked if word == "all" else [word])]
+    settings = [replace(config.settings, python_version=version) for version in named]
+    chosen = [choose_version(config._replace(settings=one)) for one in settings]
+    return list(dict.fromkeys(chosen)) or [choose_version(config)]
+
+
+def python_of_version(config: Config, version: str) -> str:
+    """The hermetic one, or else one of the machine's."""
+    if version in config.project.toolchain.python_versions:
+        return str(install_python(config, version, None) / "bin" / "python3")
+    name = f"python{version.replace('-ft', 't')}"
+    for candidate in filter(None, (config.settings.python, name, "python3", sys.executable)):
+        program = shutil.which(candidate, path=config.environment.get("PATH"))
+        if (
+            program
+            and capture([program, "-c", _OWN_NAME], config.environment, 60).stdout == f"{name}\n"
+        ):
+            return program
+    raise UsageError(
+        f"Found no {name} to test with.", "Put it on PATH, or name it in JAXCI_PYTHON."
+    )
+
+
+def locked_requirements(config: Config, version: str, but: Collection[str]) -> list[str]:
+    """The workspace's pins, less those that wheels replace. jax and jaxlib move only together."""
+    if version not in config.project.toolchain.python_versions:
+        return []
+    free = {*but, *(("jax", "jaxlib") if {"jax", "jaxlib"} & {*but} else ())}
+    pins = lockfiles.pinned_versions(lockfiles.requirements_lock(config, version, None))
+    return [f"{name}=={pin}" for name, pin in pins.items() if name not in free]
+
+
+def with_wheels(config: Config, prefix: Path, wheels: Mapping[str, str]) -> Path:
+    """A copy of a hermetic Python with these wheels, by path and checksum, in place of its own."""
+
+    def build(copy: Path) -> None:
+        link_tree(prefix, copy)
+        python = copy / "bin" / "python3"
+        options = ["--python", str(python), "--no-deps", "--reinstall", "--no-cache"]
+        run_uv(config, ["pip", "install", *options, *wheels], "install the wheels")
+        _compile_bytecode(copy, python, config.environment, again=False)
+
+    return Cache(config.settings.cache_dir).entry("python-wheels", repr((prefix, wheels)), build)
 
 
 def _versions_of_lock_files(config: Config) -> list[str]:
@@ -80,11 +133,18 @@ def install_python(config: Config, version: str, cuda: str | None) -> Path:
     return Cache(config.settings.cache_dir).entry(name, key, build)
 
 
-def _compile_bytecode(prefix: Path, python: Path, environment: Environment) -> None:
+def _compile_bytecode(
+    prefix: Path, python: Path, environment: Environment, again: bool = True
+) -> None:
     """Tests cannot write bytecode, and without it every start of JAX takes seconds longer."""
     say("compiling Python bytecode")
     libraries = [path for path in prefix.glob("lib/python3.*") if not path.is_symlink()]
     # Checked by hash and without the install path, it is the same on every machine.
-    options = ["-qq", "-j0", "-f", "--invalidation-mode=checked-hash", "-x/tests?/", f"-s{prefix}"]
+    options = ["-qq", "-j0", "--invalidation-mode=checked-hash", "-x/tests?/", f"-s{prefix}"]
+    if again:
+        options.append("-f")
+    else:  # Only packages that have none: the others' files are shared with the original.
+        packages = [path for library in libraries for path in library.glob("site-packages/*/")]
+        libraries = [path for path in packages if not any(path.glob("__pycache__/*"))]
     # The status is not checked: packages ship files that are meant not to compile.
     capture([python, "-I", "-B", "-m", "compileall", *options, *libraries], environment)

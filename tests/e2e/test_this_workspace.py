@@ -152,3 +152,20 @@ def test_cuda_kernels_build_without_a_gpu(run, version, capabilities):
     assert sorted(set(re.findall(r"sm_(\d+)\.cubin", dump("--list-elf")))) == capabilities
     assert re.search(rf"(toolkit=|release ){version}", dump("--dump-elf"))
     assert re.search(r"Function .*Histogram", dump("--dump-resource-usage"))
+
+
+def test_the_wheels_are_built_checked_and_used_in_place_of_the_sources(run, tmp_path):
+    variables = {"JAXCI_OUTPUT_DIR": tmp_path, "JAXCI_ACCELERATOR": "simulated"}
+    capabilities = {"JAXCI_CUDA_COMPUTE_CAPABILITIES": "8.9,9.0"}
+    done = run("ci/build_artifacts.sh", "--json", **variables, **capabilities)
+    report = json.loads(done.stdout)
+    assert [trial["failure"] for trial in report["tests"]] == [""] * 3
+    assert report["audits"][1]["gpu_code"] == ["sm_89", "sm_90", "compute_90"]
+    audit = ["tools/jaxci", "wheel", "audit", report["published"][1], "--architectures=8.0,9.0"]
+    said = run(*audit, status=3).stdout
+    assert "no code for the declared sm_80" in said
+    assert "sm_89, which is not declared" in said
+
+    edit(run.cwd / "kernels/cpu.h", "+= weights", "-= weights")
+    software = cpu_job(run, ATOMICS, "--wheels", **variables).document["context"]["software"]
+    assert Path(report["published"][0]).name in software["wheels"]

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shlex
+import subprocess
+from collections import Counter
 
 import pytest
 
@@ -36,10 +38,10 @@ def assert_all_exists(root, plan, extra_rc=()):
     words = shlex.split(plan.replace("\\\n", ""), comments=True)
     assert values_of(words, "config")
     assert RcFiles(root, {}, extra_rc).undefined("test", words) == []
-    labels = [re.match(r"(?:--)?//([\w/]+?)(?::(\w+)|/\.\.\.)", word) for word in words]
+    labels = [re.match(r"(?:--)?//([\w/]*?)(?::(\w+)|/\.\.\.)", word) for word in words]
     assert any(labels)
     for package, name in {label.groups() for label in labels if label}:
-        text = (root / package / "BUILD").read_text()
+        text = "".join(path.read_text() for path in (root / package).glob("BUILD*"))
         suites = re.search(
             r"^jax_\w*generate_backend_suites\((.*?)\)", text, re.MULTILINE | re.DOTALL
         )
@@ -50,6 +52,8 @@ def assert_all_exists(root, plan, extra_rc=()):
         name, _, value = setting.partition("=")
         if name == "HERMETIC_PYTHON_VERSION":
             assert f'"{value}": ' in (root / "WORKSPACE").read_text()
+        elif name.startswith("ML_WHEEL"):
+            assert name in (root / "build/build.py").read_text()
         else:
             assert any(name in path.read_text() for path in root.glob("*.bazelrc")), name
 
@@ -105,3 +109,19 @@ def test_all_that_an_xla_plan_names_exists(machine, accelerator, cuda):
     assert ("cuda_nvcc" in rc.read_text()) == (accelerator == "cuda")
     assert_all_exists(machine.cwd, f"{plan} --config=warnings", [rc])
     assert not (machine.cwd / "xla_configure.bazelrc").exists()
+
+
+@pytest.mark.parametrize("version", WITH_PRESET[2:])
+def test_all_that_a_wheel_plan_names_exists(machine, version):
+    fetch(JAX, f"jax-v{version}", machine.cwd, "/build/build.py")
+    plan = machine("wheel", "build", "--dry-run", "--python-version=3.12,3.13").stdout
+    titles = re.findall(r"^# (\S+) for Python", plan, re.MULTILINE)
+    assert Counter(titles) == {"jax": 1, "jaxlib": 2, "jax-cuda-plugin": 2, "jax-cuda-pjrt": 1}
+    assert_all_exists(machine.cwd, plan)
+
+
+def test_released_wheels_pass_the_audit(jaxci, tmp_path):
+    names = ["jaxlib==0.10.2", "jax-cuda12-plugin==0.10.2", "numpy", "ml_dtypes"]
+    pip = ["pip", "download"]
+    subprocess.run([*pip, "--no-deps", "--only-binary=:all:", *names], cwd=tmp_path, check=True)
+    assert jaxci("wheel", "audit", *tmp_path.glob("*.whl")).stdout.count("passed") == 4

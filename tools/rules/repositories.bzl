@@ -1,9 +1,9 @@
 """The hermetic toolchain, for a WORKSPACE file."""
 
-load("//private:repositories.bzl", "tool_repository", "xla_repository")
+load("//private:repositories.bzl", "tool_repository", "wheels_repository", "xla_repository")
 
 def jaxci_repositories(jaxci = None, locks = "tools/locks", xla_patch_series = None, name = "jaxci"):  # buildifier: disable=unused-variable
-    """Declares @jaxci_python, @jaxci_cc, @jaxci_cuda, @google_benchmark and @xla.
+    """Declares @jaxci_python, @jaxci_cc, @jaxci_cuda, @jaxci_wheels, @google_benchmark and @xla.
 
     Args:
       jaxci: the label of a program that runs jaxci. The default is the jaxci that started Bazel.
@@ -25,4 +25,5 @@ def jaxci_repositories(jaxci = None, locks = "tools/locks", xla_patch_series = N
             tool = tool,
         )
     xla_repository(name = "xla", jaxci = jaxci, locks = locks, series = xla_patch_series)
+    wheels_repository(name = "jaxci_wheels")
     native.register_toolchains("@jaxci//toolchains:all")

@@ -70,7 +70,7 @@ class TestJob:
         bazel = prepare_bazel(self._config)
         bazel = bazel._replace(startup=(*bazel.startup, *self._request.startup))
         bazel.environment.update(xla.environment())
-        software = xla.confirm(bazel, plan.options()) or dict(self._request.software)
+        software = xla.confirm(bazel, plan.options()) | dict(self._request.software)
         recorder.emit(*[SoftwareFound(software)] * bool(software), *map(Notice, xla.notices))
         return bazel
 

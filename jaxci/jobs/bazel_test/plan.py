@@ -129,9 +129,10 @@ class Plan:
         """What a person types to run one target again the same way."""
         if self.request.rerun:
             return self.request.rerun(label)
-        settings = rerun_settings(self._config)
+        wheels = ["--wheels"] if "wheels" in self.request.software else []
+        settings = rerun_settings(self._config, ["JAXCI_OUTPUT_DIR"] if wheels else [])
         flags = ["--", *shown(self.request.flags)] if self.request.flags else []
-        return " ".join([*settings, *shown([program, "test", label]), *flags])
+        return " ".join([*settings, *shown([program, "test", *wheels, label]), *flags])
 
     def describe(self, program: str) -> str:
         """The commands as a shell script, for tests with the default needs."""

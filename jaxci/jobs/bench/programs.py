@@ -12,7 +12,7 @@ from jaxci.devices.needs import need_of
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.jobs.building import Builder, building, failure
-from jaxci.jobs.workspace import project_flags
+from jaxci.jobs.workspace import project_flags, with_python_version
 from jaxci.model import Inventory, Need
 
 _WILDCARDS = ("...", ":all", ":*", ":all-targets")
@@ -57,12 +57,10 @@ def build_programs(
     is_copy: bool = False,
 ) -> Built:
     """In a copy of the repository, a target that does not exist is no error: it may be new."""
-
-    def all_flags(config: Config) -> list[str]:
-        shared = f"--disk_cache={Cache(config.settings.cache_dir).directory('bazel-disk')}"
-        own = project_flags(config, inventory.accelerator, inventory)
-        return ["--compilation_mode=opt", *([shared] if is_copy else []), *own, *flags]
-
+    config = with_python_version(config)
+    shared = f"--disk_cache={Cache(config.settings.cache_dir).directory('bazel-disk')}"
+    own = project_flags(config, inventory.accelerator, inventory)
+    all_flags = ["--compilation_mode=opt", *([shared] if is_copy else []), *own, *flags]
     with building(config, all_flags, log) as builder:
         try:
             tags = _find(builder, patterns, is_copy)

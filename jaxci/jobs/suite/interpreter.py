@@ -11,7 +11,7 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.model import Accelerator
-from jaxci.toolchain.python import choose_version, install_python
+from jaxci.toolchain.python import choose_version, install_python, locked_requirements
 from jaxci.toolchain.uv import run_uv
 
 
@@ -29,11 +29,22 @@ def choose_python(config: Config, named: str | None, accelerator: Accelerator | 
 
 
 def fresh_environment(
-    config: Config, base: str, accelerator: Accelerator | None, directory: Path
+    config: Config,
+    base: str,
+    accelerator: Accelerator | None,
+    directory: Path,
+    wheels: Sequence[Path] = (),
 ) -> str:
     """A new virtual environment with JAX, pytest and the project. Returns its interpreter."""
-    wanted = [*jax_requirements(config, accelerator), "pytest", *config.project.suite.requirements]
-    if any((config.root / name).is_file() for name in ("pyproject.toml", "setup.py")):
+    wanted = ["pytest", *config.project.suite.requirements]
+    wanted += (
+        _with_pinned_jax(config, accelerator, wheels)
+        if wheels
+        else jax_requirements(config, accelerator)
+    )
+    if wheels:
+        say("the wheels stand for the project, so its source is not installed")
+    elif any((config.root / name).is_file() for name in ("pyproject.toml", "setup.py")):
         wanted.append(str(config.root))
     else:
         say(f"{config.root} has no pyproject.toml or setup.py, so there is no project to install")
@@ -48,9 +59,18 @@ def fresh_environment(
     return python
 
 
+def _with_pinned_jax(
+    config: Config, accelerator: Accelerator | None, wheels: Sequence[Path]
+) -> list[str]:
+    replaced = [path.name.partition("-")[0] for path in wheels]
+    pins = locked_requirements(config, choose_version(config), replaced)
+    pinned = [pin for pin in pins if pin.startswith("jax==")]
+    return [jax_with_extra(config, accelerator), *pinned, *map(str, wheels)]
+
+
 def python_with_jax(config: Config, base: str, version: str, accelerator: Accelerator) -> str:
     """A cached environment with one release of jax, for benchmarks."""
-    jax = f"{_jax_with_extra(config, accelerator)}=={version}"
+    jax = f"{jax_with_extra(config, accelerator)}=={version}"
     wanted = [jax, "google-benchmark", "absl-py", *config.project.bench.requirements]
 
     def build(directory: Path) -> None:
@@ -63,7 +83,7 @@ def python_with_jax(config: Config, base: str, version: str, accelerator: Accele
     return str(entry / "bin" / "python")
 
 
-def _jax_with_extra(config: Config, accelerator: Accelerator | None) -> str:
+def jax_with_extra(config: Config, accelerator: Accelerator | None) -> str:
     extras = {
         Accelerator.CUDA: f"[cuda{config.settings.cuda_version}]",
         Accelerator.ROCM: "[rocm7-local]",
@@ -75,7 +95,7 @@ def _jax_with_extra(config: Config, accelerator: Accelerator | None) -> str:
 def jax_requirements(config: Config, accelerator: Accelerator | None) -> Sequence[str]:
     settings = config.settings
     version = settings.jax_version or ("wheels" if settings.output_dir else "latest")
-    jax = _jax_with_extra(config, accelerator)
+    jax = jax_with_extra(config, accelerator)
     if version != "wheels":
         return [jax if version == "latest" else f"{jax}=={version}"]
     directory = settings.output_dir or config.root / "dist"

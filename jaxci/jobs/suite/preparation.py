@@ -24,6 +24,7 @@ from jaxci.suite.jax_tests import fetch_jax_tests
 from jaxci.suite.messages import Backend, Report, Setup
 from jaxci.suite.seat import Limits
 from jaxci.suite.worker import Recipe
+from jaxci.wheels.output import describe as describe_wheels
 
 
 class Prepared(NamedTuple):
@@ -59,6 +60,8 @@ def prepare(config: Config, request: Request, session: Session, cwd: Path) -> Pr
         raise backend.failed_smoke_test(wanted, question.ending)
     backend.check(found, wanted, site.recipe.python)
     software = backend.software(found, site.recipe.environment)
+    if request.wheels:
+        software["wheels"] = describe_wheels(request.wheels)
     notices = [] if found.jax else ["The interpreter has no jax, so no backend was checked."]
     cache = _compilation_cache(site, found, software) if found.cacheable else ""
     if request.compilation_cache and not cache:
@@ -79,7 +82,8 @@ def _site(config: Config, request: Request, session: Session, cwd: Path) -> tupl
     accelerator = _agreed(config, wanted, detected)
     python = choose_python(config, request.python, None if request.fresh_env else accelerator)
     if request.fresh_env:
-        python = fresh_environment(config, python, accelerator, session.directory / "environment")
+        home = session.directory / "environment"
+        python = fresh_environment(config, python, accelerator, home, list(request.wheels))
         environment.pop("PYTHONPATH", None)
         environment["PYTHONSAFEPATH"] = "1"  # The installed project, not its source tree.
     if not wanted.name:

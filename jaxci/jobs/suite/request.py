@@ -1,6 +1,6 @@
 """What a run of a suite was asked to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ class Request(NamedTuple):
     arguments: Sequence[str] = ()  # For pytest.
     python: str | None = None
     fresh_env: bool = False
+    wheels: Mapping[Path, str] = {}  # With their checksums.
     jax_tests: bool = False
     plugin: tuple[str, Path] | None = None
     platform: str | None = None

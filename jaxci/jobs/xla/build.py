@@ -14,7 +14,7 @@ from jaxci.bazel import events as bep
 from jaxci.bazel.flags import shown, take_flag
 from jaxci.bazel.profile import Action, slowest_actions
 from jaxci.config.load import Config
-from jaxci.config.preset import preset_for
+from jaxci.config.preset import Facts, preset_for
 from jaxci.config.project import Project
 from jaxci.devices.discovery import discover
 from jaxci.errors import MachineError
@@ -116,7 +116,7 @@ class XlaBuild:
             clone_main_xla=False,
             xla_apply_patches=None,
         )
-        project = msgspec.convert(preset_for("xla", tree, settings.cuda_version), Project)
+        project = msgspec.convert(preset_for("xla", tree, Facts(settings.cuda_version)), Project)
         project = msgspec.structs.replace(project, devices=caller.project.devices)
         return with_python_version(Config(caller.environment, settings, project, tree, tree))
 

@@ -1,1 +1,4 @@
-exports_files(["python_launcher.sh"])
+exports_files([
+    "make_wheel.py",
+    "python_launcher.sh",
+])

@@ -63,7 +63,7 @@ def _tool_repository(ctx):
     if tool == "python" and _wants_cuda_plugin(ctx):
         ctx.getenv(_CUDA)
         flags.append("--cuda-plugin")
-    variables = {"cuda": [_CUDA, "JAXCI_CUDA_COMPUTE_CAPABILITIES"], "python": [_PYTHON]}
+    variables = {"cuda": [_CUDA, "JAXCI_CUDA_COMPUTE_CAPABILITIES"], "python": [_PYTHON, "JAXCI_WHEELS"]}
     report = _install(ctx, tool, variables.get(tool, []), flags)
     ctx.file("report.bzl", "REPORT = %r\n" % {k: v for k, v in report.items() if k != "prefix"})
     ctx.template("BUILD", ctx.attr.build_file, executable = False)
@@ -82,6 +82,14 @@ tool_repository = repository_rule(
         "tool": attr.string(mandatory = True),
     },
 )
+
+def _wheels_repository(ctx):
+    paths = json.decode(ctx.getenv("JAXCI_WHEELS", "") or "{}")
+    names = [path.rpartition("/")[2].partition("-")[0].replace("_", "-").lower() for path in paths]
+    ctx.file("BUILD")
+    ctx.file("defs.bzl", "WHEELS = %r\n" % names)
+
+wheels_repository = repository_rule(implementation = _wheels_repository)
 
 def _series(ctx):
     """The patch files in order. The list may have comments, blank lines, a BOM and CRLF."""

@@ -1,0 +1,1 @@
+"""Wheels: their versions, their contents, and the directory that they are published to."""

@@ -1,0 +1,135 @@
+"""Every check of one wheel that needs no interpreter."""
+
+import shutil
+import struct
+import tempfile
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
+from msgspec import Struct
+
+from jaxci.model import format_size
+from jaxci.text import plural
+from jaxci.wheels import metadata, platform
+from jaxci.wheels.archive import Name, files_of, open_wheel
+from jaxci.wheels.binary import MAGIC, Binary
+
+_UNREADABLE = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError)
+_MAX_SHOWN = 50
+
+
+class Limits(NamedTuple):
+    max_size: int  # MiB
+    allowed_libraries: Sequence[str] = ()
+    architectures: Sequence[str] | None = None  # Such as sm_90. None if none are declared.
+
+
+class Fault(Struct):
+    rule: str
+    text: str
+
+
+class Audit(Struct):
+    wheel: str
+    faults: list[Fault] = []
+    notes: list[str] = []
+    binaries: int = 0
+    gpu_code: list[str] = []
+
+    def add(self, rule: str, texts: Iterable[str], member: str = "") -> None:
+        self.faults += [Fault(rule, f"{member} {text}".strip()) for text in texts]
+
+    def lines(self) -> list[str]:
+        gpu = f", with {' '.join(self.gpu_code)}" if self.gpu_code else ""
+        inside = plural(self.binaries, "binary", "binaries")
+        lines = [f"{'FAILED' if self.faults else 'passed'}  {self.wheel} ({inside}{gpu})"]
+        lines += [f"  {fault.rule}: {fault.text}" for fault in self.faults[:_MAX_SHOWN]]
+        if len(self.faults) > _MAX_SHOWN:
+            lines.append(f"  and {len(self.faults) - _MAX_SHOWN} more, which --json lists")
+        return [*lines, *(f"  note: {note}" for note in self.notes)]
+
+
+def audit_wheel(path: Path, limits: Limits, scratch: Path) -> Audit:
+    audit = Audit(path.name)
+    with open_wheel(path) as archive:
+        name = Name.of(path)
+        if (size := path.stat().st_size) > limits.max_size << 20:
+            audit.add(
+                "size",
+                [f"it is {size / 2**20:.1f} MiB; the limit is {format_size(limits.max_size)}"],
+            )
+        if len(infos := metadata.info_directories(archive)) == 1:
+            audit.add("metadata", metadata.metadata_faults(archive, name, infos[0]))
+            audit.add("record", metadata.record_faults(archive, infos[0]))
+        else:
+            audit.add("metadata", [f"it has {len(infos)} .dist-info directories, and needs one"])
+        _Binaries(audit, archive, name, limits).check(scratch)
+    return audit
+
+
+class _Binaries:
+    def __init__(self, audit: Audit, archive: zipfile.ZipFile, name: Name, limits: Limits) -> None:
+        self._audit, self._archive, self._limits = audit, archive, limits
+        self._tags = sorted({tag.platform for tag in name.tags})
+        promises = [promise for tag in self._tags if (promise := platform.promise_of(tag))]
+        # The oldest system that it claims. Later ones have all that this one has.
+        self._promise = min(promises, key=lambda promise: promise.glibc, default=None)
+        self._members = [member for member in files_of(archive) if self._is_binary(member)]
+        self._bundled = {member.filename.rpartition("/")[2] for member in self._members}
+        self._leftovers = 0
+
+    def _is_binary(self, member: zipfile.ZipInfo) -> bool:
+        with self._archive.open(member) as file:
+            return file.read(len(MAGIC)) == MAGIC
+
+    def check(self, scratch: Path) -> None:
+        audit = self._audit
+        unknown = [tag for tag in self._tags if tag != "any" and not platform.promise_of(tag)]
+        audit.add("platform", [f"{tag} is no manylinux or musllinux tag" for tag in unknown])
+        for member in self._members:
+            with tempfile.TemporaryFile(dir=scratch) as copy, self._archive.open(member) as file:
+                shutil.copyfileobj(file, copy, 1 << 20)
+                try:
+                    self._check(member.filename, Binary(copy))
+                except _UNREADABLE as error:
+                    audit.add("platform", [f"is a damaged ELF file: {error}"], member.filename)
+        if self._limits.architectures and not audit.gpu_code:
+            audit.add(
+                "gpu",
+                [f"it has no GPU code, and {' '.join(self._limits.architectures)} is declared"],
+            )
+        if self._leftovers:
+            found = plural(self._leftovers, "binary has", "binaries have")
+            audit.notes.append(f"{found} run paths of Bazel's under $ORIGIN, which lead nowhere")
+
+    def _check(self, name: str, binary: Binary) -> None:
+        audit, promise = self._audit, self._promise
+        if binary.machine in ("EM_CUDA", "EM_AMDGPU"):  # Data for a driver, not for the loader.
+            return
+        audit.binaries += 1
+        if "any" in self._tags:
+            audit.add("platform", ["is a binary, and the tag says any platform"], name)
+        if promise:
+            audit.add("platform", platform.symbol_faults(binary, promise, self._bundled), name)
+            allowed = self._limits.allowed_libraries
+            audit.add(
+                "library", platform.library_faults(binary, promise, self._bundled, allowed), name
+            )
+        audit.add("run path", platform.run_path_faults(binary), name)
+        self._leftovers += platform.has_bazel_leftovers(binary)
+        if code := binary.gpu_code():
+            audit.gpu_code = sorted(
+                {*audit.gpu_code, *code}, key=lambda c: (c[0] == "c", len(c), c)
+            )
+            self._check_architectures(name, {c for c in code if c.startswith("sm_")})
+
+    def _check_architectures(self, name: str, found: set[str]) -> None:
+        if self._limits.architectures is not None:
+            declared = {architecture.rstrip("a") for architecture in self._limits.architectures}
+            missing = [f"has no code for the declared {a}" for a in sorted(declared - found)]
+            extra = [f"has code for {a}, which is not declared" for a in sorted(found - declared)]
+            self._audit.add("gpu", [*missing, *extra], name)

@@ -1,0 +1,134 @@
+"""The output directory and its manifest. A wheel that is replaced is moved aside, not deleted."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.files import atomic_writer, write_atomically
+from jaxci.host.interrupts import deferred_interrupts
+from jaxci.text import read_text
+from jaxci.wheels.archive import Name, sha256_of
+
+MANIFEST, STALE = "manifest.json", ".stale"
+FORMAT = 1
+
+
+class Entry(Struct):
+    artifact: str
+    version: str
+    sha256: str
+    size: int
+    build: str  # The same for wheels of the same sources and version.
+    commit: str | None
+    dirty: bool
+    software: dict[str, str]
+    toolchain: dict[str, str]
+    settings: dict[str, str]
+    gpu_code: list[str] = []
+    tested: list[str] = []
+    reproduced: bool = False
+
+
+class Manifest(Struct):
+    format: int
+    wheels: dict[str, Entry]
+
+
+def output_directory(config: Config) -> Path:
+    return config.settings.output_dir or config.root / "dist"
+
+
+def read_manifest(directory: Path) -> Manifest:
+    path = directory / MANIFEST
+    if not path.exists():
+        return Manifest(FORMAT, {})
+    try:
+        manifest = msgspec.json.decode(read_text(path), type=Manifest)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(
+            f"{path} is not a manifest of jaxci's: {error}.", "Move it, or set JAXCI_OUTPUT_DIR."
+        ) from None
+    if manifest.format != FORMAT:
+        raise UsageError(f"{path} has format {manifest.format}.", "Use a newer jaxci.")
+    return manifest
+
+
+def retire_other_builds(directory: Path, build: str) -> list[str]:
+    """Done first, so that a build that fails leaves no older wheel to pass for its own."""
+    manifest = read_manifest(directory)
+    stale = [name for name, entry in manifest.wheels.items() if entry.build != build]
+    if stale:
+        shutil.rmtree(directory / STALE, ignore_errors=True)
+        with deferred_interrupts():
+            _move_aside(directory, stale, manifest)
+            _write(directory, manifest)
+    return stale
+
+
+def publish(directory: Path, wheels: Mapping[Path, Entry]) -> None:
+    manifest, names = read_manifest(directory), {Name.of(path).distribution for path in wheels}
+    # Nobody knows what these were built from, and an installer might prefer them.
+    strangers = [
+        path.name
+        for path in directory.glob("*.whl")
+        if path.name not in manifest.wheels and _distribution(path) in names
+    ]
+    with deferred_interrupts():
+        _move_aside(directory, strangers, manifest)
+        # Listed first, so that a kill leaves a set that is plainly incomplete.
+        manifest.wheels |= {path.name: entry for path, entry in wheels.items()}
+        _write(directory, manifest)
+        for path in wheels:
+            with atomic_writer(directory / path.name) as copy, path.open("rb") as original:
+                shutil.copyfileobj(original, copy, 1 << 20)
+
+
+def _distribution(path: Path) -> str:
+    return path.name.partition("-")[0].replace("_", "-").replace(".", "-").lower()
+
+
+def _move_aside(directory: Path, names: Iterable[str], manifest: Manifest) -> None:
+    for name in names:
+        manifest.wheels.pop(name, None)
+        if "/" not in name and (directory / name).is_file():
+            (directory / STALE).mkdir(exist_ok=True)
+            (directory / name).replace(directory / STALE / f"{name}.stale")
+
+
+def _write(directory: Path, manifest: Manifest) -> None:
+    write_atomically(
+        directory / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+    )
+
+
+def wheels_for(directory: Path, python: str) -> dict[Path, str]:
+    """Those that this Python can install, with their SHA-256. Never none, and never a choice."""
+    manifest, found = read_manifest(directory), sorted(directory.glob("*.whl"))
+    rebuild = "Build the wheels again with `jaxci wheel build`."
+    if missing := sorted(manifest.wheels.keys() - {path.name for path in found}):
+        raise UsageError(f"{directory / MANIFEST} lists {missing[0]}, which is missing.", rebuild)
+    fitting = {path: sha256_of(path) for path in found if Name.of(path).fits(python)}
+    if lacking := sorted(set(map(_distribution, found)) - set(map(_distribution, fitting))):
+        advice = "Build one, or set JAXCI_HERMETIC_PYTHON_VERSION."
+        raise UsageError(f"{directory} has no wheel of {lacking[0]} for Python {python}.", advice)
+    if not fitting:
+        raise UsageError(
+            f"{directory} has no wheel.", f"{rebuild} JAXCI_OUTPUT_DIR says where they are."
+        )
+    for path, sha256 in fitting.items():
+        if path.name in manifest.wheels and manifest.wheels[path.name].sha256 != sha256:
+            raise UsageError(f"{path} is not the file that {MANIFEST} lists.", rebuild)
+        if len(rivals := [p.name for p in fitting if _distribution(p) == _distribution(path)]) > 1:
+            raise UsageError(
+                f"{directory} has both {' and '.join(rivals)}.", "Remove the stale one."
+            )
+    return fitting
+
+
+def describe(wheels: Mapping[Path, str]) -> str:
+    return " + ".join(f"{path.name} ({sha256[:12]})" for path, sha256 in wheels.items())

@@ -1,0 +1,125 @@
+"""Holds each binary to the promise of its wheel's own platform tag, by auditwheel's policies."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from auditwheel.architecture import Architecture
+from auditwheel.libc import Libc
+from auditwheel.policy import Policy, WheelPolicies
+
+from jaxci.wheels.binary import Binary
+
+# The driver's libraries, and CUDA's, which come with the machine or from NVIDIA's own wheels.
+GPU_LIBRARIES = tuple(
+    f"lib{name}.so*"
+    for name in (
+        *(
+            "cuda",
+            "nvidia-ml",
+            "cudart",
+            "cublas",
+            "cublasLt",
+            "cudnn*",
+            "cufft",
+            "cupti",
+            "curand",
+        ),
+        *("cusolver", "cusparse", "nccl", "nvJitLink", "nvrtc", "nvshmem_host", "nvToolsExt"),
+    )
+)
+_OLD_NAMES = {
+    "manylinux1": "manylinux_2_5",
+    "manylinux2010": "manylinux_2_12",
+    "manylinux2014": "manylinux_2_17",
+}
+_MACHINES = {
+    "x86_64": "EM_X86_64",
+    "aarch64": "EM_AARCH64",
+    "i686": "EM_386",
+    "ppc64le": "EM_PPC64",
+}
+_LOADER = re.compile(r"ld-linux|ld64\.so|ld-musl")
+_BUILD_DIRECTORY = re.compile(
+    r"bazel|execroot|_solib_|\.runfiles|/(build|_work|workspace|tmp)(/|$)"
+)
+_MAX_SYMBOLS = 5
+
+
+class Promise(NamedTuple):
+    tag: str
+    machine: str
+    policy: Policy
+    glibc: tuple[int, ...]  # It can be later than the policy's, since not every release has one.
+
+
+def promise_of(tag: str) -> Promise | None:
+    """None for a tag that is neither manylinux nor musllinux."""
+    first, _, rest = tag.partition("_")
+    match = re.fullmatch(
+        r"(many|musl)linux_(\d+)_(\d+)_(\w+)", f"{_OLD_NAMES.get(first, first)}_{rest}"
+    )
+    if not match or match[4] not in [architecture.value for architecture in Architecture]:
+        return None
+    version, is_musl = (int(match[2]), int(match[3])), match[1] == "musl"
+    policies = WheelPolicies(
+        libc=Libc.MUSL if is_musl else Libc.GLIBC,
+        arch=Architecture(match[4]),
+        musl_policy=f"musllinux_1_{min(2, max(1, version[1]))}" if is_musl else None,
+    )
+    named = [(tuple(map(int, p.name.split("_")[1:3])), p) for p in policies if p.priority]
+    fitting = [
+        policy for level, policy in sorted(named, key=lambda pair: pair[0]) if level <= version
+    ]
+    return Promise(tag, match[4], fitting[-1], () if is_musl else version) if fitting else None
+
+
+def symbol_faults(binary: Binary, promise: Promise, bundled: Collection[str]) -> Iterator[str]:
+    if binary.machine != _MACHINES.get(promise.machine, binary.machine):
+        yield f"is for {binary.machine.removeprefix('EM_').lower()}, and the tag is {promise.tag}"
+        return
+    system = [need for need in binary.versions() if need.library not in bundled]
+    too_new = [need for need in system if not _allows(promise, need.version)]
+    forbidding = [name for name in binary.needed if name in promise.policy.blacklist]
+    symbols = binary.undefined_symbols() if too_new or forbidding else {}
+    for need in too_new:
+        names = sorted(name for name, number in symbols.items() if number == need.number)
+        more = f" and {len(names) - _MAX_SYMBOLS} more" if len(names) > _MAX_SYMBOLS else ""
+        which = f" for {', '.join(names[:_MAX_SYMBOLS])}{more}" if names else ""
+        yield f"needs {need.version} of {need.library}{which}, which {promise.tag} does not have"
+    for library in forbidding:
+        for name in sorted(promise.policy.blacklist[library] & symbols.keys()):
+            yield f"uses {name} of {library}, which {promise.tag} forbids"
+
+
+def _allows(promise: Promise, version: str) -> bool:
+    family, _, number = version.partition("_")
+    if family == "GLIBC" and re.fullmatch(r"[0-9]+(\.[0-9]+)+", number):
+        return tuple(map(int, number.split(".")[:2])) <= promise.glibc
+    return number in promise.policy.symbol_versions.get(family, [number])
+
+
+def library_faults(
+    binary: Binary, promise: Promise, bundled: Collection[str], allowed: Sequence[str]
+) -> Iterator[str]:
+    for library in binary.needed:
+        is_listed = any(fnmatchcase(library, glob) for glob in (*GPU_LIBRARIES, *allowed))
+        is_provided = library in bundled or library in promise.policy.whitelist
+        if not (is_listed or is_provided or _LOADER.match(library)):
+            yield f"needs {library}, which is not bundled, in {promise.tag} or on the allow-list"
+
+
+def run_path_faults(binary: Binary) -> Iterator[str]:
+    for path in binary.run_paths:
+        if path.startswith(("$ORIGIN", "${ORIGIN}")):
+            continue
+        if not path.startswith("/"):
+            yield f"has the run path {path!r}, which loads libraries from the current directory"
+        elif _BUILD_DIRECTORY.search(path) or not path.startswith(("/usr/", "/lib", "/opt/")):
+            yield f"has the run path {path}, which points into a build directory"
+
+
+def has_bazel_leftovers(binary: Binary) -> bool:
+    """They lead nowhere once it is installed, and jaxlib's own releases have them."""
+    return any(path.startswith("$") and _BUILD_DIRECTORY.search(path) for path in binary.run_paths)

@@ -1,0 +1,99 @@
+"""What may reach the output directory, with real Bazel and wheels that a genrule hands over."""
+
+import json
+import sys
+
+import pytest
+
+from support.processes import Jaxci
+from support.wheels import make_wheel
+from support.workspaces import commit, copy_fixture_workspace, git
+from support.xla import write
+
+ANY = "py3-none-any"
+PYTHON = "{}.{}".format(*sys.version_info)
+_SETTINGS = """
+[wheels.artifacts.demo]
+target = "//wheel"
+per_python = false
+smoke = "smoke.py"
+"""
+
+
+@pytest.fixture(scope="module")
+def releaser(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("release")
+    root = copy_fixture_workspace(directory / "workspace")
+    settings = (root / "jaxci.toml").read_text() + _SETTINGS
+    write(root, {"jaxci.toml": settings, ".gitignore": "/bazel-*\n"})
+    git(root, "init", "-q")
+    run = Jaxci(
+        root,
+        JAXCI_ACCELERATOR="simulated",
+        JAXCI_ARTIFACT_TYPE="release",
+        JAXCI_HERMETIC_PYTHON_VERSION=PYTHON,
+        JAXCI_LOCK_DIR=directory / "locks",
+        JAXCI_BAZEL_OUTPUT_BASE=directory / "output",
+    )
+    yield run
+    run("bazel", "clean", "--expunge")
+
+
+def declare(run, smoke="import demo", command="cp $< $@", **options):
+    wheel = make_wheel(run.cwd / "wheel", tag=ANY, **options)
+    wheel.rename(wheel.with_name("source"))
+    rule = f'genrule(name = "wheel", srcs = ["source"], outs = ["{wheel.name}"], cmd = "{command}")'
+    write(
+        run.cwd, {"wheel/BUILD": rule, "smoke.py": smoke, "demo.py": "raise SystemExit('source')"}
+    )
+    return commit(run.cwd)
+
+
+def published(run):
+    return sorted(path.name for path in (run.cwd / "dist").glob("*.whl"))
+
+
+def test_a_good_wheel_is_published_and_a_failure_leaves_no_older_one(releaser):
+    first = declare(releaser, "import os; assert os.environ['JAXCI_LEASED_DEVICES']")
+    releaser("wheel", "build")
+    (entry,) = json.loads((releaser.cwd / "dist/manifest.json").read_text())["wheels"].values()
+    assert (entry["commit"], entry["version"], len(entry["tested"])) == (first, "1.0", 1)
+    assert published(releaser) == [f"demo-1.0-{ANY}.whl"]
+    declare(releaser, command="false")
+    releaser("wheel", "build", status=1)
+    assert published(releaser) == []
+    assert (releaser.cwd / f"dist/.stale/demo-1.0-{ANY}.whl.stale").exists()
+    for command in ("test", "suite"):
+        assert "has no wheel" in releaser(command, "--wheels", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"after": {"stray": ""}}, "stray is not in RECORD"),
+        ({"version": "1.0.dev1"}, "it is 1.0.dev1, not 1.0"),
+        ({"smoke": "assert 1 == 2, 'wrong answer'"}, "wrong answer"),
+        ({"files": {"demo/__init__.py": "__version__ = '0.9'"}}, "__version__ is 0.9"),
+        ({"files": {"demo/__init__.py": "import forgotten"}}, "No module named 'forgotten'"),
+    ],
+    ids=["audit", "suffix", "smoke", "version", "import"],
+)
+def test_a_wheel_that_fails_a_check_is_not_published(releaser, options, message):
+    declare(releaser, **options)
+    assert message in releaser("wheel", "build", status=3).stdout
+    assert published(releaser) == []
+
+
+def test_a_build_that_depends_on_its_directory_is_not_reproducible(releaser):
+    declare(releaser, command=f"cp $< $@; chmod u+w $@; {sys.executable} $(location tag.py) $@")
+    tag = "import os, sys, zipfile\nwith zipfile.ZipFile(sys.argv[1], 'a') as z: z.comment = os.getcwd().encode()"
+    rule = (releaser.cwd / "wheel/BUILD").read_text().replace("outs", 'tools = ["tag.py"], outs')
+    commit(write(releaser.cwd, {"wheel/tag.py": tag, "wheel/BUILD": rule}))
+    assert "differs in" in releaser("wheel", "build", "--reproduce", "--no-test", status=3).stdout
+
+
+def test_a_dirty_release_and_an_unknown_artifact_are_refused(releaser):
+    declare(releaser, smoke="pass")
+    assert "These are declared: demo." in releaser("wheel", "build", "absent", status=2).stderr
+    write(releaser.cwd, {"forgotten.txt": ""})
+    assert "has changes: forgotten.txt" in releaser("wheel", "build", status=2).stderr
