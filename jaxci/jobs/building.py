@@ -49,14 +49,13 @@ class Builder:
 
     def outputs_of(self, target: str) -> list[Path]:
         """Builds it, and returns its files."""
-        if error := failure(
-            self.attempt("build", ["--remote_download_outputs=toplevel"], [target])
-        ):
+        events: list[bep.BuildEvent] = []
+        end = self.attempt("build", ["--remote_download_outputs=toplevel"], [target], events.append)
+        if error := failure(end):
             raise error
-        root = Path(self._ask("info", "output_base"))
+        roots = [event.path for event in events if isinstance(event, bep.ExecutionRoot)]
         names = self._ask("cquery", *self.flags, "--output=files", "--", target).splitlines()
-        places = [*root.glob("execroot/*"), self.config.root]
-        return [place / name for name in names for place in places if (place / name).exists()]
+        return [root / name for root in roots[:1] for name in names]
 
     def _ask(self, *arguments: str) -> str:
         result = capture(

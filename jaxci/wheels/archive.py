@@ -1,5 +1,6 @@
 """Opening a wheel that anyone may have made. Nothing is unpacked under a name that it chose."""
 
+import errno
 import hashlib
 import zipfile
 import zlib
@@ -67,7 +68,9 @@ def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
         with zipfile.ZipFile(path) as archive:
             _check_members(path, archive.infolist())
             yield archive
-    except _DAMAGE as error:
+    except (*_DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # A bad offset.
+            raise
         raise UsageError(
             f"{path} is truncated or is no ZIP archive: {error}.", "Build or download it again."
         ) from None

@@ -95,7 +95,7 @@ class _Binaries:
                 shutil.copyfileobj(file, copy, 1 << 20)
                 try:
                     self._check(member.filename, Binary(copy))
-                except _UNREADABLE as error:
+                except (*_UNREADABLE, OSError, MemoryError) as error:
                     audit.add("platform", [f"is a damaged ELF file: {error}"], member.filename)
         if self._limits.architectures and not audit.gpu_code:
             audit.add(

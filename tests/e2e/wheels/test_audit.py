@@ -1,4 +1,4 @@
-"""Each rule of the audit, against a wheel that breaks it. The binaries come from a real compiler."""
+"""Each rule of the audit, against a wheel that breaks it. A real compiler makes the binaries."""
 
 import json
 import os
@@ -19,9 +19,11 @@ RANDOM = "#include <sys/random.h>\nlong fill(char *b) { return getrandom(b, 1, 0
 
 @pytest.fixture
 def library(compiler, tmp_path):
+    # The built-in specs, since those that conda installs add a run path.
+    (tmp_path / "specs").write_bytes(subprocess.check_output([compiler, "-dumpspecs"]))
+
     def build(source=PLAIN, *flags, name="lib.so"):
-        # Without its specs file, which would add a run path into the cache.
-        command = [compiler, "-specs=/dev/null", "-shared", "-fPIC", "-xc", "-", *flags]
+        command = [compiler, f"-specs={tmp_path}/specs", "-shared", "-fPIC", "-xc", "-", *flags]
         subprocess.run([*command, "-o", tmp_path / name], input=source, text=True, check=True)
         return (tmp_path / name).read_bytes()
 

@@ -86,7 +86,11 @@ def test_a_wheel_that_fails_a_check_is_not_published(releaser, options, message)
 
 def test_a_build_that_depends_on_its_directory_is_not_reproducible(releaser):
     declare(releaser, command=f"cp $< $@; chmod u+w $@; {sys.executable} $(location tag.py) $@")
-    tag = "import os, sys, zipfile\nwith zipfile.ZipFile(sys.argv[1], 'a') as z: z.comment = os.getcwd().encode()"
+    tag = """\
+        import os, sys, zipfile
+        with zipfile.ZipFile(sys.argv[1], "a") as wheel:
+            wheel.comment = os.getcwd().encode()
+    """
     rule = (releaser.cwd / "wheel/BUILD").read_text().replace("outs", 'tools = ["tag.py"], outs')
     commit(write(releaser.cwd, {"wheel/tag.py": tag, "wheel/BUILD": rule}))
     assert "differs in" in releaser("wheel", "build", "--reproduce", "--no-test", status=3).stdout

@@ -44,9 +44,12 @@ def _cuda_objects(ctx):
     objects = []
     for source in ctx.files.srcs:
         objects.append(ctx.actions.declare_file("_objs/%s/%s.pic.o" % (ctx.label.name, source.short_path)))
+
+        # nvcc names internal symbols after the source's absolute path and a random number.
+        steady = [f + source.short_path for f in ("-frandom-seed=", "-Xcudafe=--orig_src_path_name=", "-Xcicc=--orig_src_path_name=")]
         ctx.actions.run(
             executable = compiler.nvcc,
-            arguments = [flags, source.path, "-o", objects[-1].path],
+            arguments = [flags] + steady + [source.path, "-o", objects[-1].path],
             inputs = depset([source] + ctx.files.hdrs, transitive = [headers.headers, compiler.files, host.all_files]),
             outputs = [objects[-1]],
             env = {"PATH": "/nonexistent"},
