@@ -31,8 +31,14 @@ class Inventory(Struct, frozen=True, omit_defaults=True):
     devices: tuple[Device, ...]
     driver: str = ""
     notices: tuple[str, ...] = ()
+    executor: str = ""  # If the devices are those of remote workers.
 
     def describe(self) -> str:
+        if self.executor:
+            real = f"{self.accelerator} devices" + " (XLA on the CPU)" * (
+                self.accelerator == "simulated"
+            )
+            return f"{real} of the workers of {self.executor}"
         if self.accelerator is Accelerator.SIMULATED:
             return f"{len(self.devices)} x simulated device (XLA on the CPU, no real accelerator)"
         models = sorted(Counter(device.model for device in self.devices).items())
@@ -95,6 +101,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     detail: str = ""
     log: str = ""  # Relative to the results directory.
     cached: bool = False
+    remote: bool = False  # It ran on a remote worker, in this run.
     shard: int | None = None
     devices: tuple[str, ...] = ()
     waited: float = 0.0
@@ -143,6 +150,7 @@ class TestPlanned(Struct, frozen=True, tag="test_planned", omit_defaults=True):
     cases: list[str] | None = None
     # A case's rerun command is these, with its `::` part added to the middle one.
     rerun_parts: tuple[str, str, str] | None = None
+    collected: str = ""  # A digest of the tests of every shard.
 
 
 class Expectation(StrEnum):
@@ -164,6 +172,8 @@ class SuiteFound(Struct, frozen=True, tag="suite_found"):
     fingerprint: str  # Of all that must be the same for the run to be resumed.
     golden: str | None  # The golden list's path. With one, only regressions fail the run.
     known_causes: list[str] | None  # Of the failures before this run, if there was an earlier one.
+    shard: tuple[int, int] | None = None
+    selection: dict[str, str] = {}  # Digests of what must be the same for shards to be merged.
 
 
 class RunResumed(Struct, frozen=True, tag="run_resumed"):
@@ -180,6 +190,14 @@ class SoftwareFound(Struct, frozen=True, tag="software_found"):
     """Adds to the context what is known only once the run is under way."""
 
     software: dict[str, str]
+
+
+class ActionsCounted(Struct, frozen=True, tag="actions_counted"):
+    """Of one Bazel command. What was up to date already is not counted."""
+
+    local: int
+    remote: int
+    cached: int
 
 
 class Notice(Struct, frozen=True, tag="notice"):
@@ -204,6 +222,7 @@ Event = (
     | TestPlanned
     | Expected
     | AttemptFinished
+    | ActionsCounted
     | Notice
     | Problem
     | RunFinished

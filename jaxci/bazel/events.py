@@ -62,6 +62,7 @@ class ShardFinished(NamedTuple):
     seconds: float
     log: Path | None
     xml: Path | None
+    remote: bool = False
 
 
 class Metrics(NamedTuple):
@@ -69,7 +70,8 @@ class Metrics(NamedTuple):
 
     local: int
     remote: int
-    cached: int
+    cached: int  # Taken from the disk cache or a remote one.
+    up_to_date: int
 
     @property
     def executed(self) -> int:
@@ -160,7 +162,7 @@ def _metrics(summary: _Json) -> Metrics:
     hits = sum(count for name, count in counts.items() if name.endswith("cache hit"))
     ran = sum(n for name, n in counts.items() if name not in ("total", "internal")) - hits
     up_to_date = summary.get("actionCacheStatistics", {}).get("hits", 0)
-    return Metrics(ran - counts.get("remote", 0), counts.get("remote", 0), hits + up_to_date)
+    return Metrics(ran - counts.get("remote", 0), counts.get("remote", 0), hits, up_to_date)
 
 
 def _shard(identity: _Json) -> Shard:
@@ -171,17 +173,18 @@ def _shard_finished(identity: _Json, result: _Json) -> ShardFinished:
     files = {
         file["name"]: _local(file.get("uri", "")) for file in result.get("testActionOutput", [])
     }
+    execution = result.get("executionInfo", {})
+    cached = bool(result.get("cachedLocally") or execution.get("cachedRemotely"))
     return ShardFinished(
         shard=_shard(identity),
         status=result.get("status", "NO_STATUS"),
         details=result.get("statusDetails", ""),
-        cached=bool(
-            result.get("cachedLocally") or result.get("executionInfo", {}).get("cachedRemotely")
-        ),
+        cached=cached,
         started=int(result.get("testAttemptStartMillisEpoch", 0)) / 1000,
         seconds=int(result.get("testAttemptDurationMillis", 0)) / 1000,
         log=files.get("test.log"),
         xml=files.get("test.xml"),
+        remote=not cached and execution.get("strategy") == "remote",
     )
 
 

@@ -4,7 +4,6 @@ import click
 
 from jaxci.cli.common import current_config
 from jaxci.config.load import Config
-from jaxci.config.settings import refuse_unsupported
 from jaxci.host.process import replace_process
 from jaxci.jobs.workspace import prepare_bazel
 from jaxci.toolchain.bazel import Bazel
@@ -39,7 +38,6 @@ def _with_named_xla(config: Config, arguments: tuple[str, ...], bazel: Bazel) ->
 def command(arguments: tuple[str, ...]) -> None:
     """Run plain Bazel, installing it if need be."""
     config = current_config()
-    refuse_unsupported(config.environment)
     bazel = prepare_bazel(config)
     if config.settings.names_xla or config.settings.xla_apply_patches is not None:
         arguments = _with_named_xla(config, arguments, bazel)

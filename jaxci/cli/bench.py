@@ -10,7 +10,6 @@ from jaxci.cli.common import Parsed
 from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.config import values
 from jaxci.config.load import Config
-from jaxci.config.settings import refuse_unsupported
 from jaxci.host.console import say
 
 if TYPE_CHECKING:
@@ -105,7 +104,6 @@ def _start(options: dict[str, Any]) -> tuple[Config, "Request", Path]:
     from jaxci.jobs.bench.bench import Request
 
     config = common.current_config()
-    refuse_unsupported(config.environment)
     request = Request(
         **{name: options[name] for name in Request._fields[:-1]}, flags=options["passed"]
     )

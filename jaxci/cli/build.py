@@ -2,19 +2,22 @@ import os
 
 import click
 
+from jaxci.bazel.events import BuildEvent, Metrics
 from jaxci.cli import common
-from jaxci.config.settings import refuse_unsupported
+from jaxci.config.load import Config
 from jaxci.devices.discovery import choose_accelerator
 from jaxci.host.console import say
 from jaxci.host.process import replace_process
+from jaxci.jobs.bazel_test.runner import BAZEL_LOG
+from jaxci.jobs.building import Builder, building, failure, planned_flags
 from jaxci.jobs.workspace import (
     format_command,
-    prepare_bazel,
     project_flags,
     with_backend,
     with_python_version,
 )
-from jaxci.jobs.xla.override import Override
+from jaxci.model import Accelerator
+from jaxci.results.directory import fresh_results
 
 
 @click.command(cls=common.WithPassedFlags)
@@ -26,24 +29,34 @@ def command(targets: tuple[str, ...], dry_run: bool, passed: tuple[str, ...]) ->
     Example: JAXCI_ACCELERATOR=cuda jaxci build //kernels/...
     """
     config = with_python_version(common.current_config())
-    refuse_unsupported(config.environment)
     config.require_workspace()
     accelerator = choose_accelerator(config)
     flags = [*project_flags(config, accelerator), *passed]
-    xla = Override(config, flags, "build", fetch=not dry_run)
-    options = ["build", *flags, *xla.flags()]
-    arguments = [
-        *options,
-        "--",
-        *with_backend(targets or config.project.bazel.targets, accelerator),
-    ]
+    patterns = with_backend(targets or config.project.bazel.targets, accelerator)
     if dry_run:
+        arguments = ["build", *planned_flags(config, accelerator, flags), "--", *patterns]
         click.echo(format_command(config, common.program_name(), arguments))
-        return
-    bazel = prepare_bazel(config)
-    bazel.environment.update(xla.environment())
-    xla.confirm(bazel, options)
-    for notice in xla.notices:
-        say(notice)
-    os.chdir(config.cwd)
-    replace_process(bazel.command(*arguments), bazel.environment)
+    elif config.settings.remote_execution:
+        _build_watched(config, accelerator, flags, patterns)
+    else:
+        builder = Builder(config, accelerator, flags, config.settings.cache_dir)
+        os.chdir(config.cwd)
+        replace_process(
+            builder.bazel.command("build", *builder.flags, "--", *patterns),
+            builder.bazel.environment,
+        )
+
+
+def _build_watched(
+    config: Config, accelerator: Accelerator | None, flags: list[str], patterns: list[str]
+) -> None:
+    """jaxci stays, since Bazel would wait for a worker for ever."""
+    events: list[BuildEvent] = []
+    with (
+        fresh_results(config.root / "test-artifacts" / "build") as results,
+        building(config, accelerator, flags, results.claim(BAZEL_LOG)) as builder,
+    ):
+        if error := failure(builder.attempt("build", [], patterns, events.append)):
+            raise error
+    for done in [event for event in events if isinstance(event, Metrics)]:
+        say(f"actions: {done.local} local, {done.remote} remote, {done.cached} cached")

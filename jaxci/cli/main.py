@@ -15,7 +15,7 @@ from jaxci.errors import JaxciError
 from jaxci.host.console import say
 
 _COMMANDS = (
-    *("test", "suite", "triage", "accept", "exec"),
+    *("test", "suite", "triage", "accept", "merge", "exec"),
     *("bench", "xla", "wheel", "build", "bazel", "init", "doctor", "config", "lock", "toolchain"),
 )
 

@@ -9,7 +9,6 @@ from jaxci.cli.common import Parsed
 from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run, results_dir_option
 from jaxci.config import values
-from jaxci.config.settings import refuse_unsupported
 from jaxci.errors import UsageError
 from jaxci.jobs.suite.job import run_suite
 from jaxci.jobs.suite.request import Request
@@ -50,6 +49,7 @@ def _flag(name: str, help: str) -> Callable[[Any], Any]:
 @click.option(
     "--shard", type=Parsed("K/N", values.shard), default="1/1", help="Run one of N parts."
 )
+@_list("--durations", "Balance the shards by these, from `jaxci merge --write-durations`.")
 @_flag("--isolate", "Start a process for each test.")
 @_flag("--keep-order", "Run each file in its own order, in one worker.")
 @_flag("--resume", "Continue the run in the results directory.")
@@ -76,7 +76,6 @@ def command(
     Example: jaxci suite tests/ --plugin ext=libext.so --expected golden.txt
     """
     config, cwd = common.current_config(), Path.cwd()
-    refuse_unsupported(config.environment)
     if config.settings.names_xla:
         raise UsageError(
             "A JAXCI_ variable names an XLA, and a suite runs on the one in the installed jaxlib.",

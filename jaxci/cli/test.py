@@ -5,7 +5,6 @@ import click
 from jaxci.cli import common
 from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run, results_dir_option
-from jaxci.config.settings import refuse_unsupported
 from jaxci.jobs.bazel_test.job import TestJob
 from jaxci.jobs.bazel_test.plan import Request
 from jaxci.model import MULTI, SINGLE
@@ -33,7 +32,6 @@ def command(
     Example: jaxci test //tests/... --phase single -- --runs_per_test=3
     """
     config = common.current_config()
-    refuse_unsupported(config.environment)
     # As with Bazel, a pattern that subtracts can only stand after `--`.
     subtracted = [word for word in passed if word.startswith(("-/", "-@", "-:"))]
     patterns = [*(targets or config.project.test.targets), *subtracted]

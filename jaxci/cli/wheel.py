@@ -6,7 +6,6 @@ from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.cli.exit_codes import Exit
 from jaxci.config import values
-from jaxci.config.settings import refuse_unsupported
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.toolchain.python import choose_versions
@@ -60,7 +59,6 @@ def build(
     from jaxci.results.directory import fresh_results
 
     config = common.current_config()
-    refuse_unsupported(config.environment)
     plan = Plan(config, artifacts, choose_versions(config, [v for p in pythons for v in p]), passed)
     if dry_run:
         click.echo(plan.describe(common.program_name()))

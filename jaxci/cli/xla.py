@@ -10,7 +10,6 @@ from jaxci.cli.exit_codes import Exit, for_cause, for_verdict
 from jaxci.cli.reporting import print_run, results_dir_option
 from jaxci.config import values
 from jaxci.config.load import load_config
-from jaxci.config.settings import refuse_unsupported
 from jaxci.errors import RemoteError
 from jaxci.host.console import say
 from jaxci.jobs.xla import check as checking
@@ -139,7 +138,6 @@ def build(
     from jaxci.jobs.xla.build import Request, XlaBuild
 
     config = common.current_config()
-    refuse_unsupported(config.environment)
     accelerator = config.settings.accelerator
     if not backend and accelerator in (Accelerator.ROCM, Accelerator.TPU):
         raise click.UsageError(f"This builds for cuda or cpu, not {accelerator}. Give --backend.")

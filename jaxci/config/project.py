@@ -136,6 +136,15 @@ class WheelsTable(_Table, frozen=True):
             raise ValueError(f"`max_size` must be {expected}") from None
 
 
+class RemoteTable(_Table, frozen=True):
+    flags: tuple[str, ...] = ()
+    cuda_flags: tuple[str, ...] = ()
+    simulated_flags: tuple[str, ...] = ()
+    properties: dict[str, str] = {}
+    test_properties: dict[str, str] = msgspec.field(default_factory=lambda: {"gpus": "{devices}"})
+    local_test_strategy: str = "sandboxed,local"
+
+
 class TriageRule(_Table, frozen=True):
     match: str
     label: str
@@ -163,6 +172,7 @@ class Project(_Table, frozen=True):
     suite: SuiteTable = SuiteTable()
     bench: BenchTable = BenchTable()
     wheels: WheelsTable = WheelsTable()
+    remote: RemoteTable = RemoteTable()
     triage: TriageTable = TriageTable()
 
     def __post_init__(self) -> None:

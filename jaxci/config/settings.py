@@ -170,6 +170,57 @@ class Settings:
     device_timeout: float = _variable(
         "DEVICE_TIMEOUT", values.seconds, "Seconds that a device tool or probe may take.", "30"
     )
+    disk_cache_size: int = _variable(
+        "DISK_CACHE_SIZE",
+        values.size_or_zero,
+        "The limit of Bazel's local cache. 0 turns it off.",
+        "10GiB",
+    )
+    remote_cache: str | None = _variable(
+        "REMOTE_CACHE",
+        values.endpoint("grpc", "grpcs", "http", "https"),
+        "The URL of a remote cache.",
+    )
+    write_to_remote_cache: bool = _variable(
+        "WRITE_TO_BAZEL_REMOTE_CACHE", values.boolean, "Uploads what ran on this machine.", "0"
+    )
+    remote_executor: str | None = _variable(
+        "REMOTE_EXECUTOR", values.endpoint("grpc", "grpcs"), "The URL of a remote executor."
+    )
+    remote_execution: bool = _variable(
+        "BUILD_ARTIFACT_WITH_RBE", values.boolean, "Builds on the remote executor.", "0"
+    )
+    remote_tests: bool = _variable(
+        "REMOTE_TESTS",
+        values.boolean,
+        "Runs Bazel's tests there too, not on this machine's devices.",
+        "0",
+    )
+    remote_queue_timeout: float = _variable(
+        "REMOTE_QUEUE_TIMEOUT",
+        values.seconds,
+        "Seconds to wait while no worker takes any action.",
+        "600",
+    )
+    remote_instance: str | None = _variable("REMOTE_INSTANCE", str, "The remote instance's name.")
+    remote_header: tuple[str, str] | None = _variable(
+        "REMOTE_HEADER",
+        values.header,
+        "NAME=VALUE, such as a token, for the cache and the executor.",
+    )
+    credential_helper: str | None = _variable(
+        "REMOTE_CREDENTIAL_HELPER", str, "A Bazel credential helper for them, in place of a header."
+    )
+    tls_certificate: Path | None = _variable(
+        "REMOTE_TLS_CERTIFICATE",
+        values.path,
+        "The authority that signed theirs.",
+        unset="the system's",
+    )
+    tls_client_certificate: Path | None = _variable(
+        "REMOTE_TLS_CLIENT_CERTIFICATE", values.path, "This machine's certificate, for mutual TLS."
+    )
+    tls_client_key: Path | None = _variable("REMOTE_TLS_CLIENT_KEY", values.path, "Its key.")
     given: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -182,19 +233,15 @@ VARIABLES: dict[str, Variable] = {
     f.name: f.metadata["variable"] for f in fields(Settings) if f.metadata
 }
 
-# Ignoring one of these would test something other than what it names, so they are refused.
-UNSUPPORTED = (
-    "JAXCI_BUILD_ARTIFACT_WITH_RBE",
-    "JAXCI_WRITE_TO_BAZEL_REMOTE_CACHE",
-    "JAXCI_REMOTE_EXECUTOR",
-    "JAXCI_REMOTE_CACHE",
-)
+# They can hold credentials, so they are neither shown nor passed on to Bazel or to tests.
+SECRET = ("JAXCI_REMOTE_HEADER", "JAXCI_REMOTE_CACHE", "JAXCI_REMOTE_EXECUTOR")
 # Set by jaxci for its children, or by JAX's CI for jobs that jaxci does not run.
 _NO_EFFECT = (
     "JAXCI_LEASE",
     "JAXCI_LEASED_DEVICES",
     "JAXCI_CUDA_PLUGIN",
     "JAXCI_WHEELS",
+    "JAXCI_HEADERS_FILE",
     "JAXCI_REQUIRE_PLATFORM",
     "JAXCI_STARLARK",
     "JAXCI_COMMAND",
@@ -219,8 +266,9 @@ def _parse(variable: Variable, text: str) -> object:
     try:
         return variable.parse(text) if text else None
     except ValueError as expected:
+        shown = "" if variable.name in SECRET else f"={text[:200]!r}"
         raise UsageError(
-            f"{variable.name}={text[:200]!r} is not valid.", f"Set it to {expected}, or unset it."
+            f"{variable.name}{shown} is not valid.", f"Set it to {expected}, or unset it."
         ) from None
 
 
@@ -230,18 +278,13 @@ def _default_cache(environment: Mapping[str, str]) -> Path:
     return Path(base if os.path.isabs(base) else f"{home}/.cache", "jaxci")
 
 
-def refuse_unsupported(environment: Mapping[str, str]) -> None:
-    for name in UNSUPPORTED:
-        if environment.get(name, "").strip().lower() not in ("", "0", "false", "no", "off"):
-            raise UsageError(
-                f"{name} is set, and this version of jaxci cannot honour it.",
-                "Unset it. To give Bazel a flag of your own, put it after `--`.",
-            )
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in SECRET}
 
 
 def misspellings(environment: Mapping[str, str]) -> list[str]:
     """A warning for each variable that is nearly one of ours."""
-    known = [*(variable.name for variable in VARIABLES.values()), *UNSUPPORTED, *_NO_EFFECT]
+    known = [*(variable.name for variable in VARIABLES.values()), *_NO_EFFECT]
     strays = [
         n for n in environment if n.upper().startswith(("JAXCI", "JAX_CI")) and n not in known
     ]
@@ -262,4 +305,7 @@ def shown_values(settings: Settings) -> dict[str, str]:
     for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE", "JAXCI_XLA_REMOTE"):
         if "://" in settings.given.get(name, ""):
             shown[name] = "(a URL, not shown)"
+    for name in settings.given.keys() & SECRET:
+        is_plain = name != "JAXCI_REMOTE_HEADER" and "@" not in shown[name]
+        shown[name] = shown[name] if is_plain else "(not shown)"
     return shown

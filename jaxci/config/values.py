@@ -4,7 +4,9 @@ import math
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from jaxci.model import Accelerator
 
@@ -46,6 +48,29 @@ def size(text: str) -> int:
     if not match or float(match[1]) == 0:
         raise ValueError("a size with its unit, such as 512MiB or 2GiB")
     return math.ceil(float(match[1]) * 1024.0 ** ("kmgt".index(match[2]) - 1))
+
+
+def size_or_zero(text: str) -> int:
+    return 0 if text == "0" else size(text)
+
+
+def endpoint(*schemes: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        with suppress(ValueError):
+            parts = urlsplit(text if "://" in text else f"grpcs://{text}")
+            if text.startswith("unix:") or (
+                parts.scheme in schemes and parts.hostname and parts.port != 0
+            ):
+                return text
+        raise ValueError(f"a URL that starts with {', '.join(schemes)} or unix")
+
+    return parse
+
+
+def header(text: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"([\w-]+) *[=:] *([ -~]+)", text, re.ASCII)):
+        raise ValueError("NAME=VALUE on one line")
+    return match[1], match[2]
 
 
 def path(text: str) -> Path:

@@ -11,25 +11,30 @@ from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.host.process import capture
 from jaxci.jobs.bazel_test.runner import Exit, Runner
+from jaxci.jobs.remote import Remote
 from jaxci.jobs.workspace import prepare_bazel
 from jaxci.jobs.xla.override import Override
-from jaxci.model import Cause
+from jaxci.model import Accelerator, Cause
 from jaxci.report.progress import Progress
 
 _ERRORS = {Cause.BUILD: BuildError, Cause.USAGE: UsageError, Cause.REMOTE: RemoteError}
 
 
 class Builder:
-    def __init__(self, config: Config, flags: Sequence[str], scratch: Path) -> None:
+    def __init__(
+        self, config: Config, accelerator: Accelerator | None, flags: Sequence[str], scratch: Path
+    ) -> None:
         xla = Override(config, flags, "build")
         self.config = config
         self.bazel = prepare_bazel(config)
         self.bazel.environment.update(xla.environment())
-        self.flags = [*flags, *xla.flags()]
+        self.remote = Remote(config, accelerator, flags)
+        self.remote.connect(self.bazel)
+        self.flags = [*self.remote.around(flags), *xla.flags()]
         self.software = xla.confirm(self.bazel, ["build", *self.flags])
         self.events = scratch / "events"
         self.runner: Runner
-        for notice in xla.notices:
+        for notice in (*self.remote.notices, *xla.notices):
             say(notice)
 
     def attempt(
@@ -84,13 +89,26 @@ def failure(end: Exit) -> JaxciError | None:
 
 
 @contextmanager
-def building(config: Config, flags: Sequence[str], log: Path) -> Iterator[Builder]:
+def building(
+    config: Config, accelerator: Accelerator | None, flags: Sequence[str], log: Path
+) -> Iterator[Builder]:
     config.require_workspace()
     with (
         Cache(config.settings.cache_dir).scratch() as scratch,
         log.open("a", errors="replace") as file,
         Progress() as progress,
     ):
-        builder = Builder(config, flags, scratch)
+        builder = Builder(config, accelerator, flags, scratch)
         builder.runner = Runner(builder.bazel, config.cwd, builder.events, file, progress, str(log))
+        if builder.remote.executor:
+            builder.runner.queue_timeout = config.settings.remote_queue_timeout
+            builder.runner.properties = config.project.remote.properties
         yield builder
+
+
+def planned_flags(
+    config: Config, accelerator: Accelerator | None, flags: Sequence[str]
+) -> list[str]:
+    """Those of a Builder, found without fetching or contacting anything."""
+    xla = Override(config, flags, "build", fetch=False)
+    return [*Remote(config, accelerator, flags).around(flags), *xla.flags()]

@@ -10,14 +10,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jaxci.bazel.endpoint import Endpoint
 from jaxci.config.load import Config
 from jaxci.config.project import is_workspace
-from jaxci.config.settings import refuse_unsupported
 from jaxci.devices import lockdir
 from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool, open_pool
 from jaxci.errors import JaxciError
 from jaxci.host.machine import measure
+from jaxci.jobs.remote import Remote, tls_of
 from jaxci.model import Accelerator, Device, Need, format_size
 from jaxci.text import plural
 from jaxci.toolchain import lockfiles
@@ -49,6 +50,7 @@ def examine(config: Config) -> list[Finding]:
         "host": _host,
         "cache": _cache,
         "bazel": _bazel,
+        "remote": _remote,
         "python": _python,
         "devices": _devices,
         "leases": _leases,
@@ -65,7 +67,6 @@ def examine(config: Config) -> list[Finding]:
 
 
 def _settings(config: Config) -> Iterator[Finding]:
-    refuse_unsupported(config.environment)
     if is_workspace(config.root):
         yield Finding("settings", Level.OK, f"the workspace is {config.root}")
     else:
@@ -104,6 +105,22 @@ def _bazel(config: Config) -> Iterator[Finding]:
     program = existing_bazel(config, wanted)
     asked = f"{wanted.version} (from {wanted.source})" if wanted.version else "any version"
     yield Finding("bazel", Level.OK, f"{asked}: {program or 'from conda-forge, when needed'}")
+
+
+def _remote(config: Config) -> Iterator[Finding]:
+    remote, named = Remote(config, config.settings.accelerator, []), config.settings.remote_executor
+    executor = remote.executor or (Endpoint.of(named) if named else None)
+    for notice in remote.notices:
+        yield Finding("remote", Level.WARNING, notice)
+    for role, endpoint in (("cache", remote.cache), ("executor", executor)):
+        if endpoint and (fault := endpoint.fault(tls_of(config))):
+            level = Level.ERROR if role == "executor" and remote.executor else Level.WARNING
+            advice = "Check its URL, the network and the JAXCI_REMOTE_TLS_ variables."
+            yield Finding("remote", level, f"the {role} {endpoint.url} is down: {fault}", advice)
+        elif endpoint:
+            yield Finding(
+                "remote", Level.OK, f"the {role} {endpoint.url} answers; credentials are not tried"
+            )
 
 
 def _python(config: Config) -> Iterator[Finding]:

@@ -36,7 +36,7 @@ _PYTEST_SIGNS = ("pyproject.toml", "pytest.ini", "setup.cfg", "setup.py", "tox.i
 _TEST_FILES = ("test_*.py", "*_test.py")
 # A repository that a hosting site has just made counts as empty.
 _IGNORED = (".", "README", "LICENSE", "COPYING")
-_NOT_FOR_WORKSPACES = ("jaxci.lock", "jaxci-dev.lock", "buildifier.lock")
+_NOT_FOR_WORKSPACES = ("jaxci.lock", "jaxci-dev.lock", "buildifier.lock", "bubblewrap.lock")
 
 
 def initialise(root: Path) -> tuple[list[str], list[str], str]:

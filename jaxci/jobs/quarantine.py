@@ -27,6 +27,8 @@ class Quarantine:
 
     def check(self, also: tuple[str, ...] = ()) -> None:
         """Probes the devices that launchers have marked, and `also` these."""
+        if self._inventory.executor:  # A worker's devices are its engine's to look after.
+            return
         for id in also:
             self._session.suspect(id)
         suspects = self._session.suspects()

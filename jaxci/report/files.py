@@ -35,6 +35,8 @@ def results_json(run: Run) -> Iterator[bytes]:
     }
     if run.suite:
         document["standings"] = {each.value: count for each, count in standings(run).items()}
+    else:
+        document["actions"] = msgspec.structs.asdict(run.actions)
     # The headline moves up, so that the first line names the devices.
     head = msgspec.json.format(msgspec.json.encode(document)).replace(b"{\n  ", b"{ ", 1)
     yield head.removesuffix(b"\n}") + b',\n  "tests": ['

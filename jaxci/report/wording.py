@@ -28,6 +28,7 @@ def tally(run: Run) -> str:
     outcomes = [f"{counts[o]} {o.words}" for o in Outcome if counts[o] or o is Outcome.PASSED]
     among = {
         "cached": sum(result.last.cached for result in results),
+        "remote": sum(result.last.remote for result in results),
         "flaky": sum(result.flaky for result in results),
         "passed only alone": sum(result.contention for result in results),
     }
@@ -38,9 +39,11 @@ def tally(run: Run) -> str:
 
 
 def scores(run: Run) -> list[str]:
-    """For a suite: its pass rate, and how it stands against its golden list."""
+    """A suite's pass rate and how it stands against its golden list, or Bazel's actions."""
     if not run.suite:
-        return []
+        done = run.actions
+        counted = f"Actions: {done.local} local, {done.remote} remote, {done.cached} cached"
+        return [counted] if done.local or done.remote or done.cached else []
     counts, expected = run.counts(), Counter(result.expected for result in run.results())
     ran = counts[Outcome.PASSED] + sum(n for outcome, n in counts.items() if outcome.is_failure)
     # Rounded down, so that only a clean run shows 100%.

@@ -46,13 +46,13 @@ class ResultsDirectory:
             name = f"logs/{stem}.{number}.{suffix}"
         return name
 
-    def keep_log(self, title: str, source: Path) -> str:
+    def keep_log(self, title: str, source: Path, suffix: str = "log") -> str:
         """Copies a log, less its middle if it is huge. Returns its name, or "" if it is gone."""
         try:
             original = source.open("rb")
         except OSError:
             return ""
-        name, half = self.new_log_name(title), MAX_LOG_BYTES // 2
+        name, half = self.new_log_name(title, suffix), MAX_LOG_BYTES // 2
         with original, atomic_writer(self.claim(name)) as copy:
             size = os.fstat(original.fileno()).st_size
             copy.write(original.read(min(size, half)))

@@ -4,9 +4,10 @@ import shlex
 from collections import Counter
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from jaxci.model import (
+    ActionsCounted,
     Attempt,
     AttemptFinished,
     Context,
@@ -66,6 +67,8 @@ class Run:
         self.suite: SuiteFound | None = None
         self.notices: list[str] = []
         self.problems: list[Problem] = []
+        self.actions = ActionsCounted(0, 0, 0)
+        self.collected: dict[tuple[str, str], str] = {}  # By file and phase.
         self.end: RunFinished | None = None
         self._planned: dict[str, TestPlanned] = {}
         self._results: dict[str, dict[str, Result]] = {}
@@ -98,6 +101,10 @@ class Run:
                 )
             case Notice() if event.text not in self.notices:
                 self.notices.append(event.text)
+            case ActionsCounted():
+                self.actions = ActionsCounted(
+                    *map(sum, zip(astuple(self.actions), astuple(event), strict=True))
+                )
             case Problem():
                 self.problems.append(event)
             case RunFinished():
@@ -107,6 +114,8 @@ class Run:
 
     def _plan(self, event: TestPlanned) -> None:
         planned = self._planned[event.test] = replace(event, cases=None)
+        if event.collected:
+            self.collected[event.test, event.phase] = event.collected
         if event.cases is None:
             return
         before = self._results.get(event.test, {})

@@ -4,11 +4,13 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.config.load import Config
+from jaxci.config.settings import without_secrets
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
@@ -37,6 +39,12 @@ class Bazel(NamedTuple):
     def command(self, *arguments: str) -> list[str]:
         return [self.program, *self.startup, *arguments]
 
+    def output_base(self, cwd: Path, flags: Sequence[str] = ()) -> Path:
+        result = capture(self.command("info", "output_base", *flags), self.environment, cwd=cwd)
+        if not result.ok:
+            raise UsageError(f"Bazel cannot start here: {result.explain()}", "Correct that.")
+        return Path(result.stdout.strip())
+
 
 def find_bazel(config: Config) -> Bazel:
     if _PROBING in config.environment:
@@ -54,7 +62,7 @@ def existing_bazel(config: Config, wanted: Wanted) -> Path | None:
 
 
 def _environment(config: Config, wanted: Wanted) -> dict[str, str]:
-    environment = {**config.environment, "BAZELISK_SKIP_WRAPPER": "true"}
+    environment = {**without_secrets(config.environment), "BAZELISK_SKIP_WRAPPER": "true"}
     # Repository rules call jaxci from other directories, where a relative path would be wrong.
     environment["JAXCI_CACHE_DIR"] = str(config.settings.cache_dir)
     if wanted.version:  # bazelisk itself stumbles on a BOM or a stray space.

@@ -17,7 +17,8 @@ _KEPT = ("JAXCI_CACHE_DIR", "JAXCI_CONDA_CHANNEL")
 
 def clean_environment():
     dropped = ("JAXCI_", *_DEVICE_VARIABLES)
-    return {k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith(dropped)}
+    kept = {k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith(dropped)}
+    return kept | {"JAXCI_DISK_CACHE_SIZE": "0"}  # No test may find another's work there.
 
 
 class Jaxci:

@@ -25,6 +25,7 @@ def observed(result: ShardFinished, lease: LeaseLog, log_tail: str, sharded: boo
         message=message,
         detail=_excerpt(log_tail) if outcome.is_failure else "",
         cached=result.cached,
+        remote=result.remote,
         shard=result.shard.number if sharded else None,
         devices=lease.devices,
         waited=waited,

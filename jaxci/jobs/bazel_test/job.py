@@ -4,16 +4,18 @@ from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.devices.lockdir import open_ledger
-from jaxci.devices.pool import open_pool
+from jaxci.devices.pool import Pool, open_pool
 from jaxci.devices.session import Session
 from jaxci.host.console import say
 from jaxci.host.machine import measure
 from jaxci.jobs.bazel_test.listing import Listing
 from jaxci.jobs.bazel_test.phase import PhaseRun, Tools
-from jaxci.jobs.bazel_test.plan import Paths, Plan, Request
+from jaxci.jobs.bazel_test.placing import Local, Paths, remote_inventory
+from jaxci.jobs.bazel_test.plan import Plan, Request
 from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
 from jaxci.jobs.quarantine import Quarantine
 from jaxci.jobs.recording import context_of, recording
+from jaxci.jobs.remote import Remote
 from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
 from jaxci.jobs.xla.override import Override
 from jaxci.model import Notice, SoftwareFound
@@ -42,7 +44,12 @@ class TestJob:
             session.writable_paths(),
             session.directory / "events",
         )
-        return Plan(config, open_pool(config, ledger), measure(), paths, self._request), ledger
+        if config.settings.remote_tests:
+            remote = Remote(config, config.settings.accelerator, self._request.flags)
+            pool = Pool(remote_inventory(config, remote), config.settings)
+        else:
+            pool = open_pool(config, ledger)
+        return Plan(config, pool, measure(), paths, self._request), ledger
 
     def describe(self) -> str:
         plan = self._plan()[0]
@@ -70,6 +77,10 @@ class TestJob:
         bazel = prepare_bazel(self._config)
         bazel = bazel._replace(startup=(*bazel.startup, *self._request.startup))
         bazel.environment.update(xla.environment())
+        plan.remote.connect(bazel)
+        recorder.emit(*map(Notice, plan.remote.notices))
+        if isinstance(plan.placing, Local) and plan.placing.shares_results:
+            plan.placing.share_launcher(bazel.output_base(self._config.cwd))
         software = xla.confirm(bazel, plan.options()) | dict(self._request.software)
         recorder.emit(*[SoftwareFound(software)] * bool(software), *map(Notice, xla.notices))
         return bazel
@@ -81,6 +92,8 @@ class TestJob:
         bazel = self._prepare(plan, recorder)
         with results.claim(BAZEL_LOG).open("w", errors="replace") as log, Progress() as progress:
             runner = Runner(bazel, config.cwd, plan.paths.events, log, progress)
+            if plan.remote.executor:
+                runner.queue_timeout = config.settings.remote_queue_timeout
             quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
             tools = Tools(plan, runner, ledger, session, quarantine, recorder, results)
             listing = Listing(

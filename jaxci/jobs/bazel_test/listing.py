@@ -66,6 +66,8 @@ class Listing:
         labels = sorted(self._tags.keys() - self._broken.keys())
         needs = {label: need_of(label, self._tags[label], self._project) for label in labels}
         phases = [self._phase(name, needs) for name in self._plan.request.phases]
+        if self._plan.pool.inventory.executor:  # A command has one set of execution properties.
+            phases = [part for phase in phases for part in _by_need(phase)]
         return [phase for phase in phases if phase.tests]
 
     def _on_event(self, event: bep.BuildEvent) -> None:
@@ -92,6 +94,8 @@ class Listing:
     def _runnable(self, label: str, need: Need) -> Test | None:
         if label in self._incompatible:
             self._finish(label, Outcome.SKIPPED, "incompatible with this build configuration")
+        elif obstacle := self._plan.placing.obstacle(self._tags[label]):
+            self._finish(label, Outcome.NOT_RUN, obstacle)
         elif need.devices != 1 and len(self._plan.pool.group()) == 1:
             self._finish(label, Outcome.SKIPPED, "the multi phase needs more than one device")
         else:
@@ -107,6 +111,12 @@ class Listing:
     def _finish(self, label: str, outcome: Outcome, message: str, log: str = "") -> None:
         attempt = Attempt(outcome, message=message, log=log)
         self._recorder.emit(AttemptFinished(label, label, attempt))
+
+
+def _by_need(phase: Phase) -> list[Phase]:
+    needs = dict.fromkeys(test.need for test in phase.tests)
+    groups = [[test for test in phase.tests if test.need == need] for need in needs]
+    return [Phase(phase.name, tests, phase.by_tag and len(groups) == 1) for tests in groups]
 
 
 def _phase_of(need: Need) -> str:

@@ -17,7 +17,16 @@ from jaxci.jobs.bazel_test.listing import Phase, Test
 from jaxci.jobs.bazel_test.plan import Plan
 from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Exit, Runner
 from jaxci.jobs.quarantine import Quarantine
-from jaxci.model import Attempt, AttemptFinished, Cause, Interference, Need, Outcome, Problem
+from jaxci.model import (
+    ActionsCounted,
+    Attempt,
+    AttemptFinished,
+    Cause,
+    Interference,
+    Need,
+    Outcome,
+    Problem,
+)
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.events import Recorder
 from jaxci.standalone.ledger import Ledger
@@ -72,6 +81,7 @@ class PhaseRun:
         tools = self._tools
         tools.session.publish(tools.ledger, orders)
         self._seen.clear()
+        tools.runner.properties = tools.plan.properties(next(iter(orders.values())))
         end = tools.runner.run(arguments, self._on_event, tools.quarantine.check)
         if not self._explains(end):
             tools.recorder.emit(end.problem())
@@ -122,6 +132,8 @@ class PhaseRun:
             case bep.Built() if event.label in self._tests and event.label not in self._targets:
                 self._targets[event.label] = Target(event.label, event.shards)
                 self._progress.total += len(event.shards) - 1
+            case bep.Metrics() if event.executed or event.cached:
+                self._tools.recorder.emit(ActionsCounted(event.local, event.remote, event.cached))
             case bep.BuildFailed():
                 self._seen.add(Outcome.BUILD_FAILED)
                 attempt = Attempt(Outcome.BUILD_FAILED, message=event.message, log=BAZEL_LOG)

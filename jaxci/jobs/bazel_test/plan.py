@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.bazel.flags import shown, take_flag
@@ -12,6 +11,8 @@ from jaxci.devices.pool import Pool, fitting_at_once
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.machine import Machine
+from jaxci.jobs.bazel_test.placing import Local, OnWorkers, Paths
+from jaxci.jobs.remote import Remote
 from jaxci.jobs.rerun import rerun_settings
 from jaxci.jobs.workspace import format_command, project_flags, with_backend
 from jaxci.model import MULTI, SINGLE, Inventory, Need
@@ -35,13 +36,6 @@ class Request(NamedTuple):
     startup: Sequence[str] = ()
     software: Mapping[str, str] = {}
     rerun: Callable[[str], str] | None = None
-
-
-class Paths(NamedTuple):
-    launcher: Sequence[str]
-    readable: Sequence[Path]
-    writable: Sequence[Path]
-    events: Path
 
 
 class Plan:
@@ -74,34 +68,41 @@ class Plan:
         self.flags = flags
         self._wrapper = wrapper
         self.xla_flags: Sequence[str] = ()
+        accelerator, is_remote = pool.inventory.accelerator, bool(pool.inventory.executor)
+        self.remote = Remote(config, accelerator, flags)
+        self.placing = (
+            OnWorkers(config, self.remote, accelerator)
+            if is_remote
+            else Local(config, paths, self.remote)
+        )
+        self._first_order = pool.order(Need()) if is_remote else None
 
-    @property
-    def _common(self) -> list[str]:
-        return [*self.options(), f"--build_event_json_file={self.paths.events}"]
+    def _common(self, order: Order | None = None) -> list[str]:
+        return [*self.options(order), f"--build_event_json_file={self.paths.events}"]
 
-    def options(self) -> list[str]:
+    def options(self, order: Order | None = None) -> list[str]:
+        """`order` matters only for remote tests."""
+        order = order or self._first_order
+        wrapper = " ".join(filter(None, (shlex.join(self.placing.wrapper(order)), self._wrapper)))
+        lean = ["--remote_download_outputs=minimal"] if self.pool.inventory.executor else []
         return [
             "test",
             *_FIXED_FLAGS,
-            *self.flags,
+            *self.remote.around([*lean, *self.flags]),
             *self.xla_flags,
-            *self._lease_flags(self._wrapper),
-        ]
-
-    def _lease_flags(self, wrapper: str | None) -> list[str]:
-        paths = self.paths
-        # The sandbox has a /tmp of its own, which hides whatever is not mounted into it.
-        hidden = [p for p in (*paths.readable, *paths.writable) if p.is_relative_to("/tmp")]
-        return [
             f"--test_env=JAX_ENABLE_X64={self._config.settings.enable_x64:d}",
             f"--test_env=JAXCI_DEVICE_KIND={device_kind(self.pool.inventory)}",
-            f"--run_under={' '.join(filter(None, (shlex.join(paths.launcher), wrapper)))}",
-            *(f"--sandbox_add_mount_pair={path}" for path in hidden),
-            *(f"--sandbox_writable_path={path}" for path in paths.writable),
+            f"--run_under={wrapper}",
+            *self.placing.flags(order),
         ]
 
+    def properties(self, order: Order) -> dict[str, str]:
+        """What jaxci asks of a remote worker."""
+        own = self.placing.properties(order) if isinstance(self.placing, OnWorkers) else {}
+        return {**self._config.project.remote.properties, **own}
+
     def listing(self) -> list[str]:
-        return [*self._common, "--nobuild", "--", *self._targets]
+        return [*self._common(), "--nobuild", "--", *self._targets]
 
     def phase(self, name: str, orders: Sequence[Order], labels: Sequence[str] = ()) -> list[str]:
         """Selects by tag, or by `labels` where the tag alone would select other tests."""
@@ -109,21 +110,23 @@ class Plan:
         limits = [f"--local_test_jobs={jobs}"]
         if jobs > self._machine.cores:  # Bazel runs no more tests than it has jobs.
             limits.append(f"--jobs={jobs}")
+        common = self._common(orders[0])
+        limits = [] if self.pool.inventory.executor else limits
         if labels:
-            return [*self._common, *limits, "--", *labels]
+            return [*common, *limits, "--", *labels]
         # A test needs only one of a filter's positive tags, so the multi phase has just its own.
         kept = [
             tag for tag in self.tag_filter.split(",") if tag[:1] == "-" or (tag and name == SINGLE)
         ]
         tags = ",".join([*kept, f"{'-' if name == SINGLE else ''}{self.multi_tag}"])
-        return [*self._common, *limits, f"--test_tag_filters={tags}", "--", *self._targets]
+        return [*common, *limits, f"--test_tag_filters={tags}", "--", *self._targets]
 
     def can_select_by_tag(self, name: str) -> bool:
         return name == SINGLE or all(tag[:1] in ("", "-") for tag in self.tag_filter.split(","))
 
     def second_try(self, labels: Sequence[str], uncached: bool) -> list[str]:
         fresh = ["--nocache_test_results"] if uncached else []
-        return [*self._common, "--local_test_jobs=1", *fresh, "--", *labels]
+        return [*self._common(), "--local_test_jobs=1", *fresh, "--", *labels]
 
     def rerun_command(self, program: str, label: str) -> str:
         """What a person types to run one target again the same way."""

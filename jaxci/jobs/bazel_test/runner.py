@@ -1,13 +1,15 @@
 """Runs the job's Bazel commands, and sorts their output between the log and the terminal."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from jaxci.bazel.events import BuildEvent, Finished
 from jaxci.bazel.flags import shown
 from jaxci.bazel.invoke import run_bazel
+from jaxci.bazel.queue import QueueWatch
+from jaxci.errors import RemoteError
 from jaxci.model import Cause, Problem
 from jaxci.report.progress import Progress
 from jaxci.text import printable, shorten
@@ -66,6 +68,8 @@ class Runner:
         self._events = events
         self._log = log
         self.progress = progress
+        self.queue_timeout: float | None = None  # Set it if there is a remote executor.
+        self.properties: Mapping[str, str] = {}
 
     def run(
         self,
@@ -75,11 +79,26 @@ class Runner:
     ) -> Exit:
         command = self._bazel.command(*arguments)
         print("$", *shown(command), file=self._log, flush=True)
-        listener = _Listener(self._log, self.progress, on_event, on_tick)
+        queue = QueueWatch(self.queue_timeout or float("inf"))
+
+        def tick() -> None:
+            on_tick()
+            if action := queue.overdue():
+                raise self._untaken(action, queue.seconds)
+
+        listener = _Listener(self._log, self.progress, on_event, tick, queue)
         status = run_bazel(command, self._bazel.environment, self._cwd, self._events, listener)
         if status == _INTERRUPTED:
             raise KeyboardInterrupt
         return Exit(status, listener.errors, listener.finished, self._log_name)
+
+    def _untaken(self, action: str, seconds: float) -> RemoteError:
+        asked = ", ".join(f"{key}={value}" for key, value in self.properties.items())
+        return RemoteError(
+            f"No remote worker took `{action}` in {seconds:g} s. "
+            f"It asks for {asked or 'nothing'}, besides any exec_properties of its own.",
+            "Start such a worker, correct jaxci.toml, or raise JAXCI_REMOTE_QUEUE_TIMEOUT.",
+        )
 
 
 class _Listener:
@@ -89,7 +108,9 @@ class _Listener:
         progress: Progress,
         on_event: Callable[[BuildEvent], None],
         on_tick: Callable[[], None],
+        queue: QueueWatch,
     ) -> None:
+        self._queue = queue
         self._log = log
         self._progress = progress
         self._on_event = on_event
@@ -102,6 +123,7 @@ class _Listener:
         line = printable(line.rstrip())
         if _STATUS.match(line):
             self._progress.status(line)
+            self._queue.status(line)
         elif not _QUIET.match(line):
             self._progress.line(line)
             is_error = line.startswith(("ERROR: ", "FATAL: ", "Error in fail: Cannot set up"))

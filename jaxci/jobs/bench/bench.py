@@ -13,6 +13,7 @@ from jaxci.bench.program import Site
 from jaxci.bench.sampler import Sampler, Side
 from jaxci.bench.samples import Samples
 from jaxci.config.load import Config
+from jaxci.config.settings import without_secrets
 from jaxci.devices.lockdir import open_ledger, owner_name
 from jaxci.devices.pool import open_pool
 from jaxci.errors import MachineError
@@ -63,7 +64,7 @@ class Bench:
             # The first side would otherwise take three quarters of each device.
             shared = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if sides > 1 else {}
             x64 = {"JAX_ENABLE_X64": "1"} if self.config.settings.enable_x64 else {}
-            return order.environment(lease, x64 | environment) | shared
+            return order.environment(lease, x64 | without_secrets(environment)) | shared
 
         say(f"measuring on {order.count} of {self.inventory.describe()}")
         try:

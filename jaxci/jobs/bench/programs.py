@@ -10,7 +10,7 @@ from jaxci.bench.program import Program
 from jaxci.config.load import Config
 from jaxci.devices.needs import need_of
 from jaxci.errors import UsageError
-from jaxci.host.cache import Cache, digest
+from jaxci.host.cache import digest
 from jaxci.jobs.building import Builder, building, failure
 from jaxci.jobs.workspace import project_flags, with_python_version
 from jaxci.model import Inventory, Need
@@ -58,10 +58,12 @@ def build_programs(
 ) -> Built:
     """In a copy of the repository, a target that does not exist is no error: it may be new."""
     config = with_python_version(config)
-    shared = f"--disk_cache={Cache(config.settings.cache_dir).directory('bazel-disk')}"
-    own = project_flags(config, inventory.accelerator, inventory)
-    all_flags = ["--compilation_mode=opt", *([shared] if is_copy else []), *own, *flags]
-    with building(config, all_flags, log) as builder:
+    all_flags = [
+        "--compilation_mode=opt",
+        *project_flags(config, inventory.accelerator, inventory),
+        *flags,
+    ]
+    with building(config, inventory.accelerator, all_flags, log) as builder:
         try:
             tags = _find(builder, patterns, is_copy)
             programs = {label: _build(builder, label, scripts) for label in sorted(tags)}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from jaxci.errors import UsageError
+from jaxci.host.cache import digest
 from jaxci.jobs.suite.journal import Journal
 from jaxci.jobs.suite.lists import Lists
 from jaxci.jobs.suite.request import Request
@@ -76,7 +77,7 @@ class Collection:
         def is_selected(name: str) -> bool:
             return any(name == s or name.startswith((f"{s}::", f"{s}[")) for s in file.selectors)
 
-        ids = filter(self._request.in_shard, self._lists.listed(file.id))
+        ids = filter(self._lists.sharding.takes, self._lists.listed(file.id))
         return [id for id in ids if not file.selectors or is_selected(id.partition("::")[2])]
 
     def reported(self, task: Task, report: Report, circumstances: Circumstances) -> None:
@@ -124,13 +125,16 @@ class Collection:
     def _plan(
         self, file: File, phase: str, tests: list[str], absent: list[str], trouble: Report | None
     ) -> None:
-        tests = [id for id in tests if id == file.id or self._request.in_shard(id)]
+        whole = "" if trouble or self._request.shard[1] == 1 else digest(*sorted(tests))
+        tests = [id for id in tests if id == file.id or self._lists.sharding.takes(id)]
         missing = [id for id in absent if self._lists.skip.reason(id) is None]
         settled = dict.fromkeys(missing, _missing(trouble))
         if trouble:
             settled[file.id] = trouble
         recorder, cases = self._journal.recorder, [*tests, *settled]
-        recorder.emit(TestPlanned(file.id, phase, cases=cases, rerun_parts=self._rerun(file)))
+        recorder.emit(
+            TestPlanned(file.id, phase, cases=cases, rerun_parts=self._rerun(file), collected=whole)
+        )
         self._expect(file, cases, missing)
         for id in cases:
             if (reason := self._lists.skip.reason(id)) is not None:

@@ -29,7 +29,6 @@ from jaxci.report.progress import Progress
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
 from jaxci.results.run import Run
-from jaxci.results.verdict import Verdict, judge
 from jaxci.suite import backend
 from jaxci.suite.backlog import Backlog
 from jaxci.suite.crew import Crew
@@ -61,7 +60,7 @@ def run_suite(config: Config, request: Request, cwd: Path, program: str, results
                 journal = Journal(recorder, results, progress, quarantine)
                 _Suite(request, prepared, lists, journal, program).run(results_dir)
     if recorder.run.suite:
-        _write_lists(request, lists, recorder.run)
+        lists.write(recorder.run)
     return recorder.run
 
 
@@ -79,16 +78,6 @@ def _context(config: Config, prepared: Prepared) -> Context:
     found = prepared.backend
     plugin = f"the plugin {found.name} ({found.device_kind})" if backend.is_plugin(found) else ""
     return context_of(config, "suite", prepared.site.pool.inventory, prepared.software, plugin)
-
-
-def _write_lists(request: Request, lists: Lists, run: Run) -> None:
-    lists.write_outcomes(run)
-    if not request.update_golden:
-        return
-    if judge(run) is Verdict.PASSED:
-        say(f"added {plural(lists.add_to_golden(run), 'test')} to {request.expected}")
-    else:
-        say(f"{request.expected} is unchanged: that takes a complete run with no regression")
 
 
 class _Suite:
@@ -140,7 +129,16 @@ class _Suite:
         fingerprint = self._fingerprint(found)
         if not (earlier := recorder.run.suite):
             path = os.path.abspath(golden) if golden else None
-            recorder.emit(SuiteFound(found.root, fingerprint, path, history.causes()))
+            recorder.emit(
+                SuiteFound(
+                    found.root,
+                    fingerprint,
+                    path,
+                    history.causes(),
+                    self._request.shard,
+                    self._selection(found),
+                )
+            )
             recorder.emit(*(TestPlanned(f.id, rerun_parts=self._rerun(f)) for f in found.files))
         elif earlier.fingerprint != fingerprint:
             raise UsageError(
@@ -153,6 +151,18 @@ class _Suite:
             notices.append(f"Resumed, with the results of {plural(kept, 'test')} carried over.")
         recorder.emit(*map(Notice, notices))
 
+    def _selection(self, found: Discovered) -> dict[str, str]:
+        files = sorted(found.files, key=lambda file: file.id)
+        return {
+            "test files": digest(
+                *(f"{f.id} {f.selectors} {source_of(f).decode('latin-1')}" for f in files)
+            ),
+            "pytest arguments": digest(*self._request.arguments),
+            "golden list": self._lists.golden_digest,
+            "skip and flaky lists": self._lists.digest(),
+            "durations": self._lists.sharding.digest(),
+        }
+
     def _fingerprint(self, found: Discovered) -> str:
         request, site = self._request, self._site
         folders = sorted({folder for file in found.files for folder in Path(file.path).parents})
@@ -161,8 +171,9 @@ class _Suite:
         sources.append(git.state(Path(found.root), site.config.environment))
         variables = rerun_settings(site.config, _TELLING_VARIABLES)
         asked = (request.arguments, request.shard, request.expected, self._lists.digest())
+        balance = [self._lists.sharding.digest()] if request.durations else []
         machine = (site.pool.inventory.describe(), self._prepared.software)
-        return digest(repr(asked), repr(machine), *variables, *sources)
+        return digest(repr(asked), repr(machine), *variables, *sources, *balance)
 
     def _phase(
         self,
@@ -199,7 +210,8 @@ class _Suite:
             "--timeout": request.timeout != Request().timeout and f"{request.timeout:g}",
         }
         words = [self._program, "suite", *(f"{k}={v}" for k, v in options.items() if v)]
-        words += ["--jax-tests"] * request.jax_tests + ["--fresh-env"] * request.fresh_env
+        words += ["--jax-tests"] * request.jax_tests
+        words += ["--wheels" if request.wheels else "--fresh-env"] * request.fresh_env
         settings = rerun_settings(self._site.config, _TELLING_VARIABLES)
         base = recipe.cwd if request.jax_tests else Path.cwd()
         inside = Path(file.path).is_relative_to(base)

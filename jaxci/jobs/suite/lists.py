@@ -7,13 +7,16 @@ from pathlib import Path
 
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
+from jaxci.host.console import say
 from jaxci.host.locks import locked
 from jaxci.jobs.suite.request import Request
+from jaxci.jobs.suite.sharding import Sharding
 from jaxci.model import Expectation, Outcome
 from jaxci.results.golden import Entry, TestList, read_list, write_list
 from jaxci.results.matching import Patterns, Spelling
 from jaxci.results.run import Run
 from jaxci.results.standing import Standing, standing
+from jaxci.results.verdict import Verdict, judge
 from jaxci.text import plural
 
 _MEANINGS = {
@@ -34,6 +37,10 @@ class Lists:
         self._patterns = [read_list(p).entries if p else [] for p in (request.skip, request.flaky)]
         self.skip, self.flaky = map(Patterns, self._patterns)
         self._spelling = Spelling(Path(), [], [])
+        self.sharding = Sharding(request.shard, request.durations)
+        # A list that is being updated changes from one shard to the next.
+        listed = "" if request.update_golden else digest(*(e.id for e in self._golden.entries))
+        self.golden_digest = listed if path else "none"
 
     def digest(self) -> str:
         return digest(repr(self._patterns))
@@ -87,7 +94,15 @@ class Lists:
             return Expectation.FLAKY
         return Expectation.PASS if listed else None
 
-    def write_outcomes(self, run: Run) -> None:
+    def write(self, run: Run) -> None:
+        self._write_outcomes(run)
+        path = self._request.expected
+        if self._request.update_golden and judge(run) is Verdict.PASSED:
+            say(f"added {plural(self._add_to_golden(run), 'test')} to {path}")
+        elif self._request.update_golden:
+            say(f"{path} is unchanged: that takes a complete run with no regression")
+
+    def _write_outcomes(self, run: Run) -> None:
         request, results = self._request, run.results()
         for path, ids in (
             (request.passing, (r.id for r in results if r.outcome is Outcome.PASSED)),
@@ -96,7 +111,7 @@ class Lists:
             if path:
                 write_list(path, TestList(sorted(Entry(self._spelling.new_line(id)) for id in ids)))
 
-    def add_to_golden(self, run: Run) -> int:
+    def _add_to_golden(self, run: Run) -> int:
         """Adds the tests that passed at the first try. Returns how many."""
         path = self._request.expected
         assert path

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.config.load import Config
+from jaxci.config.settings import without_secrets
 from jaxci.devices.discovery import choose_accelerator
 from jaxci.devices.lockdir import open_ledger
 from jaxci.devices.pool import open_pool
@@ -76,7 +77,7 @@ def prepare(config: Config, request: Request, session: Session, cwd: Path) -> Pr
 
 
 def _site(config: Config, request: Request, session: Session, cwd: Path) -> tuple[Site, str]:
-    settings, environment = config.settings, dict(config.environment)
+    settings, environment = config.settings, without_secrets(config.environment)
     wanted = backend.named_backend(request.plugin, request.platform, environment)
     detected = choose_accelerator(config)
     accelerator = _agreed(config, wanted, detected)

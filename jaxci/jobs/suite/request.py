@@ -1,7 +1,6 @@
 """What a run of a suite was asked to do."""
 
 from collections.abc import Mapping, Sequence
-from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ class Request(NamedTuple):
     jobs: int | None = None
     timeout: float = 300
     shard: tuple[int, int] = (1, 1)
+    durations: Path | None = None
     isolate: bool = False
     keep_order: bool = False
     resume: bool = False
@@ -29,12 +29,3 @@ class Request(NamedTuple):
     flaky: Path | None = None
     passing: Path | None = None
     failing: Path | None = None
-
-    def in_shard(self, id: str) -> bool:
-        """By the file's name and the test's alone, so that every machine splits alike."""
-        number, count = self.shard
-        if count == 1:
-            return True
-        file, _, test = id.partition("::")
-        key = f"{file.rpartition('/')[2]}::{test}".encode(errors="replace")
-        return int.from_bytes(blake2b(key, digest_size=8).digest()) % count == number - 1

@@ -114,7 +114,10 @@ def _build_all(
             if not done:
                 say(f"building {step.name} with Python {step.python}")
                 with building(
-                    plan.config_for(step, config), [*plan.flags(step), *flags], log
+                    plan.config_for(step, config),
+                    step.artifact.accelerator,
+                    [*plan.flags(step), *flags],
+                    log,
                 ) as builder:
                     builders[:] = [builder]
                     wheels += _build(builder, plan.target(step), step, staging)

@@ -26,7 +26,7 @@ from jaxci.wheels.archive import Name, digest_of, files_of, open_wheel
 from jaxci.wheels.output import read_manifest
 
 _SECONDS = 3600
-_DROPPED = ("PYTHON", "JAXCI_XLA_", "JAXCI_CLONE_MAIN_XLA")
+_DROPPED = ("PYTHON", "JAXCI_XLA_", "JAXCI_REMOTE_", "JAXCI_CLONE_MAIN_XLA")
 
 
 class Subject(NamedTuple):

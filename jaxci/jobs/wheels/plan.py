@@ -13,8 +13,8 @@ from jaxci.errors import UsageError
 from jaxci.host import git
 from jaxci.host.cache import digest
 from jaxci.host.worktree import Repository
+from jaxci.jobs.building import planned_flags
 from jaxci.jobs.workspace import compute_capabilities, fill, format_command, project_flags
-from jaxci.jobs.xla.override import Override
 from jaxci.model import Accelerator
 from jaxci.wheels.audit import Limits
 from jaxci.wheels.output import output_directory
@@ -125,10 +125,9 @@ class Plan:
             f"# Versions end in `{self.stamp.suffix}`. Output: {output_directory(self.config)}."
         ]
         for step in self.steps():
-            flags = self.flags(step)
-            xla = Override(self.config, flags, "build", fetch=False).flags()
+            flags = planned_flags(self.config, step.artifact.accelerator, self.flags(step))
             command = format_command(
-                self.config, program, ["build", *flags, *xla, "--", self.target(step)]
+                self.config, program, ["build", *flags, "--", self.target(step)]
             )
             pythons = step.python if step.artifact.per_python else ", ".join(self.pythons)
             variable = f"JAXCI_HERMETIC_PYTHON_VERSION={step.python}"

@@ -25,6 +25,7 @@ from jaxci.host.machine import measure
 from jaxci.jobs.bazel_test import plan
 from jaxci.jobs.bazel_test.job import TestJob
 from jaxci.jobs.bazel_test.runner import Exit, Runner
+from jaxci.jobs.remote import Remote
 from jaxci.jobs.rerun import rerun_settings
 from jaxci.jobs.workspace import (
     compute_capabilities,
@@ -104,6 +105,7 @@ class XlaBuild:
         self._config = self._config_in(self._obtained.tree)
         self._inventory = self._devices()
         self._startup = [f"--bazelrc={self._configure()}"]
+        self._remote = Remote(self._config, self._config.settings.accelerator, self._flags())
 
     def _config_in(self, tree: Path) -> Config:
         caller, cuda = self._caller, self._request.cuda
@@ -154,7 +156,7 @@ class XlaBuild:
         return ["--compilation_mode=opt", *own, *untouched, *self._request.flags]
 
     def _command(self, *flags: str) -> list[str]:
-        return ["build", *self._flags(), *flags, "--", *self._targets()]
+        return ["build", *self._remote.around(self._flags()), *flags, "--", *self._targets()]
 
     def _targets(self) -> Sequence[str]:
         return self._request.targets or self._config.project.bazel.targets
@@ -178,6 +180,9 @@ class XlaBuild:
         build = Build(self._obtained.software(), "CUDA" if self._request.cuda else "the CPU")
         bazel = prepare_bazel(self._config)
         bazel = bazel._replace(startup=(*bazel.startup, *self._startup))
+        self._remote.connect(bazel)
+        for notice in self._remote.notices:
+            say(notice)
         started = time.monotonic()
         with (
             self._cache.scratch() as scratch,
@@ -185,6 +190,8 @@ class XlaBuild:
             Progress() as progress,
         ):
             runner = Runner(bazel, self._config.root, scratch / "events", log, progress, LOG)
+            if self._remote.executor:
+                runner.queue_timeout = self._config.settings.remote_queue_timeout
             plain = ("--color=no", "--curses=no", f"--build_event_json_file={scratch / 'events'}")
             build.problem = self._fetch(runner, plain) or self._compile(
                 runner, plain, results, build
@@ -212,7 +219,7 @@ class XlaBuild:
             if isinstance(event, bep.Built):
                 built.append(event.label)
             elif isinstance(event, bep.Metrics):
-                build.executed, build.cached = event.executed, event.cached
+                build.executed, build.cached = event.executed, event.cached + event.up_to_date
 
         own_profile = take_flag(self._request.flags, "profile")[0]
         profile = self._config.root / own_profile if own_profile else results.claim(PROFILE)

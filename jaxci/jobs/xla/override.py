@@ -126,11 +126,7 @@ class Override:
         said = capture(probe, bazel.environment, cwd=self._config.cwd).stderr
         if not (answer := _ANSWER.search(said)):
             raise _unresolved(said)
-        asked = bazel.command("info", "output_base", *self._resolving_flags())
-        base = capture(asked, bazel.environment, cwd=self._config.cwd)
-        if not base.ok:
-            raise _unresolved(base.stderr)
-        return Path(base.stdout.strip(), "external", answer[1])
+        return bazel.output_base(self._config.cwd, self._resolving_flags()) / "external" / answer[1]
 
     def _confirm_tree(self, tree: Path, repository: Path) -> None:
         noted = repository / _SOURCE_FILE

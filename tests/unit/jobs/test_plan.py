@@ -7,7 +7,8 @@ from jaxci.devices.discovery import discover
 from jaxci.devices.pool import Pool
 from jaxci.errors import UsageError
 from jaxci.host.machine import Machine
-from jaxci.jobs.bazel_test.plan import Paths, Plan, Request, device_kind
+from jaxci.jobs.bazel_test.placing import Paths
+from jaxci.jobs.bazel_test.plan import Plan, Request, device_kind
 from support import ROOT
 from support.device_tools import H100, L4, install_nvidia_smi
 
@@ -37,10 +38,11 @@ def plan(configure, tmp_path):
     return make
 
 
-def test_the_commands_for_the_usual_machines(plan):
+def test_the_commands_for_the_usual_machines(plan, tmp_path):
     """To accept a change, run this with UPDATE_EXPECTED=1 and review the diff."""
     path = Path(__file__).with_name("expected_commands.txt")
     blocks = [f"#### {name}\n{plan(*m).describe('jaxci')}\n" for name, m in MACHINES.items()]
+    blocks = [block.replace(str(tmp_path / "cache"), "CACHE") for block in blocks]
     if os.environ.get("UPDATE_EXPECTED"):
         path.write_text("\n".join(blocks))
     assert "\n".join(blocks) == path.read_text()
