@@ -1,4 +1,4 @@
-"""Keeps Bazel's disk cache within a size. Its own collector needs an idle server, which CI lacks."""
+"""Keeps Bazel's disk cache within a size. Its collector needs an idle server, which CI lacks."""
 
 import os
 import time

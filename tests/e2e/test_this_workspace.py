@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.device_tools import install_script
+from support.engine import Engine
 from support.processes import Jaxci
 from support.workspaces import Results, copy_repository, git
 
@@ -169,3 +170,14 @@ def test_the_wheels_are_built_checked_and_used_in_place_of_the_sources(run, tmp_
     edit(run.cwd / "kernels/cpu.h", "+= weights", "-= weights")
     software = cpu_job(run, ATOMICS, "--wheels", **variables).document["context"]["software"]
     assert Path(report["published"][0]).name in software["wheels"]
+
+
+def test_it_compiles_and_tests_remotely_with_nothing_of_this_machines(run, tmp_path):
+    engine = Engine(tmp_path / "store")
+    remote = dict.fromkeys(["JAXCI_BUILD_ARTIFACT_WITH_RBE", "JAXCI_REMOTE_TESTS"], 1)
+    try:
+        results = cpu_job(run, ATOMICS, JAXCI_REMOTE_EXECUTOR=engine.url, **remote)
+    finally:
+        engine.stop()
+    assert results.document["actions"] == {"local": 0, "remote": 3, "cached": 0}
+    assert len(results.tests) == 10

@@ -16,7 +16,8 @@ from support import FIXTURES, ROOT
 from support.processes import clean_environment, wait_until
 
 # Nothing else of this machine is there: no home, no cache and no workspace.
-MOUNTS = [f"--ro-bind-mount={path}:{path}" for path in ("/usr", "/bin", "/lib", "/lib64", "/etc")]
+_SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc")
+MOUNTS = [f"--ro-bind-mount={os.path.realpath(path)}:{path}" for path in _SYSTEM]
 
 
 def tools():
@@ -43,7 +44,11 @@ class Engine:
     def __init__(self, directory, *options):
         (buildbox, environment), port = tools(), portpicker.pick_unused_port()
         self.url = f"grpc://127.0.0.1:{port}"
-        runner = [f"--runner-arg={word}" for word in ("--staging-mode=copy-or-link", *MOUNTS)]
+        # Collectives on the CPU need the worker's own name to resolve.
+        hosts = directory.with_suffix(".hosts")
+        hosts.write_text("127.0.0.1 localhost buildbox\n")
+        mounts = [*MOUNTS, f"--ro-bind-mount={hosts}:/etc/hosts"]
+        runner = [f"--runner-arg={word}" for word in ("--staging-mode=copy-or-link", *mounts)]
         command = [buildbox / "buildbox-casd", f"--bind=127.0.0.1:{port}", "--jobs=2", *options]
         command += [f"--buildbox-run={buildbox}/buildbox-run", *runner, directory]
         self._process = subprocess.Popen(command, env=environment, start_new_session=True)

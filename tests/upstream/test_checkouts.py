@@ -125,3 +125,18 @@ def test_released_wheels_pass_the_audit(jaxci, tmp_path):
     pip = ["pip", "download"]
     subprocess.run([*pip, "--no-deps", "--only-binary=:all:", *names], cwd=tmp_path, check=True)
     assert jaxci("wheel", "audit", *tmp_path.glob("*.whl")).stdout.count("passed") == 4
+
+
+@pytest.mark.parametrize(
+    ("remote", "revision"), [(JAX, "jax-v0.6.2"), (JAX, "jax-v0.11.0"), (XLA, XLA_OF_JAX_0_10_2)]
+)
+def test_a_remote_plan_uses_the_projects_configs_and_the_named_executor(machine, remote, revision):
+    fetch(remote, revision, machine.cwd)
+    variables = {"JAXCI_BUILD_ARTIFACT_WITH_RBE": 1, "JAXCI_REMOTE_EXECUTOR": "grpc://127.0.0.1:9"}
+    for accelerator in ("cuda", "simulated"):
+        plan = machine("build", "--dry-run", JAXCI_ACCELERATOR=accelerator, **variables).stdout
+        assert_all_exists(machine.cwd, plan)
+        flags = RcFiles(machine.cwd, {}).effective("build", shlex.split(plan.replace("\\\n", "")))
+        assert any(name.startswith("rbe_linux") for name in values_of(flags, "config"))
+        assert values_of(flags, "remote_executor")[-1] == "grpc://127.0.0.1:9"
+        assert values_of(flags, "bes_backend")[-1] == ""

@@ -21,7 +21,7 @@ _STATUS = re.compile(r"\[[\d,]+ / [\d,]+\]|(Computing main repo mapping|Loading|
 _QUIET = re.compile(
     r"\s*(no actions running)?$|(FAIL|TIMEOUT|FLAKY|PASS): [@/]|INFO:$"
     r"|Executed \d+ out of|There were tests whose"
-    r"|INFO: (Analyzed|Found|Elapsed|Build completed|Build Event|\d+ process)"
+    r"|INFO: (Invocation ID|Analyzed|Found|Elapsed|Build completed|Build Event|\d+ process)"
     r"|ERROR: (Couldn't start the build|No test targets were found)"
 )
 _CAUSES = {1: Cause.BUILD, 2: Cause.USAGE, 3: Cause.TESTS, 4: Cause.TESTS}
