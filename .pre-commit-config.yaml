@@ -38,3 +38,12 @@ repos:
           cc-import cc-info cc-library cc-test cc-toolchain cc-toolchain-suite sh-test)-load "$@"' --
         language: system
         files: '(BUILD|WORKSPACE|\.bzl)$'
+      - id: workflows
+        name: actionlint and zizmor
+        entry: >-
+          tools/dev bash -c 'PATH="$(tools/jaxci toolchain linters)/bin:$PATH" &&
+          actionlint .github/workflows/*.yml jaxci/templates/github/*.yml &&
+          zizmor --offline --quiet .github jaxci/templates/github/*.yml'
+        language: system
+        files: '^(\.github|jaxci/templates/github)/'
+        pass_filenames: false

@@ -4,7 +4,9 @@ import re
 import shlex
 from collections.abc import Sequence
 
-_SECRET_NAME = r"\w*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|AUTH|_KEY|APIKEY)\w*"
+_SECRET_NAME = (
+    r"\w*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL(?!_HELPER)|REMOTE_HEADER|AUTH|_KEY|APIKEY)\w*"
+)
 _SECRETS = (
     (re.compile(r"^(--\w*header=[^=]*=).+", re.DOTALL), r"\1REDACTED"),
     (re.compile(rf"(\b{_SECRET_NAME}=).+", re.IGNORECASE | re.DOTALL), r"\1REDACTED"),

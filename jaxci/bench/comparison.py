@@ -19,9 +19,7 @@ from jaxci.config.project import BenchTable
 ALPHA = 0.05  # The chance of any false alarm in a whole comparison.
 MARGIN = 2.0
 TIME = "time"
-_THROUGHPUT = re.compile(
-    r"per_sec|/s(ec)?$|flops|throughput|bandwidth|(^|_)rate$|qps", re.IGNORECASE
-)
+_THROUGHPUT = re.compile(r"per_sec|/s(ec)?$|flops|throughput|bandwidth|qps", re.IGNORECASE)
 
 
 class Verdict(StrEnum):
@@ -93,14 +91,14 @@ def compare(base: Samples, head: Samples, rules: Rules) -> Comparison:
     order = {verdict: index for index, verdict in enumerate(Verdict)}
     rows.sort(key=lambda row: (order[row.verdict], -abs(math.log(row.ratio or 1)), row.name))
     notes = list(_notes(rows, rules, paired))
-    return Comparison(_overall(rows), _side(base), _side(head), paired, rows, notes)
+    return Comparison(overall(rows), _side(base), _side(head), paired, rows, notes)
 
 
 def _side(samples: Samples) -> Side:
     return Side(samples.commit, samples.dirty, samples.machine, samples.software)
 
 
-def _overall(rows: Sequence[Row]) -> str:
+def overall(rows: Sequence[Row]) -> str:
     if any(row.verdict in (Verdict.SLOWER, Verdict.BROKEN) for row in rows):
         return "failed"
     return "passed" if any(row.ratio for row in rows) else "nothing_ran"
@@ -126,6 +124,10 @@ def _rows(
             row = _unpaired_row(name, key, found[0], found[1], rules, alpha)
             if row.verdict is not Verdict.COUNTER or row.base != row.head:
                 yield row
+        for key in set(_counters(base, base, judged=True)) - set(
+            _counters(head, head, judged=True)
+        ):
+            yield Row(name, key, Verdict.BROKEN, message=f"{key} is missing, zero or not a number")
 
 
 def _has_times(benchmark: Benchmark) -> bool:

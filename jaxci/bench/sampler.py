@@ -49,7 +49,8 @@ class Sampler:
             with ExitStack() as stack:
                 for side, running in [(s, self._start(s, title, stack)) for s in sides]:
                     try:
-                        names = running.names()
+                        if not any(names := running.names()):
+                            raise Failed(Benchmark(error="it runs no benchmark"))
                     except Failed as failure:
                         unstartable[title, side.name], names = failure.outcome, []
                     for name in dict.fromkeys(filter(None, names)):

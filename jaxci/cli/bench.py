@@ -10,6 +10,7 @@ from jaxci.cli.common import Parsed
 from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.config import values
 from jaxci.config.load import Config
+from jaxci.github import actions
 from jaxci.host.console import say
 
 if TYPE_CHECKING:
@@ -127,6 +128,13 @@ def _print(comparison: "Comparison", as_json: bool, markdown: bool) -> Exit:
 
     as_text = comparison_markdown if markdown else comparison_text
     common.print_either(comparison, as_text(comparison).rstrip(), as_json)
+    failing = [row for row in comparison.rows if row.verdict in ("slower", "errors on head")]
+    for row in failing[: actions.MAX_ANNOTATIONS]:
+        actions.annotate(
+            f"{row.verdict}: {row.name}", row.message or f"head / base = {row.ratio:.3f}"
+        )
+    actions.add_summary(comparison_markdown(comparison))
+    actions.set_outputs({"verdict": comparison.verdict})
     return for_verdict(comparison.verdict)
 
 
@@ -249,11 +257,11 @@ def history(
     from jaxci.bench import history as store
     from jaxci.bench.comparison import Rules
     from jaxci.bench.samples import read_samples
-    from jaxci.jobs.bench.run import history_directory
+    from jaxci.jobs.bench.run import SAMPLES, history_directory
 
     config = common.current_config()
     directory = directory or history_directory(config)
-    for samples in [read_samples(path) for path in add]:
+    for samples in [read_samples(path / SAMPLES if path.is_dir() else path) for path in add]:
         store.add(directory, samples)
     found = store.read_history(directory, wanted, Rules(config.project.bench))
     common.print_report(found, as_json)

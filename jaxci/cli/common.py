@@ -12,6 +12,7 @@ import msgspec
 
 from jaxci.config.load import Config, load_config
 from jaxci.config.settings import misspellings
+from jaxci.github import actions
 from jaxci.host.console import say
 from jaxci.standalone.linux import original_environment
 from jaxci.text import printable
@@ -49,6 +50,7 @@ def print_report(report: Report, as_json: bool) -> None:
 
 
 def print_either(value: object, text: str, as_json: bool) -> None:
+    actions.unfold()
     with suppress(BrokenPipeError):  # `| head` must not change the exit code.
         if as_json:
             print_json(value)

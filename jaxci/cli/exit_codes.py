@@ -1,5 +1,6 @@
 """Exit codes, which are Bazel's."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 from jaxci.errors import BuildError, JaxciError, RemoteError, UsageError
@@ -24,6 +25,13 @@ def for_error(error: JaxciError) -> Exit:
     if isinstance(error, BuildError):
         return Exit.BUILD_FAILED
     return Exit.REMOTE if isinstance(error, RemoteError) else Exit.MACHINE
+
+
+def worst_of(statuses: Sequence[int]) -> Exit:
+    """A status that is none of ours is some other program's failure."""
+    order = [Exit(code) for code in (37, 8, 2, 36, 34, 1, 3, 4)]
+    found = {status if status in (0, *order) else Exit.TESTS_FAILED for status in statuses}
+    return next((code for code in order if code in found), Exit.SUCCESS)
 
 
 def for_cause(cause: Cause) -> Exit:

@@ -8,7 +8,8 @@ from jaxci.jobs.init import initialise
 
 @click.command()
 @click.argument("directory", type=click.Path(file_okay=False, path_type=Path), default=".")
-def command(directory: Path) -> None:
+@click.option("--github", is_flag=True, help="Also write workflows for GitHub Actions.")
+def command(directory: Path, github: bool) -> None:
     """Add jaxci to a Bazel or pytest repository, or start a JAX workspace in an empty directory.
 
     It overwrites nothing.
@@ -16,9 +17,11 @@ def command(directory: Path) -> None:
     Example: jaxci init my-kernels && cd my-kernels && jaxci test
     """
     directory.mkdir(parents=True, exist_ok=True)
-    written, kept, next_command = initialise(directory.resolve())
+    written, kept, next_command = initialise(directory.resolve(), github)
     for name in written:
         click.echo(directory / name)
     for name in kept:
         say(f"kept the existing {directory / name}")
+    if github:
+        say("on GitHub, set the variables JAXCI_REPOSITORY, JAXCI_COMMIT and JAXCI_GPU_RUNNER")
     say(f"next: {next_command}")

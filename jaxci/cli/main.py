@@ -12,12 +12,17 @@ import click
 from jaxci import __version__
 from jaxci.cli.exit_codes import Exit, for_error
 from jaxci.errors import JaxciError
+from jaxci.github import actions
 from jaxci.host.console import say
 
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "merge", "exec"),
-    *("bench", "xla", "wheel", "build", "bazel", "init", "doctor", "config", "lock", "toolchain"),
+    *("bench", "xla", "wheel", "build", "bazel", "nightly", "github", "halt", "connect"),
+    *("init", "doctor", "config", "lock", "toolchain"),
 )
+_FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla")
+# These print what a test or a stranger wrote.
+_SPEAKING = (*_FOLDED, "triage", "accept", "nightly", "github")
 
 
 class _LazyGroup(click.Group):
@@ -49,7 +54,9 @@ def _run() -> int:
         say("interrupted")
         return Exit.INTERRUPTED
     except JaxciError as error:
+        actions.unfold()
         say(f"error: {error}")
+        actions.annotate("jaxci", str(error))
         return for_error(error)
     except OSError as error:
         say(f"error: {error}\nCheck the path, its permissions and the free space.")
@@ -64,6 +71,10 @@ def _run() -> int:
 def main() -> NoReturn:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if actions.is_active() and (name := "".join(sys.argv[1:2])) in _SPEAKING:
+        actions.guard_output()
+        if name in _FOLDED:
+            actions.fold(f"jaxci {name}")
     status = _run()
     try:
         sys.stdout.flush()

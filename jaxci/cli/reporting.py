@@ -6,9 +6,12 @@ from pathlib import Path
 
 import click
 
-from jaxci.report import terminal
+from jaxci.github import actions
+from jaxci.model import Outcome
+from jaxci.report import markdown, terminal, wording
 from jaxci.report.files import results_json
 from jaxci.results.run import Run
+from jaxci.results.verdict import judge
 
 results_dir_option = click.option(
     "--results-dir",
@@ -18,7 +21,24 @@ results_dir_option = click.option(
 )
 
 
+def _tell_the_runner(run: Run, directory: Path) -> None:
+    failures = [(f"{wording.failure_label(r)}: {r.id}", r) for r in wording.failures(run)]
+    notes = [("jaxci", problem.text) for problem in run.problems]
+    notes += [
+        (title, f"{r.last.message}\nRerun: {r.rerun}")
+        for title, r in failures[: actions.MAX_ANNOTATIONS]
+    ]
+    for title, message in notes[: actions.MAX_ANNOTATIONS]:
+        actions.annotate(title, message)
+    actions.add_summary(markdown.summary(run))
+    counts = {"passed": run.counts()[Outcome.PASSED], "failed": len(failures)}
+    actions.set_outputs({"verdict": judge(run), "results": directory.absolute(), **counts})
+
+
 def print_run(run: Run, directory: Path, as_json: bool) -> None:
+    actions.unfold()
+    if actions.is_active():
+        _tell_the_runner(run, directory)
     if directory.is_relative_to(Path.cwd()):
         directory = directory.relative_to(Path.cwd())
     with suppress(BrokenPipeError):  # `| head` must not change the exit code.

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -145,6 +145,37 @@ class RemoteTable(_Table, frozen=True):
     local_test_strategy: str = "sandboxed,local"
 
 
+class NightlyStep(_Table, frozen=True):
+    name: str
+    jaxci: tuple[str, ...] = ()
+    run: tuple[str, ...] = ()
+    builds: bool = False
+    needs: tuple[str, ...] = ()
+    timeout: float = 6 * 3600
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]{1,60}", self.name, re.ASCII) or self.name in (
+            "carried",
+            "new-build",
+        ):
+            raise ValueError("`name` must be letters, digits and hyphens, and not `carried`")
+        if bool(self.jaxci) == bool(self.run):
+            raise ValueError("a step needs either `jaxci` or `run`")
+
+
+class NightlyTable(_Table, frozen=True):
+    steps: tuple[NightlyStep, ...] = ()
+    keep: Annotated[int, msgspec.Meta(ge=1)] = 14
+
+    def __post_init__(self) -> None:
+        for index, step in enumerate(self.steps):
+            earlier = [other.name for other in self.steps[:index]]
+            if step.name in earlier or not set(step.needs) <= set(earlier):
+                raise ValueError(f"{step.name} must be named once, and can need only earlier steps")
+        if sum(step.builds for step in self.steps) > 1:
+            raise ValueError("only one step can have `builds`")
+
+
 class TriageRule(_Table, frozen=True):
     match: str
     label: str
@@ -173,6 +204,7 @@ class Project(_Table, frozen=True):
     bench: BenchTable = BenchTable()
     wheels: WheelsTable = WheelsTable()
     remote: RemoteTable = RemoteTable()
+    nightly: NightlyTable = NightlyTable()
     triage: TriageTable = TriageTable()
 
     def __post_init__(self) -> None:
@@ -222,7 +254,7 @@ def _advice(error: msgspec.ValidationError) -> str:
 
     keys = [key for table in _Table.__subclasses__() for key in table.__struct_fields__]
     unknown = re.search(r"unknown field `(.*?)`", str(error))
-    close = get_close_matches(unknown[1], keys, n=1) if unknown else []
-    if unknown and close and close[0] != unknown[1]:
+    others = [key for key in keys if unknown and key != unknown[1]]
+    if close := get_close_matches(unknown[1], others, n=1, cutoff=0.75) if unknown else []:
         return f"Did you mean `{close[0]}`?"
     return "Correct it. The keys are listed in jaxci's docs/settings.md."

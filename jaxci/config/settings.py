@@ -221,6 +221,24 @@ class Settings:
         "REMOTE_TLS_CLIENT_CERTIFICATE", values.path, "This machine's certificate, for mutual TLS."
     )
     tls_client_key: Path | None = _variable("REMOTE_TLS_CLIENT_KEY", values.path, "Its key.")
+    nightly_state: Path | None = _variable(
+        "NIGHTLY_STATE", values.path, "Where nights are kept.", unset="in ~/.local/state/jaxci"
+    )
+    halt: str = _variable(
+        "HALT",
+        values.halt_mode,
+        "When `jaxci halt` waits: never, always, on-retry or on-error.",
+        "never",
+    )
+    halt_timeout: float = _variable(
+        "HALT_TIMEOUT", values.seconds, "Seconds that it waits for someone.", "600"
+    )
+    halt_hint: str | None = _variable(
+        "HALT_HINT", str, "How to get there. It may hold {host} and {command}.", unset="those two"
+    )
+    halt_dir: Path = _variable(
+        "HALT_DIR", values.path, "Holds the directory of its socket.", "/tmp"
+    )
     given: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -235,13 +253,19 @@ VARIABLES: dict[str, Variable] = {
 
 # They can hold credentials, so they are neither shown nor passed on to Bazel or to tests.
 SECRET = ("JAXCI_REMOTE_HEADER", "JAXCI_REMOTE_CACHE", "JAXCI_REMOTE_EXECUTOR")
+# Through these a test could act as the workflow.
+_RUNNERS = tuple(
+    f"GITHUB_{name}" for name in ("TOKEN", "OUTPUT", "ENV", "PATH", "STATE", "STEP_SUMMARY")
+)
 # Set by jaxci for its children, or by JAX's CI for jobs that jaxci does not run.
 _NO_EFFECT = (
     "JAXCI_LEASE",
     "JAXCI_LEASED_DEVICES",
     "JAXCI_CUDA_PLUGIN",
     "JAXCI_WHEELS",
-    "JAXCI_HEADERS_FILE",
+    "JAXCI_LABELS_TOKEN",
+    "JAXCI_HEADERS_CACHE",
+    "JAXCI_HEADERS_EXECUTOR",
     "JAXCI_REQUIRE_PLATFORM",
     "JAXCI_STARLARK",
     "JAXCI_COMMAND",
@@ -279,7 +303,7 @@ def _default_cache(environment: Mapping[str, str]) -> Path:
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if name not in SECRET}
+    return {name: value for name, value in environment.items() if name not in SECRET + _RUNNERS}
 
 
 def misspellings(environment: Mapping[str, str]) -> list[str]:

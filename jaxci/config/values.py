@@ -59,10 +59,10 @@ def endpoint(*schemes: str) -> Callable[[str], str]:
         with suppress(ValueError):
             parts = urlsplit(text if "://" in text else f"grpcs://{text}")
             if text.startswith("unix:") or (
-                parts.scheme in schemes and parts.hostname and parts.port != 0
+                parts.scheme in schemes and parts.hostname and parts.port != 0 and not parts.query
             ):
                 return text
-        raise ValueError(f"a URL that starts with {', '.join(schemes)} or unix")
+        raise ValueError(f"a URL that starts with {', '.join(schemes)} or unix, with no query")
 
     return parse
 
@@ -71,6 +71,12 @@ def header(text: str) -> tuple[str, str]:
     if not (match := re.fullmatch(r"([\w-]+) *[=:] *([ -~]+)", text, re.ASCII)):
         raise ValueError("NAME=VALUE on one line")
     return match[1], match[2]
+
+
+def halt_mode(text: str) -> str:
+    with suppress(ValueError):
+        return "always" if boolean(text) else "never"
+    return one_of("never", "always", "on-retry", "on-error")(text.replace(" ", "-"))
 
 
 def path(text: str) -> Path:

@@ -1,5 +1,6 @@
 """Copies of a repository at other commits. The repository itself is only read."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,14 +48,16 @@ class Repository:
     def changes(self, ignored: Sequence[Path] = ()) -> list[str]:
         """The files that differ from HEAD, and those that git neither tracks nor ignores."""
         status = self._git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-        names = [entry[3:] for entry in status.split("\0") if entry]
+        entries = [(entry[:2] == "??", entry[3:]) for entry in status.split("\0") if entry]
         return [
             name
-            for name in names
-            if "__pycache__/" not in name
-            and not any((self.top / name).is_relative_to(path) for path in ignored)
+            for is_new, name in entries
+            if not (is_new and self._is_ours(name, ignored))
             and not (self.top / name).is_dir()  # A submodule, or one of Bazel's links.
         ]
+
+    def _is_ours(self, name: str, ignored: Sequence[Path]) -> bool:
+        return "__pycache__/" in name or any((self.top / name).is_relative_to(p) for p in ignored)
 
     def copy_to(self, directory: Path, commit: str, changes: Sequence[str] = ()) -> None:
         """Reuses an earlier copy there, so that a build finds most files untouched."""
@@ -70,8 +73,13 @@ class Repository:
         git("clean", "--quiet", "-ffdx")
         for name in changes:
             source, copy = self.top / name, directory / name
-            copy.unlink(missing_ok=True)
+            if copy.is_dir() and not copy.is_symlink():
+                shutil.rmtree(copy)
+            elif os.path.lexists(copy):
+                copy.unlink()
             if source.is_symlink() or source.is_file():
+                for folder in [f for f in copy.parents if f.is_file()]:
+                    folder.unlink()
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, copy, follow_symlinks=False)
 

@@ -18,7 +18,7 @@ from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool, open_pool
 from jaxci.errors import JaxciError
 from jaxci.host.machine import measure
-from jaxci.jobs.remote import Remote, tls_of
+from jaxci.jobs.remote import Remote, helper_of, tls_of
 from jaxci.model import Accelerator, Device, Need, format_size
 from jaxci.text import plural
 from jaxci.toolchain import lockfiles
@@ -110,6 +110,7 @@ def _bazel(config: Config) -> Iterator[Finding]:
 def _remote(config: Config) -> Iterator[Finding]:
     remote, named = Remote(config, config.settings.accelerator, []), config.settings.remote_executor
     executor = remote.executor or (Endpoint.of(named) if named else None)
+    helper_of(config)
     for notice in remote.notices:
         yield Finding("remote", Level.WARNING, notice)
     for role, endpoint in (("cache", remote.cache), ("executor", executor)):

@@ -36,12 +36,21 @@ _PYTEST_SIGNS = ("pyproject.toml", "pytest.ini", "setup.cfg", "setup.py", "tox.i
 _TEST_FILES = ("test_*.py", "*_test.py")
 # A repository that a hosting site has just made counts as empty.
 _IGNORED = (".", "README", "LICENSE", "COPYING")
-_NOT_FOR_WORKSPACES = ("jaxci.lock", "jaxci-dev.lock", "buildifier.lock", "bubblewrap.lock")
+_NOT_FOR_WORKSPACES = (
+    "jaxci.lock",
+    "jaxci-dev.lock",
+    "buildifier.lock",
+    "bubblewrap.lock",
+    "linters.lock",
+)
 
 
-def initialise(root: Path) -> tuple[list[str], list[str], str]:
+def initialise(root: Path, github: bool) -> tuple[list[str], list[str], str]:
     """The files that were written, those that were there already, and the command to try."""
     files, command = _files_for(root)
+    if github:
+        files |= _workflows(uses_bazel=command != "jaxci suite")
+        files[FILE_NAME] += _template("nightly.toml").replace("COMMAND", command.split()[1])
     kept = sorted(name for name in files if os.path.lexists(root / name))
     new = {root / name: text.encode() for name, text in files.items() if name not in kept}
     for path in new:
@@ -90,6 +99,14 @@ def _template(name: str) -> str:
 def _with_scripts(tables: str, scripts: dict[str, tuple[str, str]]) -> dict[str, str]:
     texts = {f"ci/{name}": _SCRIPT.format(purpose=p, command=c) for name, (p, c) in scripts.items()}
     return {FILE_NAME: _HEADER + tables, **texts}
+
+
+def _workflows(uses_bazel: bool) -> dict[str, str]:
+    test = "jaxci test" if uses_bazel else "jaxci suite --fresh-env"
+    return {
+        f".github/workflows/jaxci-{path.name}": path.read_text().replace("jaxci test", test)
+        for path in (_TEMPLATES / "github").iterdir()
+    }
 
 
 def _workspace() -> dict[str, str]:

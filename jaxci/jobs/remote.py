@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from jaxci.jobs.workspace import fill
 from jaxci.model import Accelerator
 from jaxci.toolchain.bazel import Bazel
 
-_HELPER = '#!/bin/sh\nexec cat "$JAXCI_HEADERS_FILE"\n'
 _KEPT_OUTPUTS = r".*/testlogs/.*/(test|attempt_[0-9]+)\.(log|xml)"
 
 
@@ -27,6 +27,17 @@ def tls_of(config: Config) -> Tls:
             f"There is no file {missing[0]}.", "Correct the JAXCI_REMOTE_TLS_ variable."
         )
     return tls
+
+
+def helper_of(config: Config) -> str | None:
+    if not (name := config.settings.credential_helper):
+        return None
+    found = shutil.which(
+        name.replace("%workspace%", str(config.root)), path=config.environment.get("PATH")
+    )
+    if not found:
+        raise UsageError(f"The credential helper {name} is not a program.", "Correct or unset it.")
+    return os.path.abspath(found)
 
 
 class Remote:
@@ -89,12 +100,13 @@ class Remote:
                 f"The remote cache {self.cache.url} is down ({fault}), so it is not used."
             )
             self.cache = None
-        if headers := self._headers():
-            # In memory alone: Bazel's events and logs quote its flags and its environment.
-            fd = os.memfd_create("headers")
-            os.set_inheritable(fd, True)  # This process may become Bazel.
-            os.write(fd, json.dumps({"headers": headers}).encode())
-            bazel.environment["JAXCI_HEADERS_FILE"] = f"/proc/{os.getpid()}/fd/{fd}"
+        for role, endpoint in self._endpoints().items():
+            if headers := self._headers(endpoint):
+                # In memory alone: Bazel's events and logs quote its flags and its environment.
+                fd = os.memfd_create("headers")
+                os.set_inheritable(fd, True)  # This process may become Bazel.
+                os.write(fd, json.dumps({"headers": headers}).encode())
+                bazel.environment[f"JAXCI_HEADERS_{role}"] = f"/proc/{os.getpid()}/fd/{fd}"
 
     def around(self, flags: Sequence[str]) -> list[str]:
         """`flags` between those that they may override and those that they may not."""
@@ -162,33 +174,41 @@ class Remote:
             "--nogoogle_default_credentials",
         ]
 
-    def _endpoints(self) -> list[Endpoint]:
-        return [endpoint for endpoint in (self.cache, self.executor) if endpoint]
+    def _endpoints(self) -> dict[str, Endpoint]:
+        both = {"CACHE": self.cache, "EXECUTOR": self.executor}
+        return {role: end for role, end in both.items() if end and end.scheme != "unix"}
 
-    def _headers(self) -> Mapping[str, list[str]]:
-        logins = [e.authorization for e in self._endpoints() if e.authorization]
-        headers = {"Authorization": logins[:1]} if logins else {}
-        if self.is_used and (header := self._config.settings.remote_header):
+    def _headers(self, endpoint: Endpoint) -> Mapping[str, list[str]]:
+        headers = {"Authorization": [endpoint.authorization]} if endpoint.authorization else {}
+        if header := self._config.settings.remote_header:
             headers[header[0]] = [header[1]]
         return headers
 
     def _credential_flags(self) -> list[str]:
-        helper = self._config.settings.credential_helper
-        if self._headers():
-            if helper:
-                raise UsageError(
-                    "JAXCI_REMOTE_CREDENTIAL_HELPER comes with other credentials.", "Keep one."
-                )
-            helper = str(
-                Cache(self._config.settings.cache_dir).entry("helper", _HELPER, _write_helper)
-                / "helper"
+        """By host, since a helper without one would be asked for every download too."""
+        ends, named = self._endpoints(), helper_of(self._config)
+        if len({(e.host, e.authorization) for e in ends.values()}) > len(
+            {e.host for e in ends.values()}
+        ):
+            raise UsageError(
+                "The cache and the executor share a host, and not a login.", "Use one."
             )
-        # By host, since a helper without one would be asked for every download too.
-        hosts = dict.fromkeys(e.host for e in self._endpoints() if helper and e.scheme != "unix")
-        flags = [f"--credential_helper={host}={helper}" for host in hosts]
+        helpers = {end.host: named for end in ends.values() if named}
+        for role, end in ends.items():
+            if self._headers(end):
+                if named:
+                    raise UsageError(
+                        "A credential helper comes with other credentials.", "Keep one."
+                    )
+                helpers[end.host] = str(self._own_helper(role))
+        flags = [f"--credential_helper={host}={helper}" for host, helper in helpers.items()]
         return [*flags, "--credential_helper_cache_duration=1m"] if flags else []
 
+    def _own_helper(self, role: str) -> Path:
+        script = f'#!/bin/sh\nexec cat "$JAXCI_HEADERS_{role}"\n'
 
-def _write_helper(directory: Path) -> None:
-    (directory / "helper").write_text(_HELPER)
-    (directory / "helper").chmod(0o755)
+        def write(directory: Path) -> None:
+            (directory / "helper").write_text(script)
+            (directory / "helper").chmod(0o755)
+
+        return Cache(self._config.settings.cache_dir).entry("helper", script, write) / "helper"

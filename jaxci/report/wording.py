@@ -12,15 +12,18 @@ from jaxci.text import plural
 
 def headline(run: Run) -> str:
     """Whether it is green, and on which devices."""
-    verdict = judge(run).replace("_", " ").upper()
+    return f"{judge(run).replace('_', ' ').upper()} on {place(run)}"
+
+
+def place(run: Run) -> str:
     inventory = run.context.inventory
     if not run.context.plugin:
-        return f"{verdict} on {inventory.describe()}"
+        return inventory.describe()
     simulated = inventory.accelerator is Accelerator.SIMULATED
     leased = (
         plural(len(inventory.devices), "simulated device") if simulated else inventory.describe()
     )
-    return f"{verdict} on {run.context.plugin}, with leases on {leased}"
+    return f"{run.context.plugin}, with leases on {leased}"
 
 
 def tally(run: Run) -> str:

@@ -69,10 +69,18 @@ class ResultsDirectory:
                 "Move it, or choose another --results-dir.",
             )
 
+    def _names(self) -> list[str]:
+        manifest = self.path / _MANIFEST
+        return manifest.read_text(errors="replace").splitlines() if manifest.exists() else []
+
+    def files(self) -> list[Path]:
+        """What jaxci has written here."""
+        return [self.path / name for name in (_MANIFEST, *self._names()) if name]
+
     def clear(self, resuming: bool = False) -> None:
         """Removes an earlier run's files and nothing else; to resume it, only its reports."""
         manifest, root = self.path / _MANIFEST, self.path.resolve()
-        names = manifest.read_text(errors="replace").splitlines() if manifest.exists() else []
+        names = self._names()
         for name in (EVENTS, RESULTS, JUNIT, SUMMARY):
             if name not in names:
                 self._refuse_foreign(name)

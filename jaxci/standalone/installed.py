@@ -11,6 +11,8 @@ import runpy
 import sys
 import sysconfig
 
+FINISHED = "jaxci: finished"  # A package can exit with 0 while it is imported.
+
 
 def check_module(name: str, files: list[str], versions: list[str]) -> None:
     module = importlib.import_module(name)
@@ -37,7 +39,12 @@ def main() -> None:
         check_device()
     if request["smoke"]:
         sys.argv = [request["smoke"]]
-        runpy.run_path(request["smoke"], run_name="__main__")
+        try:
+            runpy.run_path(request["smoke"], run_name="__main__")
+        except SystemExit as end:
+            if end.code:
+                raise
+    print(f"\n{FINISHED}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Every check of one wheel that needs no interpreter."""
 
+import posixpath
+import re
 import shutil
 import struct
 import tempfile
@@ -76,8 +78,12 @@ class _Binaries:
         self._audit, self._archive, self._limits = audit, archive, limits
         self._tags = sorted({tag.platform for tag in name.tags})
         promises = [promise for tag in self._tags if (promise := platform.promise_of(tag))]
-        # The oldest system that it claims. Later ones have all that this one has.
-        self._promise = min(promises, key=lambda promise: promise.glibc, default=None)
+        # For each processor, the oldest system that it claims. Later ones have all that it has.
+        oldest = {p.machine: p for p in sorted(promises, key=lambda p: p.glibc, reverse=True)}
+        self._promises = list(oldest.values())
+        self._interpreters = {tag.interpreter for tag in name.tags}
+        self._searched: set[str] = set()
+        self._needed: dict[str, str] = {}  # Bundled libraries, each with a file that needs it.
         self._members = [member for member in files_of(archive) if self._is_binary(member)]
         self._bundled = {member.filename.rpartition("/")[2] for member in self._members}
         self._leftovers = 0
@@ -97,6 +103,7 @@ class _Binaries:
                     self._check(member.filename, Binary(copy))
                 except (*_UNREADABLE, OSError, MemoryError) as error:
                     audit.add("platform", [f"is a damaged ELF file: {error}"], member.filename)
+        self._check_reach()
         if self._limits.architectures and not audit.gpu_code:
             audit.add(
                 "gpu",
@@ -107,13 +114,19 @@ class _Binaries:
             audit.notes.append(f"{found} run paths of Bazel's under $ORIGIN, which lead nowhere")
 
     def _check(self, name: str, binary: Binary) -> None:
-        audit, promise = self._audit, self._promise
+        audit = self._audit
         if binary.machine in ("EM_CUDA", "EM_AMDGPU"):  # Data for a driver, not for the loader.
             return
         audit.binaries += 1
         if "any" in self._tags:
             audit.add("platform", ["is a binary, and the tag says any platform"], name)
-        if promise:
+        self._searched |= platform.searched_directories(name, binary)
+        self._needed |= dict.fromkeys(self._bundled.intersection(binary.needed), name)
+        if (
+            built := re.search(r"\.cpython-(\d+)", name)
+        ) and f"cp{built[1]}" not in self._interpreters:
+            audit.add("platform", [f"is for cp{built[1]}, and the tag is not"], name)
+        for promise in self._promises:
             audit.add("platform", platform.symbol_faults(binary, promise, self._bundled), name)
             allowed = self._limits.allowed_libraries
             audit.add(
@@ -126,6 +139,20 @@ class _Binaries:
                 {*audit.gpu_code, *code}, key=lambda c: (c[0] == "c", len(c), c)
             )
             self._check_architectures(name, {c for c in code if c.startswith("sm_")})
+
+    def _check_reach(self) -> None:
+        """Any binary's run path will do, since the loader passes those on to what it loads."""
+        places = [posixpath.split(member.filename) for member in self._members]
+        reached = {name for folder, name in places if (folder or ".") in self._searched}
+        for library in sorted(self._needed.keys() - reached):
+            text = f"needs {library}, and no run path in the wheel leads to it"
+            self._audit.add("library", [text], self._needed[library])
+        empty = [
+            m.filename
+            for m in files_of(self._archive)
+            if m.filename.endswith(".so") and not m.file_size
+        ]
+        self._audit.add("platform", [f"{name} is empty" for name in empty])
 
     def _check_architectures(self, name: str, found: set[str]) -> None:
         if self._limits.architectures is not None:

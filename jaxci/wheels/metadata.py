@@ -43,7 +43,10 @@ def metadata_faults(archive: zipfile.ZipFile, name: Name, info: str) -> Iterator
 
 
 def _tag_faults(archive: zipfile.ZipFile, name: Name, info: str) -> Iterator[str]:
-    lines = HeaderParser().parsestr(text_of(archive, f"{info}/WHEEL")).get_all("Tag", [])
+    fields = HeaderParser().parsestr(text_of(archive, f"{info}/WHEEL"))
+    if not str(fields.get("Wheel-Version", "")).startswith("1."):
+        yield "WHEEL lacks Wheel-Version 1.x"
+    lines = fields.get_all("Tag", [])
     written = [str(line).strip() for line in lines]
     try:
         agree = {tag for line in written for tag in parse_tag(line)} == name.tags

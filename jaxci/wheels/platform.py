@@ -1,5 +1,6 @@
 """Holds each binary to the promise of its wheel's own platform tag, by auditwheel's policies."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -38,7 +39,12 @@ _MACHINES = {
     "x86_64": "EM_X86_64",
     "aarch64": "EM_AARCH64",
     "i686": "EM_386",
+    "armv7l": "EM_ARM",
+    "loongarch64": "EM_LOONGARCH",
+    "ppc64": "EM_PPC64",
     "ppc64le": "EM_PPC64",
+    "riscv64": "EM_RISCV",
+    "s390x": "EM_S390",
 }
 _LOADER = re.compile(r"ld-linux|ld64\.so|ld-musl")
 _BUILD_DIRECTORY = re.compile(
@@ -76,7 +82,7 @@ def promise_of(tag: str) -> Promise | None:
 
 
 def symbol_faults(binary: Binary, promise: Promise, bundled: Collection[str]) -> Iterator[str]:
-    if binary.machine != _MACHINES.get(promise.machine, binary.machine):
+    if binary.machine != _MACHINES.get(promise.machine):
         yield f"is for {binary.machine.removeprefix('EM_').lower()}, and the tag is {promise.tag}"
         return
     system = [need for need in binary.versions() if need.library not in bundled]
@@ -108,6 +114,15 @@ def library_faults(
         is_provided = library in bundled or library in promise.policy.whitelist
         if not (is_listed or is_provided or _LOADER.match(library)):
             yield f"needs {library}, which is not bundled, in {promise.tag} or on the allow-list"
+
+
+def searched_directories(member: str, binary: Binary) -> set[str]:
+    """Those within the wheel."""
+    origin = posixpath.dirname(member) or "."
+    paths = [
+        re.sub(r"^\$\{?ORIGIN\}?", lambda _: origin, p) for p in binary.run_paths if p[:1] == "$"
+    ]
+    return set(map(posixpath.normpath, paths))
 
 
 def run_path_faults(binary: Binary) -> Iterator[str]:

@@ -35,6 +35,10 @@ class Declared:
     def module_name(self) -> str | None:
         return self._finder.module_name
 
+    def mentions(self, text: str) -> int:
+        """How often the Starlark that declares repositories has it."""
+        return sum(file.text.count(text) for file in self._finder.files())
+
     @cached_property
     def pins(self) -> list[Pin]:
         return self._finder.all()

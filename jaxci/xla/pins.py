@@ -87,6 +87,9 @@ class Pins:
         loose = [pin for pin in map(self._constants, usual) if pin and pin.call not in used]
         return sorted([*pins.values(), *loose], key=lambda pin: not pin.live)
 
+    def files(self) -> set[File]:
+        return {file for entry in self._entries() for file in self._reached(entry)}
+
     def _entries(self) -> list[str]:
         names = [MODULE, "WORKSPACE.bazel", "WORKSPACE", "WORKSPACE.bzlmod"]
         if self._mode.bzlmod:

@@ -96,6 +96,15 @@ def test_errors_crashes_and_hangs_are_listed_and_the_rest_is_measured(bench):
     assert "SIGABRT" in rows["crashes"]["message"]
 
 
+def test_results_beside_the_sources_hide_no_change_and_an_idle_file_fails(bench):
+    write(bench.cwd, product({"a": 9}) | {"idle.py": ""})
+    assert ab(bench, "--results-dir=.", "--budget=0.1", status=3)[0]["a"]["verdict"] == "slower"
+    assert (
+        "it runs no benchmark"
+        in bench("bench", "b.py", "idle.py", "--processes=1", status=3).stdout
+    )
+
+
 def test_a_head_that_cannot_start_fails(bench):
     write(bench.cwd, {"src/product/__init__.py": "import absent"})
     rows, _ = ab(bench, "--filter", "^a", status=3)

@@ -162,6 +162,6 @@ def test_credentials_reach_the_server_and_nothing_else(workspace, tmp_path, logi
     assert seen == {sent}
     server_logs = [path.read_bytes() for path in workspace.root.with_name("output").glob("*.log*")]
     everything = repr([said, server_logs, snapshot(workspace.results)])
-    assert "JAXCI_HEADERS_FILE" in everything
+    assert "JAXCI_HEADERS_CACHE" in everything
     assert "hush" not in everything
     assert "bWU6aHVzaA" not in everything

@@ -19,6 +19,7 @@ from jaxci.jobs.bench.bench import Bench, title_of
 from jaxci.jobs.bench.imports import ImportCheck, with_python_path
 from jaxci.jobs.bench.programs import Built, build_programs, file_program, split_arguments
 from jaxci.jobs.suite.interpreter import choose_python, python_with_jax
+from jaxci.results.directory import ResultsDirectory
 
 NAMES = ("base", "head")
 
@@ -53,7 +54,11 @@ class Sides:
         """With `same_code`, or if the sides differ otherwise, the base defaults to the head."""
         self._config = config
         self.repository = repository = Repository(config.root, config.environment)
-        ours = [results.resolve(), config.root / "test-artifacts", config.settings.cache_dir]
+        ours = [
+            *ResultsDirectory(results.resolve()).files(),
+            config.root / "test-artifacts",
+            config.settings.cache_dir,
+        ]
         changes = () if head.revision else tuple(repository.changes(ours))
         second = Spec(
             repository.commit(head.revision or "HEAD"), changes, head._replace(revision=None)

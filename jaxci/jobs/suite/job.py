@@ -157,6 +157,7 @@ class _Suite:
             "test files": digest(
                 *(f"{f.id} {f.selectors} {source_of(f).decode('latin-1')}" for f in files)
             ),
+            "tracked files": digest(git.state(Path(found.root), self._site.config.environment)),
             "pytest arguments": digest(*self._request.arguments),
             "golden list": self._lists.golden_digest,
             "skip and flaky lists": self._lists.digest(),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from jaxci import standalone
 from jaxci.config.load import Config
 from jaxci.devices.discovery import discover
 from jaxci.errors import MachineError, RemoteError, UsageError
@@ -18,7 +18,8 @@ from jaxci.host.console import say
 from jaxci.host.process import capture
 from jaxci.jobs.suite.interpreter import jax_with_extra
 from jaxci.model import Accelerator
-from jaxci.text import shorten
+from jaxci.standalone import installed
+from jaxci.text import plural, shorten
 from jaxci.toolchain import shipped
 from jaxci.toolchain.python import locked_requirements, python_of_version
 from jaxci.toolchain.uv import run_uv
@@ -26,6 +27,7 @@ from jaxci.wheels.archive import Name, digest_of, files_of, open_wheel
 from jaxci.wheels.output import read_manifest
 
 _SECONDS = 3600
+_MODULE = re.compile(r"^[^.]+\.(py|(cpython-[\w-]+|abi3)\.so)$")
 _DROPPED = ("PYTHON", "JAXCI_XLA_", "JAXCI_REMOTE_", "JAXCI_CLONE_MAIN_XLA")
 
 
@@ -48,11 +50,12 @@ class Trial(Struct):
     wheel: str
     python: str
     devices: str
+    imports: int
     smoke: str
     failure: str = ""
 
     def lines(self) -> list[str]:
-        did = f"imports and {self.smoke}" if self.smoke else "imports only"
+        did = ", ".join(filter(None, ["files", plural(self.imports, "import"), self.smoke]))
         first = f"{self.wheel} under Python {self.python} on {self.devices}: {did}"
         said = [f"  {line}" for line in self.failure.splitlines()]
         return [f"{'FAILED' if self.failure else 'passed'}  {first}", *said]
@@ -87,7 +90,14 @@ class Tester:
         for subject in subjects:
             smoke = subject.smoke.name if subject.smoke else ""
             found = failure or _changed_file(subject.path, scratch) or self._run(subject, scratch)
-            yield Trial(subject.path.name, version, self._inventory.describe(), smoke, found)
+            yield Trial(
+                subject.path.name,
+                version,
+                self._inventory.describe(),
+                len(_modules(subject)),
+                smoke,
+                found,
+            )
 
     def _install(self, version: str, wheels: Sequence[Path], scratch: Path) -> str:
         config, home = self._config, scratch / "environment"
@@ -128,7 +138,7 @@ class Tester:
     def _run(self, subject: Subject, scratch: Path) -> str:
         # A copy, since the directory of a script may hold the source tree.
         smoke = str(shutil.copy(subject.smoke, scratch)) if subject.smoke else None
-        script = Path(standalone.__file__).with_name("installed.py")
+        script = installed.__file__
         command = [
             *shipped.own_command(),
             "exec",
@@ -147,7 +157,16 @@ class Tester:
         if result.status == 36 and "jaxci: error" in result.stderr:
             raise MachineError(result.stderr.strip(), "Run `jaxci doctor`.")
         said = shorten(f"{result.stdout}{result.stderr}".strip(), 3000)
-        return "" if result.ok else said or f"exit {result.status}"
+        finished = result.ok and result.stdout.endswith(f"{installed.FINISHED}\n")
+        return "" if finished else f"{said}\nIt did not finish (exit {result.status}).".strip()
+
+
+def _installed_name(member: str) -> str | None:
+    """Its path in site-packages, if it goes there as it is."""
+    top, _, rest = member.partition("/")
+    if top.endswith(".data"):
+        return rest.partition("/")[2] if rest.startswith(("purelib/", "platlib/")) else None
+    return None if top.endswith(".dist-info") else member
 
 
 def _changed_file(wheel: Path, scratch: Path) -> str:
@@ -155,30 +174,30 @@ def _changed_file(wheel: Path, scratch: Path) -> str:
     site = next((scratch / "environment").glob("lib/*/site-packages"))
     with open_wheel(wheel) as archive:
         for member in files_of(archive):
-            path = site / member.filename
-            if not member.filename.partition("/")[0].endswith((".dist-info", ".data")):
+            if name := _installed_name(member.filename):
+                path = site / name
                 found = hashlib.sha256(path.read_bytes()).digest() if path.is_file() else None
                 if found != digest_of(archive, member):
-                    return f"The installed {member.filename} is not the wheel's."
+                    return f"The installed {name} is not the wheel's."
     return ""
 
 
 def _modules(subject: Subject) -> list[dict[str, object]]:
+    """The outermost packages, and the modules that are in none, as in a namespace package."""
     with open_wheel(subject.path) as archive:
-        files = [member.filename for member in files_of(archive)]
+        files = list(
+            filter(None, (_installed_name(member.filename) for member in files_of(archive)))
+        )
     packages = {
         name.removesuffix("/__init__.py") for name in files if name.endswith("/__init__.py")
     }
-    outermost = [p for p in packages if not packages & set(map(str, Path(p).parents))]
-    single = [
-        name.partition(".")[0]
-        for name in files
-        if "/" not in name and name.endswith((".py", ".so"))
-    ]
-    found = [path.replace("/", ".") for path in (*outermost, *single)]
-    importable = sorted(name for name in found if name.replace(".", "").isidentifier())
+    modules = [name.partition(".")[0] for name in files if _MODULE.search(name)]
+    outermost = [p for p in (*packages, *modules) if not packages & set(map(str, Path(p).parents))]
+    names = sorted(
+        p.replace("/", ".") for p in outermost if all(map(str.isidentifier, p.split("/")))
+    )
     version = Name.of(subject.path).version
     return [
         {"name": name, "files": files, "versions": [str(version), version.public]}
-        for name in (importable if subject.imports is None else subject.imports)
+        for name in (names if subject.imports is None else subject.imports)
     ]

@@ -87,8 +87,10 @@ class _Checksums:
 
 def _drop_upstream(declared: Declared, trials: list[Trial], edits: Edits) -> None:
     dropped = [trial.patch.path for trial in trials if trial.state is State.UPSTREAM]
+    listed = [path for pin in declared.pins for path, _ in pin.patches]
     for path in dropped:
-        edits.write(path, None)
+        if declared.mentions(path.name) <= listed.count(path):  # No other rule uses it.
+            edits.write(path, None)
     for path, place in [entry for pin in declared.pins for entry in pin.patches]:
         if path in dropped:
             edits.remove(place)

@@ -124,6 +124,10 @@ def _strip(declared: Declared) -> int:
 
 
 def _patch(git: Git, commit: str, directory: Path, number: int, strip: int) -> Patch:
+    # A link, a submodule, or an empty file.
+    if re.search(r" 1[26]0000 | e69de29\w* A", git("diff", "--raw", f"{commit}^", commit)):
+        problem = f"{commit[:12]} adds an empty file or a link, which no patch of Bazel's can."
+        raise UsageError(problem, "Amend the commit.")
     message = git("log", "-1", "--format=%B", commit).strip()
     words = re.findall(r"[a-z0-9]+", message.partition("\n")[0].lower())
     path = directory / f"{number:04}-{'-'.join(words)[:50].strip('-') or 'change'}.patch"

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from jaxci.jobs.suite.sharding import Sharding
+from support import FIXTURES
 from support.workspaces import Results, commit, git
 
 TESTS = """
@@ -77,3 +79,8 @@ def test_shards_that_are_not_exactly_one_run_are_refused(suite, sharded):
     suite.write("note.py", "")
     commit(suite.root)
     assert "differ in their commit" in refusal(first, sharded("2/2"))
+
+
+def test_durations_of_format_1_open():
+    first = Sharding((1, 2), FIXTURES / "formats/durations-1.json")
+    assert [first.takes(f"tests/t_test.py::test_it[{n}]") for n in (3, 4)] == [True, False]

@@ -54,6 +54,8 @@ def test_a_symbol_is_held_to_the_wheels_own_tag(faults, library):
     [
         ("any", "is a binary, and the tag says any"),
         ("manylinux_2_28_aarch64", "is for x86_64"),
+        ("manylinux_2_28_s390x", "is for x86_64"),
+        ("manylinux_2_28_aarch64.manylinux_2_28_x86_64", "is for x86_64"),
         ("linux_x86_64", "is no manylinux"),
         ("musllinux_1_2_x86_64", "needs GLIBC_2"),
     ],
@@ -71,6 +73,7 @@ def test_a_needed_library_must_be_bundled_or_allowed(faults, library, tmp_path):
     files, other = needing("libother.so.3")
     assert faults(files)[0].startswith("library: demo/lib.so needs libother.so.3")
     assert faults(files | {"demo/libother.so.3": other}) == []
+    assert "no run path" in faults(files | {"elsewhere/libother.so.3": other})[0]
     assert faults(files, limits=Limits(100, ["libother.*"])) == []
     assert faults(needing("libcuda.so.1")[0]) == []
 
@@ -94,7 +97,10 @@ def test_a_run_path_into_a_build(faults, library, path):
         ({"after": {"demo/__init__.py": None}}, "record: RECORD lists demo/__init__.py"),
         ({"after": {f"{INFO}/RECORD": None}}, "RECORD is missing"),
         ({"files": {f"{INFO}/METADATA": "Name: demo\nVersion: 2\n"}}, "METADATA says demo 2"),
-        ({"files": {f"{INFO}/WHEEL": "Tag: py3-none-any\n"}}, "WHEEL has py3-none-any"),
+        (
+            {"files": {f"{INFO}/WHEEL": "Wheel-Version: 1.0\nTag: py3-none-any\n"}},
+            "WHEEL has py3-none-any",
+        ),
         ({"files": {"other-1.dist-info/METADATA": ""}}, "2 .dist-info directories"),
         ({"requires": "Requires-Dist: a >> 1\n"}, "invalid Requires-Dist"),
         ({"files": {"demo/big": os.urandom(2 << 20)}, "limits": Limits(1)}, "size: it is 2.0 MiB"),

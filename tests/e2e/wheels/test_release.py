@@ -75,8 +75,10 @@ def test_a_good_wheel_is_published_and_a_failure_leaves_no_older_one(releaser):
         ({"smoke": "assert 1 == 2, 'wrong answer'"}, "wrong answer"),
         ({"files": {"demo/__init__.py": "__version__ = '0.9'"}}, "__version__ is 0.9"),
         ({"files": {"demo/__init__.py": "import forgotten"}}, "No module named 'forgotten'"),
+        ({"files": {"demo/__init__.py": "raise SystemExit(0)"}}, "did not finish"),
+        ({"files": {"space/module.py": "import forgotten"}}, "No module named 'forgotten'"),
     ],
-    ids=["audit", "suffix", "smoke", "version", "import"],
+    ids=["audit", "suffix", "smoke", "version", "import", "exit", "namespace"],
 )
 def test_a_wheel_that_fails_a_check_is_not_published(releaser, options, message):
     declare(releaser, **options)

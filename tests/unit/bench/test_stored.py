@@ -51,7 +51,7 @@ def test_every_kind_of_row_gets_a_verdict(save):
         *map(row, names),
         *shapes,
         row("unit", 2000),
-        row("rate", items_per_second=9, bytes=1),
+        row("rate", items_per_second=9, bytes=1, flops=5, miss_rate=9),
         row("fixed", error_occurred=True),
         aggregate("only", "mean", real_time=10),
     )
@@ -63,21 +63,21 @@ def test_every_kind_of_row_gets_a_verdict(save):
         row("skipped", 0, skipped=True),
         row("same", 190),
         row("unit", 6, "us"),
-        row("rate", items_per_second=3, bytes=5),
+        row("rate", items_per_second=3, bytes=5, flops=0, miss_rate=1),
         row("fixed"),
         row("new"),
         aggregate("only", "mean", real_time=2),
     )
     assert verdicts([base], [head]) == {
         **dict.fromkeys(["unit", "items_per_second"], "slower"),
-        **dict.fromkeys(["nan", "infinite", "error"], "errors on head"),
+        **dict.fromkeys(["nan", "infinite", "error", "flops"], "errors on head"),
         **dict.fromkeys(["same", "rate"], "inconclusive"),
         "only": "faster",
         "skipped": "skipped",
         "gone": "removed",
         "new": "added",
         "fixed": "errors on base",
-        "bytes": "not judged",
+        **dict.fromkeys(["bytes", "miss_rate"], "not judged"),
     }
 
 

@@ -57,7 +57,7 @@ def test_each_kind_of_machine_has_its_own_cache_key(plan):
 
 def test_a_users_run_under_runs_inside_the_lease(plan):
     listing = plan(flags=["--run_under", "gdb --args"]).listing()
-    assert [flag for flag in listing if "run_under" in flag] == [
+    assert [flag for flag in listing if "--run_under" in flag] == [
         "--run_under=PYTHON -I -S LAUNCHER SESSION gdb --args"
     ]
 

@@ -1,0 +1,31 @@
+import click
+
+from jaxci.cli import common
+from jaxci.cli.exit_codes import worst_of
+from jaxci.github import actions
+from jaxci.host.console import say
+from jaxci.jobs.nightly.job import Request, run_night
+from jaxci.report.night import summary
+
+
+@click.command()
+@click.option(
+    "--from-github", is_flag=True, help="Take the last night from this workflow's artifacts."
+)
+@click.option("--first-night", is_flag=True, help="Start again, with no baseline.")
+@click.option("--reuse-build", is_flag=True, help="Take the last good build, if there is one.")
+@click.option("--accept", is_flag=True, help="Take tonight's regressions off the golden lists.")
+@common.json_option
+def command(as_json: bool, **options: bool) -> int:
+    """Run the nightly steps of jaxci.toml, and say what has changed since the last night.
+
+    Example: JAXCI_NIGHTLY_STATE=/srv/nights jaxci nightly
+    """
+    night, directory = run_night(common.current_config(), Request(**options))
+    common.print_either(night, summary(night, markdown=False).rstrip(), as_json)
+    for step in [step for step in night.steps if step.status != 0]:
+        actions.annotate(f"{step.name} {step.word}", step.summary)
+    actions.add_summary(summary(night, markdown=True))
+    actions.set_outputs({"verdict": "passed" if night.passed else "failed", "results": directory})
+    say(f"results are in {directory}")
+    return worst_of([step.status for step in night.steps if step.status is not None])

@@ -1,0 +1,1 @@
+"""GitHub: its API, its events, and the runner that reads our output."""

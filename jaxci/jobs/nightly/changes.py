@@ -1,0 +1,75 @@
+"""What differs between two nights."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxci.bench.comparison import Rules
+from jaxci.bench.history import read_history
+from jaxci.errors import UsageError
+from jaxci.model import Outcome
+from jaxci.results.directory import EVENTS
+from jaxci.results.events import read_run
+from jaxci.results.night import Change, Night
+from jaxci.results.run import Run
+from jaxci.results.standing import Standing, standing
+
+
+def run_in(directory: Path) -> Run | None:
+    try:
+        return read_run(directory / EVENTS)
+    except UsageError:
+        return None
+
+
+def step_changes(earlier: Night, now: Night) -> Iterator[Change]:
+    before = {step.name: step for step in earlier.steps}
+    for step in now.steps:
+        if step.name not in before:
+            yield Change(step.name, f"is new, and {step.word}", step.status != 0)
+        elif before[step.name].status != step.status:
+            yield Change(
+                step.name, f"{step.word}; last night it {before[step.name].word}", step.status != 0
+            )
+    for name in before.keys() - {step.name for step in now.steps}:
+        yield Change(name, "is no longer a step", False)
+
+
+def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
+    before = (
+        {r.id: standing(r, earlier.has_golden_list) for r in earlier.results()} if earlier else {}
+    )
+    found: dict[str, list[str]] = {"newly failing": [], "recovered": [], "newly passing": []}
+    for result in now.results():
+        new, old = standing(result, now.has_golden_list), before.get(result.id)
+        if new.fails and not (old and old.fails):
+            found["newly failing"].append(result.id)
+        elif result.outcome is Outcome.PASSED and old and old.fails:
+            found["recovered"].append(result.id)
+        elif new is Standing.NEWLY_PASSING and old is not new:
+            found["newly passing"].append(result.id)
+    yield from (
+        Change(step, what, what == "newly failing", ids) for what, ids in found.items() if ids
+    )
+
+
+def benchmark_steps(directory: Path, rules: Rules) -> dict[str, bool]:
+    """Each lasting step in words, and whether it is for the worse."""
+    return {
+        f"{series.name} at {step.before[:12]}..{step.after[:12]}": step.ratio > 1
+        for series in read_history(directory, re.compile(""), rules).series
+        for step in series.steps
+    }
+
+
+def changed_benchmarks(before: dict[str, bool], now: dict[str, bool]) -> Iterator[Change]:
+    for is_bad, what in ((True, "slower for good"), (False, "faster for good")):
+        if names := [name for name, worse in now.items() if worse == is_bad and name not in before]:
+            yield Change("benchmarks", what, is_bad, names)
+
+
+def rates_by_file(run: Run) -> dict[str, tuple[int, int]]:
+    passed = Counter(r.planned.test for r in run.results() if r.outcome is Outcome.PASSED)
+    ran = passed + Counter(r.planned.test for r in run.results() if r.outcome.is_failure)
+    return {file: (passed[file], count) for file, count in ran.items()}

@@ -1,0 +1,198 @@
+"""A night from end to end: take over from the last, run every step, say what changed, hand on."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from jaxci.bench.comparison import Rules
+from jaxci.config.load import Config
+from jaxci.config.project import NightlyStep
+from jaxci.errors import UsageError
+from jaxci.github import actions
+from jaxci.host import git
+from jaxci.host.console import say
+from jaxci.host.files import write_atomically
+from jaxci.host.locks import locked
+from jaxci.jobs.nightly import changes, state
+from jaxci.jobs.nightly.steps import run_logged
+from jaxci.report import wording
+from jaxci.report.night import summary
+from jaxci.results.directory import SUMMARY
+from jaxci.results.night import FORMAT, NIGHT, Night, Rates, StepResult
+from jaxci.toolchain import shipped
+
+_MAX_RATES = 400
+_WITH_RESULTS = ("test", "suite", "bench")
+
+
+class Request(NamedTuple):
+    from_github: bool = False
+    first_night: bool = False
+    reuse_build: bool = False
+    accept: bool = False
+
+
+def run_night(config: Config, request: Request) -> tuple[Night, Path]:
+    if not config.project.nightly.steps:
+        raise UsageError("jaxci.toml lists no nightly step.", "Add [[nightly.steps]] to it.")
+    home = state.state_directory(config)
+    home.mkdir(parents=True, exist_ok=True)
+    with locked(home, "another nightly run"):
+        earlier = None
+        if not request.first_night:
+            earlier = (
+                state.import_from_github(config, home)
+                if request.from_github
+                else state.last_night(home)
+            )
+        directory, name = state.begin(home, earlier)
+        night = _Night(config, request, earlier, directory, name).run()
+        write_atomically(directory / SUMMARY, summary(night, markdown=True))
+        write_atomically(directory / NIGHT, msgspec.json.encode(night))
+        state.finish(home, directory, config.project.nightly.keep)
+    return night, directory
+
+
+class _Night:
+    def __init__(
+        self,
+        config: Config,
+        request: Request,
+        earlier: state.Earlier | None,
+        directory: Path,
+        name: str,
+    ) -> None:
+        self._config, self._request, self._earlier, self._directory = (
+            config,
+            request,
+            earlier,
+            directory,
+        )
+        before, commit = (
+            earlier.night if earlier else None,
+            git.describe(config.root, config.environment)[0],
+        )
+        self._night = Night(FORMAT, name, before.name if before else None, commit)
+        self._night.build = before.build if before else ""
+        self._night.rates = [*(before.rates[1 - _MAX_RATES :] if before else ()), Rates(name, {})]
+        self._usable: set[str] = set()
+
+    def run(self) -> Night:
+        night, history = self._night, self._directory / state.HISTORY
+        rules = Rules(self._config.project.bench)
+        known = changes.benchmark_steps(history, rules)
+        for step in self._config.project.nightly.steps:
+            actions.fold(f"nightly: {step.name}")
+            say(f"step {step.name}")
+            night.steps.append(self._step(step))
+            actions.unfold()
+        if self._earlier:
+            night.changes += changes.changed_benchmarks(
+                known, changes.benchmark_steps(history, rules)
+            )
+            night.changes += changes.step_changes(self._earlier.night, night)
+            night.changes.sort(key=lambda change: not change.is_bad)
+        lists = (self._directory / state.CARRIED).glob("golden-*.txt")
+        night.golden_lists = sorted(path.stem.removeprefix("golden-") for path in lists)
+        return night
+
+    def _step(self, step: NightlyStep) -> StepResult:
+        if lacking := [name for name in step.needs if name not in self._usable]:
+            return StepResult(step.name, None, summary=f"it needs {lacking[0]}")
+        started = time.monotonic()
+        result = self._build(step) if step.builds else self._other(step)
+        result.seconds = round(time.monotonic() - started, 1)
+        if result.status == 0 or (step.builds and self._night.build):
+            self._usable.add(step.name)
+        return result
+
+    def _build(self, step: NightlyStep) -> StepResult:
+        night, kept, fresh = (
+            self._night,
+            self._directory / state.BUILD,
+            self._directory / "new-build",
+        )
+        if self._request.reuse_build and night.build:
+            return StepResult(step.name, 0, summary=f"took the build of {night.build}")
+        fresh.mkdir()
+        status = self._start(step, self._command(step, fresh), fresh)
+        if status == 0 and any(fresh.iterdir()):
+            shutil.rmtree(kept, ignore_errors=True)
+            fresh.rename(kept)
+            night.build = night.name
+            return StepResult(step.name, 0)
+        shutil.rmtree(fresh)
+        if night.build:
+            night.notes.append(
+                f"The later steps ran on the last good build, that of {night.build}."
+            )
+        return StepResult(
+            step.name, status or 4, summary="" if status else "it left no file in {build}"
+        )
+
+    def _other(self, step: NightlyStep) -> StepResult:
+        build, results = self._directory / state.BUILD, self._directory / step.name
+        golden = state.golden_list(self._directory, step.name)
+        is_suite, had_list = step.jaxci[:1] == ("suite",), golden.exists()
+        result = StepResult(step.name, self._start(step, self._command(step, build), build))
+        if run := changes.run_in(results):
+            result.summary = "; ".join([wording.tally(run), *wording.scores(run)])
+            self._night.devices = list(dict.fromkeys([*self._night.devices, wording.place(run)]))
+            if self._earlier and (had_list or not is_suite):
+                before = changes.run_in(self._earlier.directory / step.name)
+                self._night.changes += changes.changed_tests(step.name, before, run)
+            if run.suite:
+                self._night.rates[-1].files |= changes.rates_by_file(run)
+                self._after_suite(step, result)
+        if is_suite and golden.exists() and not had_list:
+            self._night.notes.append(f"{step.name} started its golden list.")
+        return result
+
+    def _after_suite(self, step: NightlyStep, result: StepResult) -> None:
+        results = self._directory / step.name
+        logdir, triage = f"--logdir={results}", [*shipped.own_command(), "triage"]
+        if self._earlier and changes.run_in(self._earlier.directory / step.name):
+            triage.append(f"--baseline={self._earlier.directory / step.name}")
+        self._start(step, [*triage, logdir], None, results / "triage.txt")
+        if self._request.accept and result.status == 3:
+            accepted = self._start(step, [*shipped.own_command(), "accept", logdir], None) == 0
+            self._night.notes += [f"The regressions of {step.name} were accepted."] * accepted
+
+    def _command(self, step: NightlyStep, build: Path) -> list[str]:
+        results = self._directory / step.name
+        results.mkdir(exist_ok=True)
+        words = [
+            w.replace("{build}", str(build)).replace("{results}", str(results))
+            for w in step.jaxci or step.run
+        ]
+        if not step.jaxci:
+            return words
+        own = [f"--results-dir={results}"] if words[0] in _WITH_RESULTS else []
+        if words[0] == "suite":
+            own += [
+                f"--expected={state.golden_list(self._directory, step.name)}",
+                "--update-golden",
+            ]
+            own += [f"--{kind}={results}/{kind}.txt" for kind in ("passing", "failing")]
+        at = words.index("--") if "--" in words else len(words)
+        return [*shipped.own_command(), *words[:at], *own, *words[at:]]
+
+    def _start(
+        self, step: NightlyStep, command: list[str], build: Path | None, log: Path | None = None
+    ) -> int:
+        config = self._config
+        # Only the night as a whole speaks to the runner.
+        environment = {
+            k: v
+            for k, v in config.environment.items()
+            if k not in ("GITHUB_ACTIONS", "GITHUB_TOKEN")
+        }
+        environment["JAXCI_BENCH_HISTORY"] = str(self._directory / state.HISTORY)
+        environment["JAXCI_JAX_GIT_DIR"] = str(config.root)
+        if build and (step.builds or step.needs) and build.exists():
+            environment["JAXCI_OUTPUT_DIR"] = str(build)
+        log = log or self._directory / f"{step.name}.log"
+        return run_logged(command, environment, config.root, log, step.timeout)

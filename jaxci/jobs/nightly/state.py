@@ -1,0 +1,93 @@
+"""The nights in a state directory. Each holds all that the next one needs, and is not changed."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.config.load import Config
+from jaxci.errors import RemoteError, UsageError
+from jaxci.host.cache import Cache, digest
+from jaxci.host.files import link_tree
+from jaxci.results.night import NIGHT, Night, read_night
+
+CARRIED, BUILD, HISTORY = "carried", "carried/build", "carried/bench-history"
+ARTIFACT = "jaxci-nightly"
+
+
+class Earlier(NamedTuple):
+    directory: Path
+    night: Night
+
+
+def golden_list(night: Path, step: str) -> Path:
+    return night / CARRIED / f"golden-{step}.txt"
+
+
+def state_directory(config: Config) -> Path:
+    """Not in the cache, which is safe to delete."""
+    base = config.environment.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    own = f"{config.root.name}-{digest(str(config.root))[:8]}"
+    return config.settings.nightly_state or Path(base, "jaxci", own)
+
+
+def _nights(state: Path) -> list[Path]:
+    found = [path for path in state.glob("night-*") if path.name.removeprefix("night-").isdigit()]
+    return sorted(found, key=lambda path: int(path.name.removeprefix("night-")))
+
+
+def new_directory(state: Path) -> Path:
+    """By number and not by date, so that a wrong clock cannot change their order."""
+    numbers = [int(path.name.removeprefix("night-")) for path in _nights(state)]
+    return state / f"night-{max(numbers, default=0) + 1:05}"
+
+
+def last_night(state: Path) -> Earlier | None:
+    finished = [path for path in _nights(state) if (path / NIGHT).exists()]
+    start_over = "Restore it, or start again without a baseline with --first-night."
+    if (latest := state / "latest").is_symlink() and not (latest / NIGHT).exists():
+        raise UsageError(f"The last night, {latest.resolve()}, is gone.", start_over)
+    if not finished:
+        return None
+    night = read_night(finished[-1])
+    for path in [golden_list(finished[-1], step) for step in night.golden_lists]:
+        if not path.is_file():
+            raise UsageError(f"The last night's golden list {path} is gone.", start_over)
+    return Earlier(finished[-1], night)
+
+
+def import_from_github(config: Config, state: Path) -> Earlier | None:
+    from jaxci.github.artifacts import fetch_latest
+
+    with Cache(config.settings.cache_dir).scratch() as scratch:
+        if not (files := fetch_latest(config.environment, ARTIFACT, scratch)):
+            return None
+        if not (files / NIGHT).is_file():
+            raise RemoteError(f"The last {ARTIFACT} has no {NIGHT}.", "Delete that artifact.")
+        shutil.rmtree(state / "importing", ignore_errors=True)
+        link_tree(files, state / "importing")
+    finish(state, (state / "importing").rename(new_directory(state)), keep=0)
+    return last_night(state)
+
+
+def begin(state: Path, earlier: Earlier | None) -> tuple[Path, str]:
+    """A directory with what the last night handed on, and a name for the night."""
+    directory = new_directory(state)
+    (directory / CARRIED).mkdir(parents=True)
+    if earlier and (earlier.directory / CARRIED).is_dir():
+        link_tree(earlier.directory / CARRIED, directory / CARRIED)
+    for path in (directory / CARRIED).glob("golden-*"):  # A person may edit one in place.
+        data = path.read_bytes()
+        path.unlink()
+        path.write_bytes(data)
+    return directory, time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
+
+
+def finish(state: Path, directory: Path, keep: int) -> None:
+    link = state / ".latest"
+    link.unlink(missing_ok=True)
+    link.symlink_to(directory.name)
+    link.replace(state / "latest")
+    for old in _nights(state)[:-keep] if keep else ():
+        (old / NIGHT).unlink(missing_ok=True)
+        shutil.rmtree(old, ignore_errors=True)

@@ -1,0 +1,34 @@
+"""A night's summary, which leads with what has changed."""
+
+from collections.abc import Callable
+
+from jaxci.results.night import Night
+from jaxci.text import code_span
+
+_MAX_NAMES = 30
+
+
+def headline(night: Night) -> str:
+    devices = f" on {' and '.join(night.devices)}" if night.devices else ""
+    return f"{'PASSED' if night.passed else 'FAILED'}{devices}: the night of {night.name}"
+
+
+def opening(night: Night) -> str:
+    if not night.previous:
+        return "This is the first night, so there is nothing to compare with."
+    return f"{'Changes' if night.changes else 'No change'} since {night.previous}"
+
+
+def summary(night: Night, markdown: bool) -> str:
+    text: Callable[[str], str] = code_span if markdown else str
+    lines = [f"{'# ' * markdown}{text(headline(night))}", "", opening(night), ""]
+    for change in night.changes:
+        count = f" ({len(change.names)})" if change.names else ""
+        lines.append(f"- {text(change.step)}: {change.what}{count}")
+        lines += [f"  - {text(name)}" for name in change.names[:_MAX_NAMES]]
+        lines += ["  - and more, in night.json"] * (len(change.names) > _MAX_NAMES)
+    lines += ["", "Steps", ""] if night.changes else ["Steps", ""]
+    for step in night.steps:
+        said = f"; {text(step.summary)}" if step.summary else ""
+        lines.append(f"- {text(step.name)}: {step.word} in {step.seconds:.0f} s{said}")
+    return "\n".join([*lines, *(f"\nNote: {text(note)}" for note in night.notes)]) + "\n"
