@@ -13,7 +13,7 @@ _FILES = {
     "jaxci.toml": """\
         [[nightly.steps]]
         name = "plugin"
-        run = ["sh", "-c", "cp source {build}/plugin && while [ -e hang ]; do touch hung; sleep 0.1; done"]
+        run = ["sh", "build.sh", "{build}"]
         builds = true
 
         [[nightly.steps]]
@@ -25,6 +25,7 @@ _FILES = {
         name = "other"
         run = ["true"]
     """,
+    "build.sh": "cp source $1/plugin && while [ -e hang ]; do touch hung; sleep 0.1; done",
     "t_test.py": """\
         import os, pytest
 
@@ -78,7 +79,7 @@ def test_a_first_night_a_regression_and_the_recovery(night):
         (3, 3),
     ]
 
-    said = night(None, status=3).stdout
+    said = night(None, status=1).stdout
     assert "ran on the last good build" in said
     assert "suite: passed" in said
     night("a", "--accept", status=3)

@@ -88,7 +88,7 @@ def test_a_test_cannot_speak_to_the_runner_and_jaxci_does(jaxci, tmp_path):
         @pytest.mark.parametrize("name", ["##[error]x"])
         def test_it(name):
             assert "GITHUB_OUTPUT" not in os.environ
-            pytest.fail("50%\\n::add-mask::x\\r  ::set-output name=a::b ##[warning]y", pytrace=False)
+            pytest.fail("50%\\n::add-mask::x\\r  ::set-output name=a::b ##[warning]y", False)
     """
     write(tmp_path, {"t_test.py": test})
     files = {f"GITHUB_{name}": tmp_path / name for name in ("OUTPUT", "STEP_SUMMARY")}
