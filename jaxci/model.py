@@ -103,6 +103,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     cached: bool = False
     remote: bool = False  # It ran on a remote worker, in this run.
     shard: int | None = None
+    shard_seconds: float = 0.0  # Of the whole process, if this is one case of a Bazel test.
     devices: tuple[str, ...] = ()
     waited: float = 0.0
     interference: Interference | None = None

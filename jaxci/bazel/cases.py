@@ -117,6 +117,7 @@ def _for_case(attempt: Attempt, case: Case) -> Attempt:
         attempt,
         outcome=case.outcome,
         seconds=case.seconds,
+        shard_seconds=attempt.seconds,
         message=case.message,
         detail=case.detail,
         interference=attempt.interference if case.outcome.is_failure else None,

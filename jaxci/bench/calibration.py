@@ -11,6 +11,7 @@ from jaxci.bench.comparison import ALPHA, Comparison, Row, Verdict
 from jaxci.bench.report import table
 from jaxci.bench.samples import Benchmark, Samples
 
+CALIBRATION = "calibration.json"
 _METHODS = {
     "jaxci": "jaxci",
     "one": "Mann-Whitney, one process a side",

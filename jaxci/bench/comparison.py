@@ -16,6 +16,7 @@ from jaxci.bench.samples import Benchmark, Samples, is_usable
 from jaxci.config import values
 from jaxci.config.project import BenchTable
 
+COMPARISON = "comparison.json"
 ALPHA = 0.05  # The chance of any false alarm in a whole comparison.
 MARGIN = 2.0
 TIME = "time"

@@ -15,6 +15,7 @@ from msgspec import Struct
 from jaxci.bench.comparison import Rules
 from jaxci.bench.report import duration, table
 from jaxci.bench.samples import Samples, read_samples
+from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.files import write_atomically
@@ -29,6 +30,14 @@ class Step(Struct):
     before: str  # The last commit at the old level.
     after: str
     ratio: float
+
+    @property
+    def word(self) -> str:
+        return "slower" if self.ratio > 1 else "faster"
+
+    @property
+    def commits(self) -> str:
+        return f"{self.before[:12]}..{self.after[:12]}"
 
 
 class Series(Struct):
@@ -57,10 +66,10 @@ class History(Struct):
             )
             rows = [
                 [
-                    f"  {'slower' if step.ratio > 1 else 'faster'}",
+                    f"  {step.word}",
                     series.name,
                     f"{step.ratio:.3f}",
-                    f"{step.before[:12]}..{step.after[:12]}",
+                    step.commits,
                     f"now {duration(series.seconds[-1])}",
                 ]
                 for series in found
@@ -68,6 +77,15 @@ class History(Struct):
             ]
             lines += table(rows) if rows else ["No lasting step."]
         return "\n".join([*(lines or ["No results."]), *(f"Note: {note}" for note in self.notes)])
+
+
+def history_directory(config: Config) -> Path:
+    default = config.settings.cache_dir / "bench-history" / digest(str(config.root))
+    return config.settings.bench_history or default
+
+
+def is_history(directory: Path) -> bool:
+    return any(directory.glob(f"{'[0-9a-f]' * 12}/*.json"))
 
 
 def add(directory: Path, samples: Samples) -> Path:

@@ -29,9 +29,9 @@ def quantity(value: float) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
-    widths = [min(70, max(map(len, column))) for column in zip(*cells, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    plain = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [min(70, max(map(len, column))) for column in zip(*plain, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in plain]
 
 
 def describe(side: Side | Samples) -> str:
@@ -50,7 +50,7 @@ def tally(comparison: Comparison) -> str:
     return ", ".join(f"{counts[v]} {v}" for v in Verdict if counts[v]) or "No benchmark matched."
 
 
-def _cells(row: Row) -> list[str]:
+def cells(row: Row) -> list[str]:
     shown = duration if row.metric == TIME else quantity
     return [
         row.verdict,
@@ -65,7 +65,7 @@ def _cells(row: Row) -> list[str]:
 def comparison_text(comparison: Comparison) -> str:
     lines = [headline(comparison), f"Base: {describe(comparison.base)}"]
     lines.append(f"Head: {describe(comparison.head)}")
-    lines += table([_HEADINGS, *map(_cells, comparison.rows)]) if comparison.rows else []
+    lines += table([_HEADINGS, *map(cells, comparison.rows)]) if comparison.rows else []
     lines += [f"{row.name}: {row.message}" for row in comparison.rows if row.message]
     return "\n".join([*lines, tally(comparison), *(f"Note: {n}" for n in comparison.notes)])
 
@@ -94,7 +94,7 @@ def _size(text: str) -> int:
 
 
 def _markdown_row(row: Row) -> str:
-    verdict, name, *numbers = _cells(row)
+    verdict, name, *numbers = cells(row)
     texts = [shorten(text, 200) for text in (name, row.message) if text]
     # In a table even a code span ends at a bar, and a backslash could undo its escape.
     spans = [code_span(text.replace("\\|", "\\ |")).replace("|", "\\|") for text in texts]
@@ -102,17 +102,22 @@ def _markdown_row(row: Row) -> str:
     return f"| {' | '.join([verdict, ' '.join(spans), *numbers])} |"
 
 
-def samples_text(samples: Samples) -> str:
-    rows = [_sample_cells(name, found) for name, found in samples.benchmarks.items()]
+def samples_headline(samples: Samples) -> str:
     measured = sum(bool(found.processes) for found in samples.benchmarks.values())
-    lines = [f"{measured} of {plural(len(rows), 'benchmark')} ran on {samples.machine['devices']}"]
+    devices = samples.machine.get("devices", "an unknown device")
+    return f"{measured} of {plural(len(samples.benchmarks), 'benchmark')} ran on {devices}"
+
+
+def samples_text(samples: Samples) -> str:
+    rows = [sample_cells(name, found) for name, found in samples.benchmarks.items()]
+    lines = [samples_headline(samples)]
     lines += table([("Benchmark", "Time", "Spread", ""), *rows]) if rows else []
     return "\n".join([*lines, f"Ran with {describe(samples)}"])
 
 
-def _sample_cells(name: str, found: Benchmark) -> list[str]:
+def sample_cells(name: str, found: Benchmark) -> list[str]:
     if found.error or not found.processes:
-        word = "error" if found.error and not found.declined else "skipped"
+        word = "error" if found.is_broken else "skipped"
         return [name, word, "", shorten(found.error or found.skipped, 200)]
     times = [statistics.median(process.seconds) for process in found.processes]
     spread = f"{max(times) / min(times) - 1:.1%}" if len(times) > 1 else ""

@@ -13,6 +13,7 @@ from msgspec import Struct
 from jaxci.errors import UsageError
 from jaxci.text import read_text
 
+SAMPLES = "benchmarks.json"
 FORMAT = 1
 MAX_BYTES = 256 << 20
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
@@ -34,6 +35,10 @@ class Benchmark(Struct, omit_defaults=True):
     declined: bool = False  # The error is Python's skip_with_error, its only way to skip.
     skipped: str = ""
 
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.error) and not self.declined
+
     def seconds(self) -> float:
         return statistics.median(statistics.median(p.seconds) for p in self.processes)
 
@@ -48,6 +53,12 @@ class Samples(Struct, kw_only=True):
     software: dict[str, str] = {}
     pairing: str = ""  # Two files with the same one were measured together, process by process.
     benchmarks: dict[str, Benchmark] = {}
+
+    def verdict(self) -> str:
+        found = self.benchmarks.values()
+        if any(benchmark.is_broken for benchmark in found):
+            return "failed"
+        return "passed" if any(benchmark.processes for benchmark in found) else "nothing_ran"
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self) + b"\n"

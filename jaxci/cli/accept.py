@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
+from jaxci.cli import common
 from jaxci.cli.common import current_config
-from jaxci.cli.reporting import results_dir_option
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.jobs.suite.accept import accept
@@ -14,19 +14,15 @@ from jaxci.text import plural, printable
 
 @click.command()
 @click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
-@results_dir_option
-@click.option(
-    "--expected",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The golden list.  [default: the run's]",
-)
+@common.results_dir_option()
+@click.option("--expected", type=common.FILE, help="The golden list.  [default: the run's]")
 def command(patterns: tuple[str, ...], results_dir: Path | None, expected: Path | None) -> None:
     """Take a suite run's regressions, or those that match, off the golden list.
 
     Example: jaxci accept 'linalg_test.py::*Svd*'
     """
     config = current_config()
-    run = read_run((results_dir or config.root / "test-artifacts") / EVENTS)
+    run = read_run((results_dir or config.root / common.RESULTS) / EVENTS)
     removed = accept(run, patterns, expected, Cache(config.settings.cache_dir))
     for line in removed:
         click.echo(printable(line))

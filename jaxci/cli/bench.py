@@ -1,5 +1,4 @@
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,11 +17,10 @@ if TYPE_CHECKING:
     from jaxci.jobs.bench.bench import Request
     from jaxci.jobs.bench.sides import Sides
 
-_Decorator = Callable[[Any], Any]
 _FILE = click.Path(path_type=Path)
 
 
-def _all(*decorators: _Decorator) -> _Decorator:
+def _all(*decorators: common.Decorator) -> common.Decorator:
     def apply(function: Any) -> Any:
         for decorator in reversed(decorators):
             function = decorator(function)
@@ -31,7 +29,7 @@ def _all(*decorators: _Decorator) -> _Decorator:
     return apply
 
 
-def _for_each_side(name: str, metavar: str, help: str, **more: Any) -> _Decorator:
+def _for_each_side(name: str, metavar: str, help: str, **more: Any) -> common.Decorator:
     flags = [(f"--{side}-{name}", help.format(side)) for side in ("base", "head")]
     return _all(*(click.option(flag, metavar=metavar, help=text, **more) for flag, text in flags))
 
@@ -57,12 +55,7 @@ _measuring = _all(
         default="600",
         help="Seconds for a start or one iteration.  [default: 600]",
     ),
-    click.option(
-        "--results-dir",
-        "--logdir",
-        type=click.Path(file_okay=False, path_type=Path),
-        help="Where results go.  [default: test-artifacts/benchmarks in the repository]",
-    ),
+    common.results_dir_option("test-artifacts/benchmarks"),
     common.json_option,
 )
 _two_sides = _all(
@@ -108,7 +101,7 @@ def _start(options: dict[str, Any]) -> tuple[Config, "Request", Path]:
     request = Request(
         **{name: options[name] for name in Request._fields[:-1]}, flags=options["passed"]
     )
-    return config, request, options["results_dir"] or config.root / "test-artifacts" / "benchmarks"
+    return config, request, options["results_dir"] or config.root / common.RESULTS / "benchmarks"
 
 
 def _sides(config: Config, options: dict[str, Any], directory: Path, same_code: bool) -> "Sides":
@@ -152,13 +145,13 @@ def run(processes: int, as_json: bool, **options: Any) -> Exit:
     Example: jaxci bench run //bench/... --filter matmul
     """
     from jaxci.bench.report import samples_text
-    from jaxci.jobs.bench.run import run_benchmarks, verdict_of
+    from jaxci.jobs.bench.run import run_benchmarks
 
     config, request, directory = _start(options)
     samples = run_benchmarks(config, request, processes, directory)
     common.print_either(samples, samples_text(samples), as_json)
     say(f"results are in {directory}")
-    return for_verdict(verdict_of(samples))
+    return for_verdict(samples.verdict())
 
 
 @command.command(cls=common.WithPassedFlags)
@@ -256,11 +249,10 @@ def history(
     """
     from jaxci.bench import history as store
     from jaxci.bench.comparison import Rules
-    from jaxci.bench.samples import read_samples
-    from jaxci.jobs.bench.run import SAMPLES, history_directory
+    from jaxci.bench.samples import SAMPLES, read_samples
 
     config = common.current_config()
-    directory = directory or history_directory(config)
+    directory = directory or store.history_directory(config)
     for samples in [read_samples(path / SAMPLES if path.is_dir() else path) for path in add]:
         store.add(directory, samples)
     found = store.read_history(directory, wanted, Rules(config.project.bench))

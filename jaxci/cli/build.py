@@ -53,7 +53,7 @@ def _build_watched(
     """jaxci stays, since Bazel would wait for a worker for ever."""
     events: list[BuildEvent] = []
     with (
-        fresh_results(config.root / "test-artifacts" / "build") as results,
+        fresh_results(config.root / common.RESULTS / "build") as results,
         building(config, accelerator, flags, results.claim(BAZEL_LOG)) as builder,
     ):
         if error := failure(builder.attempt("build", [], patterns, events.append)):

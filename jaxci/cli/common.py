@@ -17,9 +17,27 @@ from jaxci.host.console import say
 from jaxci.standalone.linux import original_environment
 from jaxci.text import printable
 
+Decorator = Callable[[Any], Any]
+RESULTS = "test-artifacts"
+FILE = click.Path(dir_okay=False, path_type=Path)
+DIRECTORY = click.Path(file_okay=False, path_type=Path)
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the commands; run nothing.")
+
+
+def file_option(name: str, help: str) -> Decorator:
+    return click.option(name, type=FILE, help=help)
+
+
+def flag_option(name: str, help: str) -> Decorator:
+    return click.option(name, is_flag=True, help=help)
+
+
+def results_dir_option(default: str = RESULTS) -> Decorator:
+    help = f"The results directory.  [default: {default} in the repository]"
+    return click.option("--results-dir", "--logdir", type=DIRECTORY, help=help)
 
 
 def current_config() -> Config:

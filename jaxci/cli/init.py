@@ -2,12 +2,13 @@ from pathlib import Path
 
 import click
 
+from jaxci.cli import common
 from jaxci.host.console import say
 from jaxci.jobs.init import initialise
 
 
 @click.command()
-@click.argument("directory", type=click.Path(file_okay=False, path_type=Path), default=".")
+@click.argument("directory", type=common.DIRECTORY, default=".")
 @click.option("--github", is_flag=True, help="Also write workflows for GitHub Actions.")
 def command(directory: Path, github: bool) -> None:
     """Add jaxci to a Bazel or pytest repository, or start a JAX workspace in an empty directory.

@@ -16,13 +16,13 @@ from jaxci.github import actions
 from jaxci.host.console import say
 
 _COMMANDS = (
-    *("test", "suite", "triage", "accept", "merge", "exec"),
+    *("test", "suite", "triage", "accept", "merge", "report", "exec"),
     *("bench", "xla", "wheel", "build", "bazel", "nightly", "github", "halt", "connect"),
     *("init", "doctor", "config", "lock", "toolchain"),
 )
 _FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla")
 # These print what a test or a stranger wrote.
-_SPEAKING = (*_FOLDED, "triage", "accept", "nightly", "github")
+_SPEAKING = (*_FOLDED, "triage", "accept", "report", "nightly", "github")
 
 
 class _LazyGroup(click.Group):

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -6,7 +5,7 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.exit_codes import Exit, for_verdict
-from jaxci.cli.reporting import print_run, results_dir_option
+from jaxci.cli.reporting import print_run
 from jaxci.host.cache import Cache
 from jaxci.jobs.suite.lists import Lists
 from jaxci.jobs.suite.merge import merge
@@ -15,24 +14,20 @@ from jaxci.jobs.suite.sharding import write_durations
 from jaxci.results.verdict import judge
 
 
-def _file(name: str, help: str) -> Callable[[Any], Any]:
-    return click.option(name, type=click.Path(dir_okay=False, path_type=Path), help=help)
-
-
 @click.command()
 @click.argument(
     "shards",
     nargs=-1,
     required=True,
-    type=click.Path(file_okay=False, path_type=Path),
+    type=common.DIRECTORY,
     metavar="DIRECTORY...",
 )
-@_file("--expected", "Where the shards' golden list is on this machine.")
+@common.file_option("--expected", "Where the shards' golden list is on this machine.")
 @click.option("--update-golden", is_flag=True, help="Add new passes to it.")
-@_file("--passing", "Write the ids of the tests that passed here.")
-@_file("--failing", "Write the ids of the tests that failed here.")
-@_file("--write-durations", "Write a file for `jaxci suite --durations`.")
-@results_dir_option
+@common.file_option("--passing", "Write the ids of the tests that passed here.")
+@common.file_option("--failing", "Write the ids of the tests that failed here.")
+@common.file_option("--write-durations", "Write a file for `jaxci suite --durations`.")
+@common.results_dir_option()
 @common.json_option
 def command(
     shards: tuple[Path, ...], results_dir: Path | None, as_json: bool, **options: Any
@@ -43,8 +38,8 @@ def command(
     """
     config, durations = common.current_config(), options.pop("write_durations")
     lists = Lists(Request(**options), Cache(config.settings.cache_dir))
-    directory = results_dir or config.root / "test-artifacts"
-    run = merge(shards, directory, options["expected"])
+    directory = results_dir or config.root / common.RESULTS
+    run = merge(config, shards, directory, options["expected"])
     assert run.suite
     root = Path(run.suite.root) if Path(run.suite.root).is_dir() else config.root
     lists.place(root, sorted({result.planned.test for result in run.results()}), [])

@@ -13,13 +13,6 @@ from jaxci.report.files import results_json
 from jaxci.results.run import Run
 from jaxci.results.verdict import judge
 
-results_dir_option = click.option(
-    "--results-dir",
-    "--logdir",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where results go.  [default: test-artifacts in the repository]",
-)
-
 
 def _tell_the_runner(run: Run, directory: Path) -> None:
     failures = [(f"{wording.failure_label(r)}: {r.id}", r) for r in wording.failures(run)]

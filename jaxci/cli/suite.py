@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +6,7 @@ import click
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.cli.exit_codes import Exit, for_verdict
-from jaxci.cli.reporting import print_run, results_dir_option
+from jaxci.cli.reporting import print_run
 from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.jobs.suite.job import run_suite
@@ -21,22 +20,18 @@ from jaxci.wheels.output import output_directory, wheels_for
 _REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "--trace")
 
 
-def _list(name: str, help: str) -> Callable[[Any], Any]:
-    return click.option(name, type=click.Path(dir_okay=False, path_type=Path), help=help)
-
-
-def _flag(name: str, help: str) -> Callable[[Any], Any]:
-    return click.option(name, is_flag=True, help=help)
-
-
 @click.command(cls=common.WithPassedFlags)
 @click.argument("paths", nargs=-1, metavar="[PATH]... [-- PYTEST_ARG...]")
 @click.option("-k", "keyword", metavar="EXPRESSION", help="Select tests by name, as pytest does.")
 @click.option("-m", "marks", metavar="EXPRESSION", help="Select tests by mark, as pytest does.")
 @click.option("--python", metavar="P", help="The interpreter.  [default: JAXCI_PYTHON]")
-@_flag("--fresh-env", "Run in a clean environment with JAXCI_JAX_VERSION and the project.")
-@_flag("--wheels", "Run in a clean environment with the wheels in JAXCI_OUTPUT_DIR.")
-@_flag("--jax-tests", "Fetch JAX's tests for the installed version. PATHs are within them.")
+@common.flag_option(
+    "--fresh-env", "Run in a clean environment with JAXCI_JAX_VERSION and the project."
+)
+@common.flag_option("--wheels", "Run in a clean environment with the wheels in JAXCI_OUTPUT_DIR.")
+@common.flag_option(
+    "--jax-tests", "Fetch JAX's tests for the installed version. PATHs are within them."
+)
 @click.option("--plugin", type=Parsed("NAME=LIB", parse_plugin), help="A PJRT plugin to test.")
 @click.option("--platform", metavar="NAME", help="The JAX platform to test.")
 @click.option("-j", "--jobs", type=Parsed("N", values.count), help="Workers.  [default: what fits]")
@@ -49,19 +44,21 @@ def _flag(name: str, help: str) -> Callable[[Any], Any]:
 @click.option(
     "--shard", type=Parsed("K/N", values.shard), default="1/1", help="Run one of N parts."
 )
-@_list("--durations", "Balance the shards by these, from `jaxci merge --write-durations`.")
-@_flag("--isolate", "Start a process for each test.")
-@_flag("--keep-order", "Run each file in its own order, in one worker.")
-@_flag("--resume", "Continue the run in the results directory.")
-@_flag("--compilation-cache", "Keep compiled programs from run to run.")
-@_flag("--keep-hlo", "Keep the StableHLO that each failing test last compiled.")
-@_list("--expected", "The golden list. With it, only regressions fail the run.")
-@_flag("--update-golden", "Add new passes to the golden list, or make a first one.")
-@_list("--skip", "Patterns of tests not to run.")
-@_list("--flaky", "Patterns of tests whose failures do not count.")
-@_list("--passing", "Write the ids of the tests that passed here.")
-@_list("--failing", "Write the ids of the tests that failed here.")
-@results_dir_option
+@common.file_option(
+    "--durations", "Balance the shards by these, from `jaxci merge --write-durations`."
+)
+@common.flag_option("--isolate", "Start a process for each test.")
+@common.flag_option("--keep-order", "Run each file in its own order, in one worker.")
+@common.flag_option("--resume", "Continue the run in the results directory.")
+@common.flag_option("--compilation-cache", "Keep compiled programs from run to run.")
+@common.flag_option("--keep-hlo", "Keep the StableHLO that each failing test last compiled.")
+@common.file_option("--expected", "The golden list. With it, only regressions fail the run.")
+@common.flag_option("--update-golden", "Add new passes to the golden list, or make a first one.")
+@common.file_option("--skip", "Patterns of tests not to run.")
+@common.file_option("--flaky", "Patterns of tests whose failures do not count.")
+@common.file_option("--passing", "Write the ids of the tests that passed here.")
+@common.file_option("--failing", "Write the ids of the tests that failed here.")
+@common.results_dir_option()
 @common.json_option
 def command(
     keyword: str | None,
@@ -93,7 +90,7 @@ def command(
         table, cwd = config.project.suite, config.root
         golden = cwd / table.expected if table.expected and not request.fresh_env else None
         request = request._replace(paths=table.paths, expected=request.expected or golden)
-    directory = results_dir or config.root / "test-artifacts"
+    directory = results_dir or config.root / common.RESULTS
     run = run_suite(config, request, cwd, common.program_name(), directory)
     print_run(run, directory, as_json)
     return for_verdict(judge(run))

@@ -4,7 +4,7 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.exit_codes import Exit, for_verdict
-from jaxci.cli.reporting import print_run, results_dir_option
+from jaxci.cli.reporting import print_run
 from jaxci.jobs.bazel_test.job import TestJob
 from jaxci.jobs.bazel_test.plan import Request
 from jaxci.model import MULTI, SINGLE
@@ -16,7 +16,7 @@ from jaxci.results.verdict import judge
 @click.option("--phase", type=click.Choice([SINGLE, MULTI]), help="Run this phase alone.")
 @click.option("--wheels", is_flag=True, help="Use the wheels in JAXCI_OUTPUT_DIR, not the pinned.")
 @common.dry_run_option
-@results_dir_option
+@common.results_dir_option()
 @common.json_option
 def command(
     targets: tuple[str, ...],
@@ -46,7 +46,7 @@ def command(
     if dry_run:
         click.echo(job.describe())
         return Exit.SUCCESS
-    directory = results_dir or config.root / "test-artifacts"
+    directory = results_dir or config.root / common.RESULTS
     run = job.run(directory)
     print_run(run, directory, as_json)
     return for_verdict(judge(run))

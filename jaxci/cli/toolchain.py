@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from jaxci.cli import common
 from jaxci.cli.common import current_config, json_option, print_json
 from jaxci.config.load import Config
 from jaxci.host.files import link_tree
@@ -23,11 +24,7 @@ def _xla(config: Config) -> tuple[Path, dict[str, object]]:
 @click.command()
 @click.argument("tool")
 @click.option("--cuda-plugin", is_flag=True, help="With `python`: add JAX's CUDA plugin.")
-@click.option(
-    "--into",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Also put a copy of it in this directory.",
-)
+@click.option("--into", type=common.DIRECTORY, help="Also put a copy of it in this directory.")
 @json_option
 def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> None:
     """Install a locked tool and print its directory.

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import click
 
+from jaxci.cli import common
 from jaxci.cli.common import current_config, json_option, print_json
-from jaxci.cli.reporting import results_dir_option
 from jaxci.config.project import TriageTable, load_table
 from jaxci.report import wording
 from jaxci.report.triage import listing
@@ -14,15 +14,15 @@ from jaxci.results.triage import causes, triage
 
 
 @click.command()
-@results_dir_option
+@common.results_dir_option()
 @click.option(
     "--baseline",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=common.DIRECTORY,
     help="The results of a run whose causes are not new.  [default: this machine's last run]",
 )
 @click.option(
     "--rules",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=common.FILE,
     help="A TOML file of [[rules]] that label groups, before those in jaxci.toml.",
 )
 @json_option
@@ -34,7 +34,7 @@ def command(
     Example: jaxci triage --logdir test-artifacts
     """
     config = current_config()
-    directory = results_dir or config.root / "test-artifacts"
+    directory = results_dir or config.root / common.RESULTS
     run = read_run(directory / EVENTS)
     known = run.suite.known_causes if run.suite else None
     if baseline:

@@ -40,6 +40,7 @@ def command() -> None:
     "--no-test", is_flag=True, help="Do not test them as installed. The manifest says so."
 )
 @common.dry_run_option
+@common.results_dir_option("test-artifacts/wheels")
 @common.json_option
 def build(
     artifacts: tuple[str, ...],
@@ -47,6 +48,7 @@ def build(
     reproduce: bool,
     no_test: bool,
     dry_run: bool,
+    results_dir: Path | None,
     as_json: bool,
     passed: tuple[str, ...],
 ) -> Exit:
@@ -56,15 +58,14 @@ def build(
     """
     from jaxci.jobs.wheels.build import build_wheels
     from jaxci.jobs.wheels.plan import Plan
-    from jaxci.results.directory import fresh_results
 
     config = common.current_config()
     plan = Plan(config, artifacts, choose_versions(config, [v for p in pythons for v in p]), passed)
     if dry_run:
         click.echo(plan.describe(common.program_name()))
         return Exit.SUCCESS
-    with fresh_results(config.root / "test-artifacts" / "wheels") as results:
-        report = build_wheels(plan, not no_test, reproduce, results.claim("logs/bazel.log"))
+    directory = results_dir or config.root / common.RESULTS / "wheels"
+    report = build_wheels(plan, not no_test, reproduce, directory)
     common.print_report(report, as_json)
     if not report.passed:
         say("a check failed, so no wheel was published")
@@ -110,7 +111,7 @@ def audit(
 @_pythons
 @click.option(
     "--smoke",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=common.FILE,
     help="A Python script to run there.  [default: the artifact's, by the manifest]",
 )
 @common.json_option

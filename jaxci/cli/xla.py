@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +6,7 @@ import click
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.cli.exit_codes import Exit, for_cause, for_verdict
-from jaxci.cli.reporting import print_run, results_dir_option
+from jaxci.cli.reporting import print_run
 from jaxci.config import values
 from jaxci.config.load import load_config
 from jaxci.errors import RemoteError
@@ -104,7 +103,7 @@ def export() -> None:
         click.echo(path)
 
 
-def _size(name: str, default: str, what: str) -> Callable[[Any], Any]:
+def _size(name: str, default: str, what: str) -> common.Decorator:
     help = f"Refuse to start with less {what}.  [default: {default}]"
     return click.option(name, type=Parsed("SIZE", values.size), default=default, help=help)
 
@@ -121,7 +120,7 @@ def _size(name: str, default: str, what: str) -> Callable[[Any], Any]:
 @_size("--min-disk", "20GiB", "free space")
 @_size("--min-memory", "8GiB", "RAM")
 @common.dry_run_option
-@results_dir_option
+@common.results_dir_option()
 @common.json_option
 def build(
     backend: str | None,

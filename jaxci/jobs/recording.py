@@ -20,6 +20,8 @@ from jaxci.model import (
     RunResumed,
     RunStarted,
 )
+from jaxci.page.file import add_page
+from jaxci.page.run import Stored, run_page
 from jaxci.report.files import write_reports
 from jaxci.results.directory import EVENTS, ResultsDirectory
 from jaxci.results.events import FORMAT, Recorder, drop_cut_line
@@ -38,7 +40,7 @@ def context_of(
 
 @contextmanager
 def recording(
-    context: Context, results: ResultsDirectory, earlier: Run | None = None
+    config: Config, context: Context, results: ResultsDirectory, earlier: Run | None = None
 ) -> Iterator[Recorder]:
     """An interrupt or an expected error inside the block becomes part of the run.
 
@@ -62,6 +64,8 @@ def recording(
         with suppress(KeyboardInterrupt), deferred_interrupts():
             recorder.emit(RunFinished(time.time(), interrupted))
             write_reports(recorder.run, results)
+            stored = Stored(recorder.run, results.path)
+            add_page(results, run_page(stored, config.project.triage.rules))
 
 
 def _cause(error: JaxciError) -> Cause:

@@ -49,8 +49,7 @@ def scores(run: Run) -> list[str]:
         return [counted] if done.local or done.remote or done.cached else []
     counts, expected = run.counts(), Counter(result.expected for result in run.results())
     ran = counts[Outcome.PASSED] + sum(n for outcome, n in counts.items() if outcome.is_failure)
-    # Rounded down, so that only a clean run shows 100%.
-    rate = f"{1000 * counts[Outcome.PASSED] // ran / 10:.1f}%" if ran else "none"
+    rate = pass_rate(counts[Outcome.PASSED], ran)
     lists = {"skip": expected[Expectation.SKIP], "known-flaky": expected[Expectation.FLAKY]}
     beside = "".join(f"; {count} on the {name} list" for name, count in lists.items() if count)
     lines = [f"Pass rate: {rate} of the {ran} that ran{beside}"]
@@ -63,6 +62,11 @@ def scores(run: Run) -> list[str]:
             f"{found[Standing.FLAKY]} flaky"
         )
     return lines
+
+
+def pass_rate(passed: int, ran: int) -> str:
+    """Rounded down, so that only a clean run shows 100%."""
+    return f"{1000 * passed // ran / 10:.1f}%" if ran else "none"
 
 
 def software(run: Run) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
-from jaxci.host.files import atomic_writer, write_atomically
+from jaxci.host.files import atomic_writer, read_ends, write_atomically
 from jaxci.host.locks import locked
 
 EVENTS, RESULTS, JUNIT, SUMMARY = "events.jsonl", "results.json", "junit.xml", "summary.md"
+PAGE = "report.html"
 MAX_LOG_BYTES = 64 << 20
 _MANIFEST = ".jaxci-files"
 
@@ -24,10 +25,14 @@ class ResultsDirectory:
         """The path for a new file. It is listed first, so that a kill leaves none unlisted."""
         path = self.path / name
         self._refuse_foreign(name)
-        with (self.path / _MANIFEST).open("a") as manifest:
-            manifest.write(f"{name}\n")
+        self.note(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def note(self, name: str) -> None:
+        """Lists a file as jaxci's, for the next run to remove."""
+        with (self.path / _MANIFEST).open("a") as manifest:
+            manifest.write(f"{name}\n")
 
     def write(self, name: str, content: str | bytes) -> None:
         write_atomically(self.claim(name), content)
@@ -84,7 +89,8 @@ class ResultsDirectory:
         for name in (EVENTS, RESULTS, JUNIT, SUMMARY):
             if name not in names:
                 self._refuse_foreign(name)
-        for name in (RESULTS, JUNIT, SUMMARY) if resuming else filter(None, names):
+        reports = {RESULTS, JUNIT, SUMMARY, PAGE}.intersection(names)
+        for name in reports if resuming else filter(None, names):
             path = root / name
             if path.parent.resolve().is_relative_to(root) and not path.is_dir():
                 path.unlink(missing_ok=True)
@@ -92,6 +98,13 @@ class ResultsDirectory:
             with suppress(OSError):
                 (root / "logs").rmdir()
             manifest.unlink(missing_ok=True)
+
+
+def read_log_end(directory: Path, name: str, size: int) -> str:
+    """Results may come from a stranger, so a name that leads elsewhere gives nothing."""
+    path = directory / name
+    inside = name and "\0" not in name and path.resolve().is_relative_to(directory.resolve())
+    return read_ends(path, size)[1] if inside and path.is_file() else ""
 
 
 @contextmanager

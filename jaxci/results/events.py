@@ -8,6 +8,7 @@ import msgspec
 
 from jaxci.errors import UsageError
 from jaxci.model import Event, RunStarted
+from jaxci.results.directory import EVENTS
 from jaxci.results.run import Run
 
 FORMAT = 1
@@ -47,6 +48,13 @@ def read_run(path: Path) -> Run:
     for event in events:
         run.apply(event)
     return run
+
+
+def run_in(directory: Path) -> Run | None:
+    try:
+        return read_run(directory / EVENTS)
+    except UsageError:
+        return None
 
 
 def _read_events(path: Path) -> Iterator[Event]:

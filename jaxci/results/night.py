@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from jaxci.errors import UsageError
-from jaxci.text import read_text
+from jaxci.host.stored import read_stored
+from jaxci.results.changes import Change
 
 NIGHT = "night.json"
 FORMAT = 1
-_MAX_BYTES = 256 << 20
 
 
 class StepResult(Struct):
@@ -22,13 +20,6 @@ class StepResult(Struct):
     @property
     def word(self) -> str:
         return {None: "not run", 0: "passed"}.get(self.status, f"failed with {self.status}")
-
-
-class Change(Struct):
-    step: str
-    what: str
-    is_bad: bool
-    names: list[str] = []
 
 
 class Rates(Struct):
@@ -58,10 +49,4 @@ class Night(Struct):
 
 def read_night(directory: Path) -> Night:
     advice = "Restore it, or start again without a baseline with --first-night."
-    try:
-        night = msgspec.json.decode(read_text(directory / NIGHT, _MAX_BYTES), type=Night)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UsageError(f"{directory / NIGHT} is damaged: {error}.", advice) from None
-    if night.format != FORMAT:
-        raise UsageError(f"{directory / NIGHT} has format {night.format}.", "Use a newer jaxci.")
-    return night
+    return read_stored(directory / NIGHT, Night, advice, FORMAT)

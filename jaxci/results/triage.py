@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from jaxci.config.project import TriageRule
-from jaxci.host.files import read_ends
 from jaxci.model import Expectation, Outcome
 from jaxci.results.causes import cause_of, family_of
+from jaxci.results.directory import read_log_end
 from jaxci.results.run import Result, Run
 
 OUTPUT_HEADING = "\n---- stdout and stderr ----\n"
@@ -42,7 +42,7 @@ def causes(run: Run, directory: Path) -> dict[str, list[Result]]:
     for result in run.results():
         if result.outcome.is_failure or result.outcome is Outcome.BUILD_FAILED:
             last = result.last
-            log = read_ends(directory / last.log, _LOG_END_BYTES)[1] if last.log else last.detail
+            log = read_log_end(directory, last.log, _LOG_END_BYTES) or last.detail
             output = log.rpartition(OUTPUT_HEADING)[2]
             message = last.message or last.detail.strip().rpartition("\n")[2]
             found[cause_of(last.outcome, message, output)].append(result)

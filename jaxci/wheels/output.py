@@ -11,7 +11,7 @@ from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.files import atomic_writer, write_atomically
 from jaxci.host.interrupts import deferred_interrupts
-from jaxci.text import read_text
+from jaxci.host.stored import read_stored
 from jaxci.wheels.archive import Name, sha256_of
 
 MANIFEST, STALE = "manifest.json", ".stale"
@@ -47,15 +47,7 @@ def read_manifest(directory: Path) -> Manifest:
     path = directory / MANIFEST
     if not path.exists():
         return Manifest(FORMAT, {})
-    try:
-        manifest = msgspec.json.decode(read_text(path), type=Manifest)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UsageError(
-            f"{path} is not a manifest of jaxci's: {error}.", "Move it, or set JAXCI_OUTPUT_DIR."
-        ) from None
-    if manifest.format != FORMAT:
-        raise UsageError(f"{path} has format {manifest.format}.", "Use a newer jaxci.")
-    return manifest
+    return read_stored(path, Manifest, "Move it, or set JAXCI_OUTPUT_DIR.", FORMAT)
 
 
 def retire_other_builds(directory: Path, build: str) -> list[str]:

@@ -67,7 +67,7 @@ class TestJob:
             inventory, software = plan.pool.inventory, locked_software(self._config)
             say(f"testing on {inventory.describe()}")
             context = context_of(self._config, "test", inventory, software)
-            with recording(context, results) as recorder:
+            with recording(self._config, context, results) as recorder:
                 self._execute(plan, ledger, recorder, results)
         return recorder.run
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from jaxci.bench.adaptive import sample_until_decided
-from jaxci.bench.calibration import Calibration, Trial, calibrate
-from jaxci.bench.comparison import Comparison, Rules, compare
+from jaxci.bench.calibration import CALIBRATION, Calibration, Trial, calibrate
+from jaxci.bench.comparison import COMPARISON, Comparison, Rules, compare
 from jaxci.bench.program import Site
 from jaxci.bench.report import comparison_markdown, tally
 from jaxci.bench.sampler import Side
@@ -22,10 +22,11 @@ from jaxci.host.locks import locked
 from jaxci.jobs.bench.bench import Bench, Request
 from jaxci.jobs.bench.programs import Built
 from jaxci.jobs.bench.sides import NAMES, Sides
+from jaxci.page.benchmarks import calibration_page, comparison_page
+from jaxci.page.file import add_page
 from jaxci.results.directory import SUMMARY, ResultsDirectory, fresh_results
 from jaxci.text import plural
 
-COMPARISON, CALIBRATION = "comparison.json", "calibration.json"
 _SECONDS_BETWEEN_REPORTS = 10
 
 
@@ -106,6 +107,7 @@ def compare_sides(
         results.write("head.json", trial.head.encode())
         results.write(COMPARISON, msgspec.json.format(msgspec.json.encode(trial.comparison)))
         results.write(SUMMARY, comparison_markdown(trial.comparison))
+        add_page(results, comparison_page(trial.comparison))
     return trial.comparison
 
 
@@ -127,4 +129,5 @@ def calibrate_machine(
             results.write(f"samples/{number}-head.json", trial.head.encode())
         calibration = calibrate(trials, sides.identical)
         results.write(CALIBRATION, msgspec.json.format(msgspec.json.encode(calibration)))
+        add_page(results, calibration_page(calibration))
     return calibration

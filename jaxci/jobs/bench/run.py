@@ -3,25 +3,21 @@
 from pathlib import Path
 
 from jaxci.bench import history
+from jaxci.bench.comparison import Rules
 from jaxci.bench.sampler import Side
-from jaxci.bench.samples import Samples
+from jaxci.bench.samples import SAMPLES, Samples
 from jaxci.config.load import Config
 from jaxci.host import git
-from jaxci.host.cache import Cache, digest
+from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.host.worktree import Repository
 from jaxci.jobs.bench.bench import Bench, Request, title_of
 from jaxci.jobs.bench.imports import with_python_path
 from jaxci.jobs.bench.programs import Built, build_programs, file_program, split_arguments
 from jaxci.jobs.suite.interpreter import choose_python
+from jaxci.page.benchmarks import samples_page
+from jaxci.page.file import add_page
 from jaxci.results.directory import fresh_results
-
-SAMPLES = "benchmarks.json"
-
-
-def history_directory(config: Config) -> Path:
-    default = config.settings.cache_dir / "bench-history" / digest(str(config.root))
-    return config.settings.bench_history or default
 
 
 def run_benchmarks(config: Config, request: Request, processes: int, directory: Path) -> Samples:
@@ -39,8 +35,11 @@ def run_benchmarks(config: Config, request: Request, processes: int, directory: 
                 say(f"process {number} of {processes}")
                 sampler.sample([case for case in cases if case.works()])
         results.write(SAMPLES, samples.encode())
-    if samples.commit and not samples.dirty and verdict_of(samples) != "nothing_ran":
-        history.add(history_directory(config), samples)
+        kept = history.history_directory(config)
+        if samples.commit and not samples.dirty and samples.verdict() != "nothing_ran":
+            history.add(kept, samples)
+        past = history.read_history(kept, request.wanted, Rules(config.project.bench))
+        add_page(results, samples_page(samples, past))
     return samples
 
 
@@ -59,10 +58,3 @@ def _programs(bench: Bench) -> Built:
         program = file_program(path, title_of(path, config.root), python, config)
         built.programs[program.title] = with_python_path(program, config)
     return built
-
-
-def verdict_of(samples: Samples) -> str:
-    found = samples.benchmarks.values()
-    if any(benchmark.error and not benchmark.declined for benchmark in found):
-        return "failed"
-    return "passed" if any(benchmark.processes for benchmark in found) else "nothing_ran"

@@ -7,20 +7,10 @@ from pathlib import Path
 
 from jaxci.bench.comparison import Rules
 from jaxci.bench.history import read_history
-from jaxci.errors import UsageError
 from jaxci.model import Outcome
-from jaxci.results.directory import EVENTS
-from jaxci.results.events import read_run
-from jaxci.results.night import Change, Night
+from jaxci.results.changes import Change
+from jaxci.results.night import Night
 from jaxci.results.run import Run
-from jaxci.results.standing import Standing, standing
-
-
-def run_in(directory: Path) -> Run | None:
-    try:
-        return read_run(directory / EVENTS)
-    except UsageError:
-        return None
 
 
 def step_changes(earlier: Night, now: Night) -> Iterator[Change]:
@@ -36,28 +26,10 @@ def step_changes(earlier: Night, now: Night) -> Iterator[Change]:
         yield Change(name, "is no longer a step", False)
 
 
-def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
-    before = (
-        {r.id: standing(r, earlier.has_golden_list) for r in earlier.results()} if earlier else {}
-    )
-    found: dict[str, list[str]] = {"newly failing": [], "recovered": [], "newly passing": []}
-    for result in now.results():
-        new, old = standing(result, now.has_golden_list), before.get(result.id)
-        if new.fails and not (old and old.fails):
-            found["newly failing"].append(result.id)
-        elif result.outcome is Outcome.PASSED and old and old.fails:
-            found["recovered"].append(result.id)
-        elif new is Standing.NEWLY_PASSING and old is not new:
-            found["newly passing"].append(result.id)
-    yield from (
-        Change(step, what, what == "newly failing", ids) for what, ids in found.items() if ids
-    )
-
-
 def benchmark_steps(directory: Path, rules: Rules) -> dict[str, bool]:
     """Each lasting step in words, and whether it is for the worse."""
     return {
-        f"{series.name} at {step.before[:12]}..{step.after[:12]}": step.ratio > 1
+        f"{series.name} at {step.commits}": step.ratio > 1
         for series in read_history(directory, re.compile(""), rules).series
         for step in series.steps
     }

@@ -18,9 +18,13 @@ from jaxci.host.files import write_atomically
 from jaxci.host.locks import locked
 from jaxci.jobs.nightly import changes, state
 from jaxci.jobs.nightly.steps import run_logged
+from jaxci.jobs.report import page_of_night
+from jaxci.page.file import write_page
 from jaxci.report import wording
 from jaxci.report.night import summary
-from jaxci.results.directory import SUMMARY
+from jaxci.results.changes import changed_tests
+from jaxci.results.directory import PAGE, SUMMARY
+from jaxci.results.events import run_in
 from jaxci.results.night import FORMAT, NIGHT, Night, Rates, StepResult
 from jaxci.toolchain import shipped
 
@@ -53,6 +57,7 @@ def run_night(config: Config, request: Request) -> tuple[Night, Path]:
         write_atomically(directory / SUMMARY, summary(night, markdown=True))
         write_atomically(directory / NIGHT, msgspec.json.encode(night))
         state.finish(home, directory, config.project.nightly.keep)
+        write_page(page_of_night(config, night, directory), directory / PAGE, directory)
     return night, directory
 
 
@@ -138,12 +143,12 @@ class _Night:
         golden = state.golden_list(self._directory, step.name)
         is_suite, had_list = step.jaxci[:1] == ("suite",), golden.exists()
         result = StepResult(step.name, self._start(step, self._command(step, build), build))
-        if run := changes.run_in(results):
+        if run := run_in(results):
             result.summary = "; ".join([wording.tally(run), *wording.scores(run)])
             self._night.devices = list(dict.fromkeys([*self._night.devices, wording.place(run)]))
             if self._earlier and (had_list or not is_suite):
-                before = changes.run_in(self._earlier.directory / step.name)
-                self._night.changes += changes.changed_tests(step.name, before, run)
+                before = run_in(self._earlier.directory / step.name)
+                self._night.changes += changed_tests(step.name, before, run)
             if run.suite:
                 self._night.rates[-1].files |= changes.rates_by_file(run)
                 self._after_suite(step, result)
@@ -154,7 +159,7 @@ class _Night:
     def _after_suite(self, step: NightlyStep, result: StepResult) -> None:
         results = self._directory / step.name
         logdir, triage = f"--logdir={results}", [*shipped.own_command(), "triage"]
-        if self._earlier and changes.run_in(self._earlier.directory / step.name):
+        if self._earlier and run_in(self._earlier.directory / step.name):
             triage.append(f"--baseline={self._earlier.directory / step.name}")
         self._start(step, [*triage, logdir], None, results / "triage.txt")
         if self._request.accept and result.status == 3:

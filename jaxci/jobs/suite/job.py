@@ -54,7 +54,7 @@ def run_suite(config: Config, request: Request, cwd: Path, program: str, results
             notices = [*prepared.notices, *lists.mismatches(prepared.software)]
             context = _context(config, prepared)
             say(f"testing on {context.plugin or context.inventory.describe()}")
-            with recording(context, results, earlier) as recorder, Progress() as progress:
+            with recording(config, context, results, earlier) as recorder, Progress() as progress:
                 recorder.emit(*map(Notice, notices))
                 quarantine = Quarantine(config, context.inventory, session, recorder, progress)
                 journal = Journal(recorder, results, progress, quarantine)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.jobs.recording import recording
 from jaxci.model import Attempt, AttemptFinished, Event, Expected, Notice, SuiteFound
@@ -24,7 +25,7 @@ class Shard(NamedTuple):
     total: int
 
 
-def merge(directories: Sequence[Path], output: Path, golden: Path | None) -> Run:
+def merge(config: Config, directories: Sequence[Path], output: Path, golden: Path | None) -> Run:
     if any(output.resolve() == directory.resolve() for directory in directories):
         raise UsageError(f"{output} holds a shard.", "Merge into another --results-dir.")
     with fresh_results(output) as results:
@@ -35,7 +36,8 @@ def merge(directories: Sequence[Path], output: Path, golden: Path | None) -> Run
         first, started = shards[0], min(shard.run.context.started for shard in shards)
         if golden and not first.suite.golden:
             raise UsageError("The shards ran without a golden list.", "Give them --expected too.")
-        with recording(replace(first.run.context, started=started), results) as recorder:
+        context = replace(first.run.context, started=started)
+        with recording(config, context, results) as recorder:
             path = str(golden.absolute()) if golden else first.suite.golden
             recorder.emit(
                 replace(first.suite, shard=(1, 1), golden=path, known_causes=_causes(shards))

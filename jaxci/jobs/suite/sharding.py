@@ -6,13 +6,11 @@ from pathlib import Path
 
 import msgspec
 
-from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.files import write_atomically
+from jaxci.host.stored import read_stored
 from jaxci.results.run import Run
-from jaxci.text import read_text
 
-_MAX_BYTES = 256 << 20
 _WORTH_KEEPING_SECONDS = 0.02  # A hash spreads the many quicker ones well enough.
 
 
@@ -50,14 +48,7 @@ class Sharding:
 
 
 def _read(path: Path) -> dict[str, float]:
-    try:
-        durations = msgspec.json.decode(read_text(path, _MAX_BYTES), type=_Durations)
-    except (msgspec.DecodeError, RecursionError) as error:
-        advice = "Make one with `jaxci merge --write-durations`."
-        raise UsageError(f"{path} is not a file of durations: {error}.", advice) from None
-    if durations.format != 1:
-        raise UsageError(f"{path} has format {durations.format}.", "Use a newer jaxci.")
-    return durations.seconds
+    return read_stored(path, _Durations, "Make one with `jaxci merge --write-durations`.").seconds
 
 
 def write_durations(path: Path, run: Run) -> None:

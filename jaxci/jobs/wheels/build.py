@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from jaxci import __version__
@@ -19,12 +20,17 @@ from jaxci.jobs.building import Builder, building
 from jaxci.jobs.wheels.installed import Subject, Tester, Trial
 from jaxci.jobs.wheels.plan import Plan, Step
 from jaxci.jobs.workspace import locked_software
+from jaxci.page.document import Page, plain_page
+from jaxci.page.file import add_page
+from jaxci.results.directory import fresh_results
+from jaxci.text import plural
 from jaxci.toolchain import lockfiles
 from jaxci.toolchain.bazel_version import wanted_version
 from jaxci.wheels import output
 from jaxci.wheels.archive import Name, differing_members, sha256_of
 from jaxci.wheels.audit import Audit, audit_wheel
 
+REPORT = "wheels.json"
 _NO_CACHES = ("--disk_cache=", "--noremote_accept_cached")
 
 
@@ -62,8 +68,22 @@ class Report(Struct):
         blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
         return "\n".join(blocks)
 
+    def page(self) -> Page:
+        headline = f"PUBLISHED {plural(len(self.published), 'wheel')}"
+        remedy = "" if self.passed else "Mend what the details call FAILED, and build again."
+        facts = {f"Python {trial.python}": trial.devices for trial in self.tests}
+        return plain_page(headline if self.passed else "FAILED", facts, self.text(), remedy)
 
-def build_wheels(plan: Plan, test: bool, reproduce: bool, log: Path) -> Report:
+
+def build_wheels(plan: Plan, test: bool, reproduce: bool, directory: Path) -> Report:
+    with fresh_results(directory) as results:
+        report = _release(plan, test, reproduce, results.claim("logs/bazel.log"))
+        results.write(REPORT, msgspec.json.format(msgspec.json.encode(report)))
+        add_page(results, report.page())
+    return report
+
+
+def _release(plan: Plan, test: bool, reproduce: bool, log: Path) -> Report:
     config, directory = plan.config, output.output_directory(plan.config)
     directory.mkdir(parents=True, exist_ok=True)
     with (

@@ -35,6 +35,8 @@ from jaxci.jobs.workspace import (
     with_python_version,
 )
 from jaxci.model import Accelerator, Cause, Inventory, Problem
+from jaxci.page.document import Page, plain_page
+from jaxci.page.file import add_page
 from jaxci.report.progress import Progress
 from jaxci.results.directory import ResultsDirectory
 from jaxci.xla.configure import RC_NAME, configure, require_room
@@ -78,6 +80,10 @@ class Build(msgspec.Struct):
             lines.append(f"{self.seconds:.0f} s; actions: {self.executed} run, {rate}")
         lines += [f"{action.seconds:9.1f} s  {action.name}" for action in self.slowest]
         return "\n".join([*lines, *([self.problem.text] if self.problem else [])])
+
+    def page(self) -> Page:
+        text, remedy = self.text(), f"Read {LOG}." if self.problem else ""
+        return plain_page(text.partition("\n")[0], self.software, text, remedy)
 
 
 class XlaBuild:
@@ -198,6 +204,7 @@ class XlaBuild:
             )
         build.seconds = round(time.monotonic() - started, 1)
         results.write(REPORT, msgspec.json.format(msgspec.json.encode(build)))
+        add_page(results, build.page())
         return build
 
     def _fetch(self, runner: Runner, flags: Sequence[str]) -> Problem | None:

@@ -1,0 +1,28 @@
+"""Putting a page on disk, never over a file of somebody else's."""
+
+import os
+from pathlib import Path
+
+from jaxci.host.console import say
+from jaxci.host.files import atomic_writer
+from jaxci.page.document import Page, is_page, render
+from jaxci.results.directory import PAGE, ResultsDirectory
+
+
+def is_foreign(path: Path) -> bool:
+    return os.path.lexists(path) and not (path.is_file() and is_page(path))
+
+
+def write_page(page: Page, path: Path, directory: Path) -> None:
+    with atomic_writer(path) as file:
+        file.writelines(render(page, os.path.relpath(directory.resolve(), path.resolve().parent)))
+
+
+def add_page(results: ResultsDirectory, page: Page) -> None:
+    """Other tools write this name too, which is no reason to fail a run."""
+    path = results.path / PAGE
+    if is_foreign(path):
+        say(f"warning: {path} is not jaxci's; `jaxci report --output FILE` writes the report")
+    else:
+        results.note(PAGE)
+        write_page(page, path, results.path)

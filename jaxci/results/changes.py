@@ -1,0 +1,34 @@
+"""What differs between two runs."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from jaxci.model import Outcome
+from jaxci.results.run import Run
+from jaxci.results.standing import Standing, standing
+
+
+class Change(Struct):
+    step: str
+    what: str
+    is_bad: bool
+    names: list[str] = []
+
+
+def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
+    before = (
+        {r.id: standing(r, earlier.has_golden_list) for r in earlier.results()} if earlier else {}
+    )
+    found: dict[str, list[str]] = {"newly failing": [], "recovered": [], "newly passing": []}
+    for result in now.results():
+        new, old = standing(result, now.has_golden_list), before.get(result.id)
+        if new.fails and not (old and old.fails):
+            found["newly failing"].append(result.id)
+        elif result.outcome is Outcome.PASSED and old and old.fails:
+            found["recovered"].append(result.id)
+        elif new is Standing.NEWLY_PASSING and old is not new:
+            found["newly passing"].append(result.id)
+    yield from (
+        Change(step, what, what == "newly failing", ids) for what, ids in found.items() if ids
+    )
