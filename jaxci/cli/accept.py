@@ -9,14 +9,17 @@ from jaxci.host.console import say
 from jaxci.jobs.suite.accept import accept
 from jaxci.results.directory import EVENTS
 from jaxci.results.events import read_run
-from jaxci.text import plural, printable
+from jaxci.text import plural
 
 
 @click.command()
 @click.argument("patterns", nargs=-1, metavar="[PATTERN]...")
 @common.results_dir_option()
 @click.option("--expected", type=common.FILE, help="The golden list.  [default: the run's]")
-def command(patterns: tuple[str, ...], results_dir: Path | None, expected: Path | None) -> None:
+@common.json_option
+def command(
+    patterns: tuple[str, ...], results_dir: Path | None, expected: Path | None, as_json: bool
+) -> None:
     """Take a suite run's regressions, or those that match, off the golden list.
 
     Example: jaxci accept 'linalg_test.py::*Svd*'
@@ -24,6 +27,5 @@ def command(patterns: tuple[str, ...], results_dir: Path | None, expected: Path 
     config = current_config()
     run = read_run((results_dir or config.root / common.RESULTS) / EVENTS)
     removed = accept(run, patterns, expected, Cache(config.settings.cache_dir))
-    for line in removed:
-        click.echo(printable(line))
+    common.print_each("removed", removed, as_json)
     say(f"removed {plural(len(removed), 'test')} from the golden list")

@@ -16,9 +16,11 @@ _RESOLVING = (
 
 
 class _Unparsed(click.Command):
-    """Leaves every argument, `--` and `--help` too, for Bazel."""
+    """Leaves every argument, `--` too, for Bazel. Only a lone `--help` is jaxci's."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if len(args) == 1 and args[0] in ctx.help_option_names:
+            return super().parse_args(ctx, args)
         ctx.params["arguments"] = tuple(args)
         return []
 
@@ -34,9 +36,12 @@ def _with_named_xla(config: Config, arguments: tuple[str, ...], bazel: Bazel) ->
     return (*arguments[: index + 1], *xla.flags(), *arguments[index + 1 :])
 
 
-@click.command(cls=_Unparsed)
+@click.command(cls=_Unparsed, options_metavar="[BAZEL_ARG]...")
 def command(arguments: tuple[str, ...]) -> None:
-    """Run plain Bazel, installing it if need be."""
+    """Run plain Bazel, installing it if need be. Its own help is `jaxci bazel help`.
+
+    Example: jaxci bazel query //...
+    """
     config = current_config()
     bazel = prepare_bazel(config)
     if config.settings.names_xla or config.settings.xla_apply_patches is not None:

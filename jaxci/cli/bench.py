@@ -39,7 +39,12 @@ _filter = click.option(
 )
 _markdown = click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
 _measuring = _all(
-    click.argument("targets", nargs=-1, metavar="[TARGET_OR_FILE]... [-- BAZEL_FLAG...]"),
+    click.argument(
+        "targets",
+        nargs=-1,
+        type=common.PATH_OR_LABEL,
+        metavar="[TARGET_OR_FILE]... [-- BAZEL_FLAG...]",
+    ),
     _filter,
     click.option(
         "--python", metavar="P", help="The interpreter of files.  [default: JAXCI_PYTHON]"

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,6 +20,7 @@ from jaxci.text import printable
 Decorator = Callable[[Any], Any]
 RESULTS = "test-artifacts"
 FILE = click.Path(dir_okay=False, path_type=Path)
+PATH_OR_LABEL = click.Path(readable=False)  # Any text, but a shell completes it as a file.
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -65,6 +66,18 @@ class Report(Protocol):
 
 def print_report(report: Report, as_json: bool) -> None:
     print_either(report, report.text(), as_json)
+
+
+def print_plan(script: str, as_json: bool) -> None:
+    print_either({"format": 1, "script": script}, script, as_json)
+
+
+def print_each(key: str, items: Sequence[object], as_json: bool) -> None:
+    """A line for each, for a shell's loop."""
+    if as_json:
+        print_json({"format": 1, key: items})
+    elif items:
+        print_either(None, "\n".join(map(str, items)), as_json=False)
 
 
 def print_either(value: object, text: str, as_json: bool) -> None:

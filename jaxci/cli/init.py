@@ -10,7 +10,8 @@ from jaxci.jobs.init import initialise
 @click.command()
 @click.argument("directory", type=common.DIRECTORY, default=".")
 @click.option("--github", is_flag=True, help="Also write workflows for GitHub Actions.")
-def command(directory: Path, github: bool) -> None:
+@common.json_option
+def command(directory: Path, github: bool, as_json: bool) -> None:
     """Add jaxci to a Bazel or pytest repository, or start a JAX workspace in an empty directory.
 
     It overwrites nothing.
@@ -19,8 +20,7 @@ def command(directory: Path, github: bool) -> None:
     """
     directory.mkdir(parents=True, exist_ok=True)
     written, kept, next_command = initialise(directory.resolve(), github)
-    for name in written:
-        click.echo(directory / name)
+    common.print_each("files", [directory / name for name in written], as_json)
     for name in kept:
         say(f"kept the existing {directory / name}")
     if github:

@@ -1,18 +1,18 @@
 import click
 
-from jaxci.cli.common import current_config
+from jaxci.cli import common
 from jaxci.host.console import say
 from jaxci.toolchain.refresh import refresh_locks
 
 
 @click.command()
-def command() -> None:
+@common.json_option
+def command(as_json: bool) -> None:
     """Refresh the lock files of the tools that jaxci.toml declares.
 
     Example: jaxci lock && git diff --stat
     """
-    changed = refresh_locks(current_config())
-    for path in changed:
-        click.echo(path)
+    changed = refresh_locks(common.current_config())
+    common.print_each("files", changed, as_json)
     if not changed:
         say("every lock file is up to date")

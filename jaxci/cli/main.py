@@ -18,7 +18,7 @@ from jaxci.host.console import say
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "merge", "report", "exec"),
     *("bench", "xla", "wheel", "build", "bazel", "nightly", "github", "halt", "connect"),
-    *("init", "doctor", "config", "lock", "toolchain"),
+    *("init", "doctor", "config", "lock", "toolchain", "completion"),
 )
 _FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla")
 # These print what a test or a stranger wrote.
@@ -41,7 +41,10 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="jaxci")
 def _jaxci() -> None:
-    """Build and test JAX and XLA projects on accelerators."""
+    """Build and test JAX and XLA projects on accelerators.
+
+    Example: jaxci doctor && jaxci test
+    """
 
 
 def _run() -> int:

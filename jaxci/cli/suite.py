@@ -21,7 +21,9 @@ _REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "
 
 
 @click.command(cls=common.WithPassedFlags)
-@click.argument("paths", nargs=-1, metavar="[PATH]... [-- PYTEST_ARG...]")
+@click.argument(
+    "paths", nargs=-1, type=common.PATH_OR_LABEL, metavar="[PATH]... [-- PYTEST_ARG...]"
+)
 @click.option("-k", "keyword", metavar="EXPRESSION", help="Select tests by name, as pytest does.")
 @click.option("-m", "marks", metavar="EXPRESSION", help="Select tests by mark, as pytest does.")
 @click.option("--python", metavar="P", help="The interpreter.  [default: JAXCI_PYTHON]")

@@ -44,7 +44,7 @@ def command(
         request = request._replace(software=software)
     job = TestJob(config, request, common.program_name())
     if dry_run:
-        click.echo(job.describe())
+        common.print_plan(job.describe(), as_json)
         return Exit.SUCCESS
     directory = results_dir or config.root / common.RESULTS
     run = job.run(directory)

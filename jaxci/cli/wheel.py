@@ -62,7 +62,7 @@ def build(
     config = common.current_config()
     plan = Plan(config, artifacts, choose_versions(config, [v for p in pythons for v in p]), passed)
     if dry_run:
-        click.echo(plan.describe(common.program_name()))
+        common.print_plan(plan.describe(common.program_name()), as_json)
         return Exit.SUCCESS
     directory = results_dir or config.root / common.RESULTS / "wheels"
     report = build_wheels(plan, not no_test, reproduce, directory)

@@ -82,16 +82,19 @@ def bump(commit: str, sha256: str | None, as_json: bool) -> Exit:
 
 
 @command.command()
-def checkout() -> None:
+@common.json_option
+def checkout(as_json: bool) -> None:
     """Print the path of a patched tree of XLA to work in.
 
     Example: cd "$(jaxci xla checkout)"
     """
-    click.echo(checkouts.checkout(Declared(common.current_config())))
+    tree = checkouts.checkout(Declared(common.current_config()))
+    common.print_either({"format": 1, "tree": tree}, str(tree), as_json)
 
 
 @command.command()
-def export() -> None:
+@common.json_option
+def export(as_json: bool) -> None:
     """Turn the new commits of `jaxci xla checkout` into patches of the series.
 
     Example: git -C "$(jaxci xla checkout)" commit -am 'Fix it' && jaxci xla export
@@ -99,8 +102,7 @@ def export() -> None:
     config, tree = common.current_config(), None
     if owner := checkouts.owner_of(config):
         config, tree = load_config(config.environment, owner), config.root
-    for path in checkouts.export(Declared(config), tree):
-        click.echo(path)
+    common.print_each("files", checkouts.export(Declared(config), tree), as_json)
 
 
 def _size(name: str, default: str, what: str) -> common.Decorator:
@@ -144,7 +146,7 @@ def build(
     job = XlaBuild(config, Request(cuda=cuda, flags=passed, **options), common.program_name())
     if dry_run:
         job.prepare(check_room=False)
-        click.echo(printable(job.describe()))
+        common.print_plan(job.describe(), as_json)
         return Exit.SUCCESS
     return _build(job, options["test"], results_dir or job.default_results(), as_json)
 
