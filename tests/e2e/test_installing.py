@@ -11,7 +11,7 @@ import pytest
 
 from support import ROOT
 from support.processes import Jaxci, clean_environment
-from support.workspaces import Results, copy_repository
+from support.workspaces import Results, commit, copy_repository, git
 
 BAZELISK = "@bazel/bazelisk@1.28.1"
 BAZELISK_SHA512 = (
@@ -44,14 +44,20 @@ def test_an_installed_jaxci_tests_another_workspace(workspace, tmp_path, source)
 
 def assert_a_new_workspace_passes(installed, directory):
     installed("init", directory)
+    git(directory, "init", "-q")
+    commit(directory)
     path = f"{installed.program[0].parent}:{installed.environment['PATH']}"
     variables = {"PATH": path, "JAXCI_BAZEL_OUTPUT_BASE": directory.with_name("output")}
     run = Jaxci(directory, (), **installed.environment | variables)
     try:
         run("ci/run_bazel_test_cpu.sh")
+        assert "1 of 1 benchmark ran" in run("jaxci", "bench", "run", "--processes=1").stdout
+        run("jaxci", "wheel", "build")
     finally:
         run("jaxci", "bazel", "clean", "--expunge")
     assert list(Results(directory / "test-artifacts").outcomes.values()) == ["passed"] * 2
+    assert len(list(directory.glob("dist/my_kernels-*.whl"))) == 1
+    assert len(list(directory.glob("test-artifacts/**/report.html"))) == 3
 
 
 def test_jaxci_bazel_passes_arguments_and_status_through(workspace):
