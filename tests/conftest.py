@@ -8,6 +8,7 @@ from support import ROOT
 from support.processes import Jaxci
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.register_profile("thorough", max_examples=2000, database=None, deadline=None)
 settings.load_profile("seeded")
 
 # A shell's `&` and nohup make these ignored, in every process that a test starts too.

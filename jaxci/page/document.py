@@ -3,13 +3,17 @@
 import base64
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from jaxci import __version__
 from jaxci.results.changes import Change
 from jaxci.text import plural, printable
+
+if TYPE_CHECKING:
+    import jinja2
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _START = b'<!doctype html><meta name="generator" content="jaxci">'
@@ -44,8 +48,8 @@ class Index(NamedTuple):
     parts: Sequence[bytes]
 
 
-def render(page: Page, to_results: str = ".") -> Iterator[bytes]:
-    """`to_results` leads from the page's directory to the files that it links to."""
+@cache
+def _environment() -> "jinja2.Environment":
     import jinja2
 
     environment = jinja2.Environment(
@@ -56,16 +60,22 @@ def render(page: Page, to_results: str = ".") -> Iterator[bytes]:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    base = f"./{quote(to_results, errors='replace')}/"
-    environment.globals.update(
-        plural=plural, link=lambda name: base + quote(name, errors="replace")
-    )
+    environment.globals["plural"] = plural
+    return environment
+
+
+def render(page: Page, to_results: str = ".") -> Iterator[bytes]:
+    """`to_results` leads from the page's directory to the files that it links to."""
+
+    def link(name: str) -> str:
+        return f"./{quote(f'{to_results}/{name}', errors='replace')}"
+
     style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
     # Should any text ever get past the escaping, the browser still runs and fetches nothing.
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
-    variables = {"page": page, "policy": policy, "style": style, "base": base, **page.details}
+    variables = {"page": page, "policy": policy, "style": style, "link": link, **page.details}
     yield _START
-    yield environment.get_template(page.template).render(variables, version=__version__).encode()
+    yield _environment().get_template(page.template).render(variables, version=__version__).encode()
     if isinstance(index := page.details.get("index"), Index):
         yield b'<script type="application/json" id="index">'
         yield from (part.replace(b"<", rb"\u003c") for part in index.parts)

@@ -79,9 +79,10 @@ def parse_patch(path: Path, data: bytes, strip: int) -> Patch:
         raise UsageError(f"{path} is over {MAX_PATCH_BYTES >> 20} MiB.", "Split it.")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF8 + b"--- ")):
         raise UsageError(f"{path} starts with a byte order mark.", "Save it as plain UTF-8.")
-    if re.search(rb"^(\+\+\+ |@@ ).*\r$", data, re.MULTILINE):
+    if crlf := re.search(rb"^(\+\+\+ |@@ ).*\r$", data, re.MULTILINE):
+        line = data.count(b"\n", 0, crlf.start()) + 1
         advice = "Save it with LF, and put `*.patch -text` in .gitattributes."
-        raise UsageError(f"{path} has CRLF line endings.", advice)
+        raise UsageError(f"{path}, line {line}, ends in CRLF.", advice)
     changes = list(_Parser(path, data, strip).changes())
     if not changes:
         raise UsageError(f"{path} changes no file, so it is no patch.", "Make it with `git diff`.")

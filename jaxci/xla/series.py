@@ -1,5 +1,6 @@
 """A repository's ordered patches, and how each of them stands against some source."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum
@@ -33,7 +34,7 @@ def listed_in(directory: Path) -> list[Path]:
         return sorted(path for path in directory.glob("*") if path.suffix in (".patch", ".diff"))
     lines = content_lines(read_text(directory / SERIES))
     for number, name in lines:
-        if not (directory / name).is_file() or ".." in Path(name).parts or name.startswith("/"):
+        if not os.path.isfile(directory / name) or ".." in Path(name).parts or name.startswith("/"):
             raise UsageError(
                 f"{directory / SERIES}, line {number}: {directory} has no file {name}.",
                 "Correct the name, or remove the line.",
