@@ -2,6 +2,8 @@
 
 
 class JaxciError(Exception):
+    cause = "machine"  # A value of model.Cause.
+
     def __init__(self, problem: str, advice: str) -> None:
         super().__init__(f"{problem}\n{advice}")
         self.problem = problem
@@ -11,9 +13,13 @@ class JaxciError(Exception):
 class UsageError(JaxciError):
     """A flag, setting or input file is wrong."""
 
+    cause = "usage"
+
 
 class BuildError(JaxciError):
     """The code does not build."""
+
+    cause = "build"
 
 
 class MachineError(JaxciError):
@@ -22,3 +28,9 @@ class MachineError(JaxciError):
 
 class RemoteError(JaxciError):
     """A service on the network did not deliver."""
+
+    cause = "remote"
+
+
+def machine_error(error: OSError) -> MachineError:
+    return MachineError(str(error), "Check the path, its permissions and the free space.")

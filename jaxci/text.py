@@ -12,7 +12,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
+def read_text(path: Path, limit: int = MAX_CONFIG_BYTES, errors: str = "strict") -> str:
     """The text of a UTF-8 or UTF-16 file, without its BOM and with plain newlines."""
     try:
         with path.open("rb") as file:
@@ -23,7 +23,7 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES) -> str:
         raise UsageError(f"{path} is over {limit >> 20} MiB.", "Check that it is the right file.")
     encoding = encoding_of(data)
     try:
-        return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}, is not UTF-8.", "Save it as UTF-8.") from None
@@ -57,6 +57,10 @@ def signal_name(number: int) -> str:
 
 def plural(count: int, noun: str, several: str = "") -> str:
     return f"{count} {noun if count == 1 else several or f'{noun}s'}"
+
+
+def commit_words(commit: str | None, dirty: bool, digits: int = 12) -> str:
+    return f"{commit[:digits]}{' with changes' if dirty else ''}" if commit else ""
 
 
 def code_span(text: str) -> str:

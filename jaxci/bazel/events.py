@@ -83,7 +83,7 @@ class ExecutionRoot(NamedTuple):
 
 
 class Finished(NamedTuple):
-    exit_code: int
+    pass
 
 
 BuildEvent = (
@@ -120,7 +120,7 @@ class Reader:
         if kind == "optionsParsed":
             yield Options(event.get("optionsParsed", {}).get("cmdLine", []))
         elif kind == "buildFinished" and "finished" in event:
-            yield Finished(event["finished"].get("exitCode", {}).get("code", 0))
+            yield Finished()
         elif "localExecRoot" in event.get("workspaceInfo", {}):
             yield ExecutionRoot(Path(event["workspaceInfo"]["localExecRoot"]))
         elif kind == "buildMetrics":

@@ -28,6 +28,23 @@ def take_flag(flags: Sequence[str], name: str) -> tuple[str | None, list[str]]:
     return value, others
 
 
+def values_of(flags: Sequence[str], name: str) -> list[str]:
+    """Every value given for `--name`, in either spelling."""
+    return [
+        flag if previous == f"--{name}" else flag.partition("=")[2]
+        for previous, flag in zip(["", *flags], flags, strict=False)
+        if previous == f"--{name}" or flag.startswith(f"--{name}=")
+    ]
+
+
+def is_on(flags: Sequence[str], name: str, default: bool) -> bool:
+    for flag in reversed(flags):
+        key, _, value = flag.partition("=")
+        if key in (f"--{name}", f"--no{name}"):
+            return key == f"--{name}" and value.lower() not in ("0", "false", "no", "f", "n")
+    return default
+
+
 def shown(arguments: Sequence[str]) -> list[str]:
     """Each argument quoted for a shell, without the credentials in it."""
     safe = []

@@ -84,11 +84,14 @@ def _start(
 
 
 class _Lines:
-    def __init__(self, fd: int) -> None:
+    """A line that grows beyond `longest` bytes comes in pieces."""
+
+    def __init__(self, fd: int, longest: int) -> None:
         os.set_blocking(fd, False)
         self.fd = fd
         self.ended = False
-        self._rest = b""
+        self._longest = longest
+        self._rest = bytearray()
 
     def available(self) -> Iterator[bytes]:
         while not self.ended:
@@ -97,18 +100,20 @@ class _Lines:
             except BlockingIOError:
                 return
             self.ended = not chunk
-            *lines, self._rest = (self._rest + chunk).split(b"\n")
-            yield from lines
-        if self._rest:
-            yield self._rest
-            self._rest = b""
+            first, *others = chunk.split(b"\n")
+            self._rest += first
+            if others or len(self._rest) > self._longest or (self.ended and self._rest):
+                yield bytes(self._rest)
+                self._rest = bytearray(others.pop() if others else b"")
+                yield from others
 
 
 def _pump(
     process: "subprocess.Popen[bytes]", pipe: int, listener: Listener, interrupts: list[int]
 ) -> None:
     assert process.stdout
-    output, events, reader = _Lines(process.stdout.fileno()), _Lines(pipe), Reader()
+    output, events = _Lines(process.stdout.fileno(), 1 << 16), _Lines(pipe, 1 << 30)
+    reader = Reader()
     forwarded, last_forwarded, done = 0, 0.0, False
     with selectors.DefaultSelector() as selector:
         selector.register(output.fd, selectors.EVENT_READ)

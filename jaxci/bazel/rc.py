@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from jaxci.bazel.flags import values_of
 from jaxci.text import content_lines, read_text
 
 _MAX_DEPTH = 32
@@ -23,7 +24,7 @@ class RcFiles:
         # A missing import or a cycle is for Bazel to report.
         if depth > _MAX_DEPTH or not (os.path.isfile(path) and os.access(path, os.R_OK)):
             return
-        for _, line in content_lines(read_text(path).replace("\\\n", "")):
+        for _, line in content_lines(read_text(path, errors="surrogateescape").replace("\\\n", "")):
             try:
                 first, *words = shlex.split(line, comments=True)
             except ValueError:
@@ -69,20 +70,3 @@ class RcFiles:
 
 def _sections(command: str) -> tuple[str, ...]:
     return _INHERITED.get(command, ("always", "common", command))
-
-
-def values_of(flags: Sequence[str], name: str) -> list[str]:
-    """Every value given for `--name`, in either spelling."""
-    return [
-        flag if previous == f"--{name}" else flag.partition("=")[2]
-        for previous, flag in zip(["", *flags], flags, strict=False)
-        if previous == f"--{name}" or flag.startswith(f"--{name}=")
-    ]
-
-
-def is_on(flags: Sequence[str], name: str, default: bool) -> bool:
-    for flag in reversed(flags):
-        key, _, value = flag.partition("=")
-        if key in (f"--{name}", f"--no{name}"):
-            return key == f"--{name}" and value.lower() not in ("0", "false", "no", "f", "n")
-    return default

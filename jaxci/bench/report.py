@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jaxci.bench.comparison import TIME, Comparison, Row, Side, Verdict
 from jaxci.bench.samples import Benchmark, Samples
-from jaxci.text import code_span, plural, shorten
+from jaxci.text import code_span, commit_words, plural, shorten
 
 # A GitHub comment holds 65,536 characters.
 MAX_MARKDOWN = 60_000
@@ -35,7 +35,7 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def describe(side: Side | Samples) -> str:
-    commit = f"{side.commit[:12]}{' with changes' if side.dirty else ''}" if side.commit else ""
+    commit = commit_words(side.commit, side.dirty)
     parts = [commit, *(f"{name} {value}" for name, value in side.software.items())]
     return ", ".join(filter(None, parts)) or "unknown commit"
 

@@ -154,6 +154,7 @@ def merged(files: list[Samples]) -> Samples:
     for name, found in [item for file in files for item in file.benchmarks.items()]:
         benchmark = whole.benchmarks.setdefault(name, Benchmark())
         benchmark.processes = [*benchmark.processes, *found.processes]
-        benchmark.error = benchmark.error or found.error
+        if found.error and not benchmark.is_broken:
+            benchmark.error, benchmark.declined = found.error, found.declined
         benchmark.skipped = benchmark.skipped or found.skipped
     return whole

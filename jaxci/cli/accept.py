@@ -4,7 +4,6 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.common import current_config
-from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.jobs.suite.accept import accept
 from jaxci.results.directory import EVENTS
@@ -26,6 +25,6 @@ def command(
     """
     config = current_config()
     run = read_run((results_dir or config.root / common.RESULTS) / EVENTS)
-    removed = accept(run, patterns, expected, Cache(config.settings.cache_dir))
+    removed = accept(run, patterns, expected, config)
     common.print_each("removed", removed, as_json)
     say(f"removed {plural(len(removed), 'test')} from the golden list")

@@ -8,8 +8,8 @@ from jaxci.config.load import Config
 from jaxci.devices.discovery import choose_accelerator
 from jaxci.host.console import say
 from jaxci.host.process import replace_process
-from jaxci.jobs.bazel_test.runner import BAZEL_LOG
 from jaxci.jobs.building import Builder, building, failure, planned_flags
+from jaxci.jobs.runner import BAZEL_LOG
 from jaxci.jobs.workspace import (
     format_command,
     project_flags,

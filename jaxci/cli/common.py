@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import click
-import msgspec
 
 from jaxci.config.load import Config, load_config
 from jaxci.config.settings import misspellings
 from jaxci.github import actions
 from jaxci.host.console import say
+from jaxci.host.stored import readable_json
 from jaxci.standalone.linux import original_environment
 from jaxci.text import printable
 
@@ -57,7 +57,7 @@ def program_name() -> str:
 
 
 def print_json(value: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)))
+    click.echo(readable_json(value), nl=False)
 
 
 class Report(Protocol):

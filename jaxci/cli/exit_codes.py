@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 
-from jaxci.errors import BuildError, JaxciError, RemoteError, UsageError
+from jaxci.errors import JaxciError
 from jaxci.model import Cause
 
 
@@ -20,11 +20,7 @@ class Exit(IntEnum):
 
 
 def for_error(error: JaxciError) -> Exit:
-    if isinstance(error, UsageError):
-        return Exit.USAGE
-    if isinstance(error, BuildError):
-        return Exit.BUILD_FAILED
-    return Exit.REMOTE if isinstance(error, RemoteError) else Exit.MACHINE
+    return for_cause(Cause(error.cause))
 
 
 def worst_of(statuses: Sequence[int]) -> Exit:

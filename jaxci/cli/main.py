@@ -11,7 +11,7 @@ import click
 
 from jaxci import __version__
 from jaxci.cli.exit_codes import Exit, for_error
-from jaxci.errors import JaxciError
+from jaxci.errors import JaxciError, machine_error
 from jaxci.github import actions
 from jaxci.host.console import say
 
@@ -62,7 +62,7 @@ def _run() -> int:
         actions.annotate("jaxci", str(error))
         return for_error(error)
     except OSError as error:
-        say(f"error: {error}\nCheck the path, its permissions and the free space.")
+        say(f"error: {machine_error(error)}")
         return Exit.MACHINE
     except Exception:
         import traceback

@@ -93,7 +93,7 @@ def audit(
 
     Example: jaxci wheel audit dist/*.whl
     """
-    from jaxci.jobs.wheels.build import Report
+    from jaxci.jobs.wheels.report import Report
     from jaxci.wheels.audit import Limits, audit_wheel
 
     config = common.current_config()
@@ -122,8 +122,8 @@ def test(
 
     Example: jaxci wheel test dist/*.whl --python-version all
     """
-    from jaxci.jobs.wheels.build import Report
     from jaxci.jobs.wheels.installed import Tester, subject_of
+    from jaxci.jobs.wheels.report import Report
 
     config = common.current_config()
     subjects = [subject_of(config, path, smoke) for path in wheels]

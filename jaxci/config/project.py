@@ -184,7 +184,7 @@ class TriageRule(_Table, frozen=True):
     def __post_init__(self) -> None:
         try:
             re.compile(self.match)
-        except (re.error, RecursionError) as error:
+        except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(f"`match` is no regular expression: {error}") from None
 
 
@@ -242,7 +242,7 @@ def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Proj
 def load_table(path: Path, kind: type[_T]) -> _T:
     try:
         return msgspec.convert(tomllib.loads(read_text(path)), kind)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise UsageError(f"{path} is not valid TOML: {reason}.", "Correct it.") from None
     except msgspec.ValidationError as error:

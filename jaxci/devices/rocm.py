@@ -42,7 +42,7 @@ def _all_devices(environment: Environment, timeout: float) -> tuple[list[Device]
     try:  # Warnings can stand before and after the JSON.
         text = result.stdout[result.stdout.index("{") : result.stdout.rindex("}") + 1]
         report = msgspec.json.decode(text, type=dict[str, _Card])
-    except (ValueError, msgspec.DecodeError):
+    except (ValueError, msgspec.DecodeError, RecursionError):
         raise tool.unreadable(TOOL, result.stdout + result.stderr) from None
     # Versions differ in how they capitalise the keys.
     cards = {

@@ -1,5 +1,6 @@
 """The directory through which a job and its launchers talk."""
 
+import errno
 import marshal
 import os
 import sys
@@ -40,6 +41,11 @@ def install_launcher(cache: Cache) -> Path:
             (directory / "standalone" / name).write_text(source)
         unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
         compileall.compile_dir(directory, quiet=1, invalidation_mode=unchecked)
+        for path in directory.rglob("*.pyc"):
+            try:
+                marshal.loads(path.read_bytes()[16:])
+            except EOFError:  # Python does not notice a short write.
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
         (directory / "launch.py").write_text(_ENTRY)
 
     return cache.entry("launcher", repr((sources, _ENTRY, sys.version)), build) / "launch.py"

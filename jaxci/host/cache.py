@@ -40,7 +40,10 @@ class Cache:
                         if not is_locked(str(other)):
                             shutil.rmtree(other, ignore_errors=True)
                 path = parent / os.urandom(4).hex()
-                path.mkdir(0o700)
+                try:
+                    path.mkdir(0o700)
+                except OSError as error:
+                    raise self._unwritable(error) from None
                 stack.enter_context(locked(path))
             stack.callback(shutil.rmtree, path, ignore_errors=True)
             yield path

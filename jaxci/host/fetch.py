@@ -25,7 +25,7 @@ def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
-class Remote:
+class GitRemote:
     def __init__(self, address: str, variable: str, environment: Environment) -> None:
         """`variable` is the setting that names another remote."""
         self._directory = Path(address).resolve() if os.path.isdir(address) else None

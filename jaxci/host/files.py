@@ -13,6 +13,10 @@ from jaxci.host.interrupts import deferred_interrupts
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
     """Yields a file that replaces `path` if the block ends well."""
+    if path.exists() and not path.is_file():  # Such as /dev/null or a pipe, which must stay.
+        with path.open("wb") as special:
+            yield special
+        return
     path = Path(os.path.realpath(path))
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
     try:

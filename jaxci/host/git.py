@@ -22,6 +22,10 @@ _SETTINGS = {
 }
 
 
+def _unlocated(environment: Environment) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in _LOCATING}
+
+
 class Git:
     """git in one directory, without the user's hooks and prompts, but with their credentials."""
 
@@ -29,7 +33,7 @@ class Git:
         self, directory: Path, environment: Environment, settings: Mapping[str, str] = {}
     ) -> None:
         self.directory = directory
-        variables = {name: value for name, value in environment.items() if name not in _LOCATING}
+        variables = _unlocated(environment)
         count = int(variables.get("GIT_CONFIG_COUNT") or 0)
         for key, value in {**_SETTINGS, **settings}.items():
             variables |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
@@ -71,7 +75,7 @@ def is_repository(directory: Path) -> bool:
 def describe(root: Path, environment: Environment) -> tuple[str | None, bool]:
     """The commit, or None outside a repository, and whether tracked files differ from it."""
     status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no", "--no-ahead-behind"]
-    result = capture(["git", "--no-optional-locks", *status], environment, timeout=60, cwd=root)
+    result = capture(["git", "--no-optional-locks", *status], _unlocated(environment), 60, root)
     lines = result.stdout.splitlines()
     commits = [line.split()[-1] for line in lines if line.startswith("# branch.oid ")]
     if not commits or commits == ["(initial)"]:
@@ -83,5 +87,7 @@ def state(directory: Path, environment: Environment) -> str:
     """A text that changes whenever a tracked file does. Empty outside a repository."""
     commands = (["rev-parse", "HEAD"], ["diff", "--no-ext-diff", "HEAD"])
     git = ["git", "--no-optional-locks"]
-    results = [capture([*git, *words], environment, 60, directory) for words in commands]
+    results = [
+        capture([*git, *words], _unlocated(environment), 60, directory) for words in commands
+    ]
     return "".join(result.stdout for result in results if result.ok)

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, NoReturn
+from typing import IO, NamedTuple, NoReturn
 
 from jaxci.errors import MachineError
 from jaxci.standalone.linux import IGNORED_BY_PYTHON
@@ -40,6 +40,7 @@ def capture(
     timeout: float | None = None,
     cwd: Path | None = None,
     stdin: str | None = None,
+    outputs: tuple[IO[bytes] | int, IO[bytes] | int] = (subprocess.PIPE, subprocess.PIPE),
 ) -> Finished:
     """Runs a program to its end. On a timeout or an interrupt, its process group is killed."""
     try:
@@ -48,8 +49,8 @@ def capture(
             env=environment,
             cwd=cwd,
             stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=outputs[0],
+            stderr=outputs[1],
             encoding="utf-8",
             errors="replace",
             process_group=0,
@@ -63,7 +64,7 @@ def capture(
     finally:
         if process.returncode is None:
             _abandon(process)
-    return Finished(process.returncode, stdout, stderr)
+    return Finished(process.returncode, stdout or "", stderr or "")
 
 
 def _abandon(process: "subprocess.Popen[str]") -> None:

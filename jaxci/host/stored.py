@@ -1,4 +1,4 @@
-"""Reading the versioned JSON files that jaxci writes."""
+"""The versioned JSON files that jaxci writes."""
 
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -17,6 +17,10 @@ class _Versioned(Protocol):
 
 
 _Stored = TypeVar("_Stored", bound=_Versioned)
+
+
+def readable_json(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=str)) + b"\n"
 
 
 def read_stored(path: Path, kind: type[_Stored], advice: str, format: int = 1) -> _Stored:

@@ -9,9 +9,10 @@ from jaxci.config.load import Config
 from jaxci.errors import BuildError, JaxciError, MachineError, RemoteError, UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
+from jaxci.host.logs import open_text_log
 from jaxci.host.process import capture
-from jaxci.jobs.bazel_test.runner import Exit, Runner
 from jaxci.jobs.remote import Remote
+from jaxci.jobs.runner import BazelExit, Runner
 from jaxci.jobs.workspace import prepare_bazel
 from jaxci.jobs.xla.override import Override
 from jaxci.model import Accelerator, Cause
@@ -43,7 +44,7 @@ class Builder:
         flags: Sequence[str],
         targets: Sequence[str],
         on_event: Callable[[bep.BuildEvent], None] = lambda _: None,
-    ) -> Exit:
+    ) -> BazelExit:
         plain = [
             "--color=no",
             "--curses=no",
@@ -79,7 +80,7 @@ class Builder:
         )
 
 
-def failure(end: Exit) -> JaxciError | None:
+def failure(end: BazelExit) -> JaxciError | None:
     if not end.status and end.finished:
         return None
     problem = end.problem()
@@ -95,7 +96,7 @@ def building(
     config.require_workspace()
     with (
         Cache(config.settings.cache_dir).scratch() as scratch,
-        log.open("a", errors="replace") as file,
+        open_text_log(log) as file,
         Progress() as progress,
     ):
         builder = Builder(config, accelerator, flags, scratch)

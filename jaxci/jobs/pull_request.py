@@ -6,16 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-import msgspec
-
-from jaxci.bench.comparison import Comparison, Verdict, overall
+from jaxci.bench.comparison import COMPARISON, Comparison, Verdict, overall
 from jaxci.bench.report import comparison_markdown
-from jaxci.bench.samples import MAX_BYTES
 from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.github.api import Api, ApiError
 from jaxci.github.event import read_event
-from jaxci.text import code_span, read_text
+from jaxci.host.stored import read_stored
+from jaxci.text import code_span
 
 _COMMAND = re.compile(r"/run-benchmark(?:[ \t]+([0-9a-fA-F]{7,40}))?(?:[ \t]+(.*?))?[ \t]*")
 _MARKER = "<!-- jaxci-benchmarks -->"
@@ -84,9 +82,8 @@ def comment_text(decision: Decision, results: Path, job_passed: bool, run_url: s
         f"Base {code_span(decision.base)}, head {code_span(decision.head)}. [The run]({run_url})."
     )
     try:
-        text = read_text(results / "comparison.json", MAX_BYTES)
-        comparison = msgspec.json.decode(text, type=Comparison)
-    except (UsageError, msgspec.DecodeError, RecursionError):
+        comparison = read_stored(results / COMPARISON, Comparison, "")
+    except UsageError:
         return f"{_MARKER}\n### The benchmark run failed\n\nIt left no comparison. {commits}\n"
     comparison.rows.sort(key=lambda row: list(Verdict).index(row.verdict))
     comparison.verdict = overall(comparison.rows)

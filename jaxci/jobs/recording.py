@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from jaxci import __version__
 from jaxci.config.load import Config
 from jaxci.config.settings import shown_values
-from jaxci.errors import JaxciError, RemoteError, UsageError
+from jaxci.errors import JaxciError, UsageError, machine_error
 from jaxci.host import git
 from jaxci.host.interrupts import deferred_interrupts
 from jaxci.model import (
@@ -24,8 +24,12 @@ from jaxci.page.file import add_page
 from jaxci.page.run import Stored, run_page
 from jaxci.report.files import write_reports
 from jaxci.results.directory import EVENTS, ResultsDirectory
-from jaxci.results.events import FORMAT, Recorder, drop_cut_line
+from jaxci.results.events import FORMAT, Recorder, drop_cut_line, read_run
 from jaxci.results.run import Run
+
+
+class CannotResume(UsageError):
+    """It leaves the earlier run as it was."""
 
 
 def context_of(
@@ -46,11 +50,12 @@ def recording(
 
     `earlier` is the run in `results`, to be continued.
     """
+    path = results.path / EVENTS
     if earlier:
         results.clear(resuming=True)
-        drop_cut_line(results.path / EVENTS)
-    with (results.path / EVENTS if earlier else results.claim(EVENTS)).open("ab") as file:
-        recorder = Recorder(file, earlier or Run(context))
+        drop_cut_line(path)
+    with (path if earlier else results.claim(EVENTS)).open("ab") as file:
+        recorder, size = Recorder(file, earlier or Run(context)), file.tell()
         recorder.emit(RunResumed(context.started) if earlier else RunStarted(FORMAT, context))
         recorder.emit(*map(Notice, context.inventory.notices))
         interrupted = False
@@ -58,17 +63,19 @@ def recording(
             yield recorder
         except KeyboardInterrupt:
             interrupted = True
-        except JaxciError as error:
-            recorder.emit(Problem(_cause(error), str(error)))
+        except CannotResume:
+            file.truncate(size)
+            _report(config, read_run(path), results)
+            raise
+        except (JaxciError, OSError) as error:
+            expected = error if isinstance(error, JaxciError) else machine_error(error)
+            recorder.emit(Problem(Cause(expected.cause), str(expected)))
         # An impatient second Ctrl-C must not cost the reports.
         with suppress(KeyboardInterrupt), deferred_interrupts():
             recorder.emit(RunFinished(time.time(), interrupted))
-            write_reports(recorder.run, results)
-            stored = Stored(recorder.run, results.path)
-            add_page(results, run_page(stored, config.project.triage.rules))
+            _report(config, recorder.run, results)
 
 
-def _cause(error: JaxciError) -> Cause:
-    if isinstance(error, UsageError):
-        return Cause.USAGE
-    return Cause.REMOTE if isinstance(error, RemoteError) else Cause.MACHINE
+def _report(config: Config, run: Run, results: ResultsDirectory) -> None:
+    write_reports(run, results)
+    add_page(results, run_page(Stored(run, results.path), config.project.triage.rules))

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from jaxci.bazel.disk_cache import trim_now_and_then
 from jaxci.bazel.endpoint import Endpoint, Tls
-from jaxci.bazel.rc import RcFiles, values_of
+from jaxci.bazel.flags import values_of
+from jaxci.bazel.rc import RcFiles
+from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache
@@ -80,7 +82,11 @@ class Remote:
                 "JAXCI_BUILD_ARTIFACT_WITH_RBE is on, and no remote executor is named.",
                 "Set JAXCI_REMOTE_EXECUTOR, such as grpcs://host:443.",
             )
-        return Endpoint.of(address)
+        try:
+            return Endpoint.of(values.endpoint("grpc", "grpcs")(address))
+        except ValueError as expected:
+            problem = f"Bazel's --remote_executor is not {expected}."
+            raise UsageError(problem, "Correct it, or set JAXCI_REMOTE_EXECUTOR.") from None
 
     @property
     def is_used(self) -> bool:

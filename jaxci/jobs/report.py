@@ -58,7 +58,7 @@ def _page_of_measurements(config: Config, directory: Path) -> Page | None:
 
 
 def _page_of_build(directory: Path) -> Page | None:
-    from jaxci.jobs.wheels import build as wheels
+    from jaxci.jobs.wheels import report as wheels
     from jaxci.jobs.xla import build as xla
 
     if (directory / xla.REPORT).exists():

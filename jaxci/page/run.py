@@ -17,7 +17,7 @@ from jaxci.results.run import Run
 from jaxci.results.standing import Standing, standing, standings
 from jaxci.results.triage import Group, causes
 from jaxci.results.verdict import Verdict, judge
-from jaxci.text import plural
+from jaxci.text import commit_words, plural
 
 _SLOWEST = 15
 _MAX_REMARKS = 100
@@ -71,7 +71,7 @@ def _moment(seconds: float) -> str:
 
 def _software(run: Run) -> dict[str, str]:
     context = run.context
-    commit = f"{(context.commit or '')[:12]}{' with changes' if context.dirty else ''}"
+    commit = commit_words(context.commit, context.dirty)
     return {
         "devices": wording.place(run),
         **({"commit": commit} if context.commit else {}),

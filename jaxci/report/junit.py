@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import groupby
 
-from jaxci.model import Attempt, Outcome, TestPlanned
+from jaxci.model import Attempt, Expectation, Outcome, TestPlanned
 from jaxci.report import wording
 from jaxci.results.run import Result, Run
+from jaxci.results.verdict import Verdict, judge
 from jaxci.text import printable
 
 # What did not run is an error, so that a reader of this file alone cannot call the run green.
@@ -17,7 +18,10 @@ _MARKS = {Outcome.PASSED: None, Outcome.SKIPPED: "skipped", Outcome.FAILED: "fai
 def document(run: Run) -> Iterator[bytes]:
     """In parts, since a tree of a huge run would not fit in memory."""
     results = sorted(run.results(), key=lambda result: result.planned.test)
-    if text := "\n".join(problem.text for problem in run.problems):
+    text = "\n".join(problem.text for problem in run.problems)
+    if not text and judge(run) in (Verdict.INTERRUPTED, Verdict.NOTHING_RAN):
+        text = wording.headline(run)
+    if text:
         attempt = Attempt(Outcome.ERRORED, message=text.partition("\n")[0], detail=text)
         results.append(Result("run", TestPlanned("jaxci"), (attempt,)))
     # No newline after the declaration: the first line names the devices.
@@ -31,6 +35,11 @@ def document(run: Run) -> Iterator[bytes]:
     yield b"</testsuites>\n"
 
 
+def _tag(result: Result) -> str | None:
+    lost = result.outcome is Outcome.SKIPPED and result.expected is Expectation.PASS
+    return "failure" if lost else _MARKS.get(result.outcome, "error")
+
+
 def _attributes(**values: object) -> str:
     return " ".join(f'{name}="{_quoted(str(value))}"' for name, value in values.items())
 
@@ -40,7 +49,7 @@ def _quoted(text: str) -> str:
 
 
 def _totals(name: str, results: Sequence[Result]) -> str:
-    marks = Counter(_MARKS.get(result.outcome, "error") for result in results)
+    marks = Counter(map(_tag, results))
     return _attributes(
         name=name,
         tests=len(results),
@@ -54,7 +63,7 @@ def _totals(name: str, results: Sequence[Result]) -> str:
 def _case(result: Result) -> str:
     target, last = result.planned.test, result.last
     name = result.id.removeprefix(f"{target}::")
-    tag = _MARKS.get(result.outcome, "error")
+    tag = _tag(result)
     marks = [_mark(tag, result.outcome, last)] if tag else []
     if result.flaky:  # Maven Surefire's element, which most viewers know.
         failed = [attempt for attempt in result.attempts if attempt.outcome.is_failure]

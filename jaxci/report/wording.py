@@ -7,7 +7,7 @@ from jaxci.model import Accelerator, Expectation, Outcome
 from jaxci.results.run import Result, Run
 from jaxci.results.standing import Standing, standing, standings
 from jaxci.results.verdict import judge
-from jaxci.text import plural
+from jaxci.text import commit_words, plural
 
 
 def headline(run: Run) -> str:
@@ -73,7 +73,7 @@ def software(run: Run) -> str:
     context = run.context
     parts = [f"{name} {value}" for name, value in context.software.items()]
     if context.commit:
-        parts.insert(0, f"commit {context.commit[:12]}{' with changes' if context.dirty else ''}")
+        parts.insert(0, f"commit {commit_words(context.commit, context.dirty)}")
     return ", ".join(parts)
 
 

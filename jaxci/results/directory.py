@@ -10,10 +10,10 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.files import atomic_writer, read_ends, write_atomically
 from jaxci.host.locks import locked
+from jaxci.host.logs import MAX_LOG_BYTES, gap
 
 EVENTS, RESULTS, JUNIT, SUMMARY = "events.jsonl", "results.json", "junit.xml", "summary.md"
 PAGE = "report.html"
-MAX_LOG_BYTES = 64 << 20
 _MANIFEST = ".jaxci-files"
 
 
@@ -62,7 +62,7 @@ class ResultsDirectory:
             size = os.fstat(original.fileno()).st_size
             copy.write(original.read(min(size, half)))
             if size > MAX_LOG_BYTES:
-                copy.write(b"\n[jaxci left out %d bytes here]\n" % (size - MAX_LOG_BYTES))
+                copy.write(gap(size - MAX_LOG_BYTES))
                 original.seek(size - half)
             copy.write(original.read(max(0, min(size - half, half))))
         return name

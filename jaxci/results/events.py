@@ -64,7 +64,7 @@ def _read_events(path: Path) -> Iterator[Event]:
             try:
                 if line.strip():
                     yield decoder.decode(line)
-            except msgspec.DecodeError as error:
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 # A kill can cut the last line short, and nothing else.
                 if line.endswith(b"\n"):
                     raise UsageError(

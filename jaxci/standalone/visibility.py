@@ -30,7 +30,8 @@ def confine(
         _confine_to_chips(result, selectors)
     else:
         _simulate(result, len(ids))
-    if not result.get("JAX_PLATFORMS") and result.get("JAXCI_REQUIRE_PLATFORM") != "0":
+    usual = ("", f"{accelerator},cpu")
+    if result.get("JAX_PLATFORMS", "") in usual and result.get("JAXCI_REQUIRE_PLATFORM") != "0":
         _require_platform(result, accelerator)
     return result
 

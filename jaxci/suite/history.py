@@ -1,6 +1,7 @@
 """What earlier runs of a suite showed: how long its tests take, and why they fail."""
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -59,4 +60,5 @@ class History:
             for result in results:
                 by_file[result.planned.test].add(cause)
         record.causes = {file: sorted(found) for file, found in by_file.items()}
-        write_atomically(self._path, msgspec.json.encode(record))
+        with suppress(OSError):
+            write_atomically(self._path, msgspec.json.encode(record))

@@ -7,11 +7,11 @@ from jaxci.config.load import Config
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
-from jaxci.host.process import capture
+from jaxci.host.fetch import without_credentials
+from jaxci.host.git import Git
 
 # Not the `jax` directory, which would hide the installed package.
 _NEEDED = ("/tests/", "/conftest.py", "/pyproject.toml")
-_FETCH_SECONDS = 1800
 
 
 def fetch_jax_tests(config: Config, version: str) -> Path:
@@ -32,11 +32,10 @@ def fetch_jax_tests(config: Config, version: str) -> Path:
             ["sparse-checkout", "set", "--no-cone", *_NEEDED],
             ["checkout", "--detach", tag],
         ):
-            environment = {**config.environment, "GIT_TERMINAL_PROMPT": "0"}
-            result = capture(["git", *arguments], environment, _FETCH_SECONDS, directory)
+            result = Git(directory, config.environment).attempt(*arguments)
             if not result.ok:
                 raise RemoteError(
-                    f"Cannot fetch {tag}: {re.sub(r'(?<=://)[^/@ ]+@', '', result.explain())}",
+                    f"Cannot fetch {tag}: {without_credentials(result.explain())}",
                     "Check the network, or name a mirror in JAXCI_JAX_REMOTE.",
                 )
         (directory / ".git" / "config").write_text("")  # The remote's URL can hold a token.

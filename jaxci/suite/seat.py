@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from jaxci.model import Outcome
-from jaxci.suite import messages as say
+from jaxci.suite import messages
 from jaxci.suite.backlog import Backlog, Task
 from jaxci.suite.messages import File, Report
 from jaxci.suite.worker import Worker
@@ -32,7 +32,7 @@ class Employer(Protocol):
 
     def listed(self, file: File) -> list[str]: ...
 
-    def answered(self, task: Task, answer: say.Message) -> None: ...
+    def answered(self, task: Task, answer: messages.Message) -> None: ...
 
     def reported(self, task: Task, report: Report, circumstances: Circumstances) -> None:
         """A test's result, or for another task the way its worker ended."""
@@ -87,12 +87,12 @@ class Seat:
         assert self.worker
         self._spent |= task.alone
         if not task.file:
-            self.worker.send(say.Discover())
+            self.worker.send(messages.Discover())
         elif task.file in self._files:
-            self.worker.send(say.RunTest(task.test))
+            self.worker.send(messages.RunTest(task.test))
         else:
             self.worker.send(
-                say.Collect(task.file, [] if task.test else employer.listed(task.file))
+                messages.Collect(task.file, [] if task.test else employer.listed(task.file))
             )
 
     def _start_clock(self) -> None:
@@ -101,20 +101,20 @@ class Seat:
         self.worker.allow(self._limits.test if testing else self._limits.start)
         self._since = time.monotonic()
 
-    def hear(self, employer: Employer, message: say.Message) -> None:
+    def hear(self, employer: Employer, message: messages.Message) -> None:
         assert self.worker
-        if isinstance(message, say.Started):
+        if isinstance(message, messages.Started):
             self.worker.begin(message.pid, message.devices)
         elif self.worker.condemned or not self.task:
             return
-        elif isinstance(message, say.Next):
+        elif isinstance(message, messages.Next):
             self._offer_next(employer)
-        elif isinstance(message, say.Failing):
+        elif isinstance(message, messages.Failing):
             self._failure = message.report
             self.worker.allow(self._limits.start)
-        elif isinstance(message, say.Finished):
+        elif isinstance(message, messages.Finished):
             self._finished(employer, self.task, message)
-        elif isinstance(message, say.Collected):
+        elif isinstance(message, messages.Collected):
             self._collected(employer, self.task, message)
         else:
             employer.answered(self._done(), message)
@@ -137,7 +137,7 @@ class Seat:
             employer.backlog.put_back(task)
         self.worker.send(None)
 
-    def _finished(self, employer: Employer, task: Task, end: say.Finished) -> None:
+    def _finished(self, employer: Employer, task: Task, end: messages.Finished) -> None:
         report = end.report or self._failure
         assert report
         circumstances = self._circumstances()._replace(backend=end.backend, healthy=end.healthy)
@@ -151,7 +151,7 @@ class Seat:
             self._start_clock()
         employer.reported(task, report, circumstances)
 
-    def _collected(self, employer: Employer, task: Task, found: say.Collected) -> None:
+    def _collected(self, employer: Employer, task: Task, found: messages.Collected) -> None:
         assert task.file
         failed = found.trouble is not None and found.trouble.outcome.is_failure
         lacking = task.test not in found.tests if task.test else failed

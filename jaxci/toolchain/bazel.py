@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from jaxci.config.load import Config
 from jaxci.config.settings import without_secrets
-from jaxci.errors import UsageError
+from jaxci.errors import JaxciError, UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.host.files import write_atomically
@@ -50,7 +50,11 @@ def find_bazel(config: Config) -> Bazel:
     if _PROBING in config.environment:
         raise UsageError("This Bazel leads back to jaxci.", "Set JAXCI_BAZEL to a real one.")
     wanted = wanted_version(config)
-    program = existing_bazel(config, wanted) or _install(config, wanted)
+    try:
+        program = existing_bazel(config, wanted) or _install(config, wanted)
+    except JaxciError:
+        _memo(config, wanted).unlink(missing_ok=True)  # The one on PATH may work next time.
+        raise
     program, startup = _unwrap_conda(program, config)
     if config.settings.bazel_output_base:
         startup.append(f"--output_base={config.settings.bazel_output_base}")
@@ -97,15 +101,19 @@ def _candidates(config: Config) -> list[Path]:
     return [path for path in usable if not _is_wrapper(path, config)]
 
 
+def _memo(config: Config, wanted: Wanted) -> Path:
+    files = [f"{path} {path.stat().st_mtime_ns}" for path in _candidates(config)]
+    return config.settings.cache_dir / "bazel-choices" / digest(wanted.version, *files)
+
+
 def _on_path(config: Config, wanted: Wanted) -> Path | None:
     """The first candidate that works. The answer is kept: a failing bazelisk takes long to ask."""
     candidates = _candidates(config)
     if not candidates:
         return None
-    key = digest(wanted.version, *(f"{path} {path.stat().st_mtime_ns}" for path in candidates))
-    memo = Cache(config.settings.cache_dir).directory("bazel-choices") / key
-    if not memo.exists():
+    if not (memo := _memo(config, wanted)).exists():
         chosen = next((str(path) for path in candidates if _works(path, config, wanted)), "")
+        Cache(config.settings.cache_dir).directory(memo.parent.name)
         write_atomically(memo, chosen)
     return Path(chosen) if (chosen := memo.read_text()) else None
 

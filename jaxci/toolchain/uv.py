@@ -1,17 +1,24 @@
 """Running uv, which installs and resolves Python packages."""
 
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.config.load import Config
-from jaxci.errors import RemoteError
+from jaxci.errors import JaxciError, RemoteError, UsageError
 from jaxci.host.cache import Cache
+
+_NETWORK = re.compile(r"error sending request|Request failed after|HTTP status server error")
+
+
+class Unreachable(RemoteError):
+    """The index did not answer, which says nothing about the packages."""
 
 
 def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin: str = "") -> str:
-    """Returns uv's output. Its progress and errors go to stderr."""
+    """Returns uv's output. What else it says goes to stderr."""
     from uv import find_uv_bin
 
     cache = Cache(config.settings.cache_dir).directory("uv")
@@ -25,14 +32,18 @@ def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin:
         env=environment,
         cwd=config.root,
         input=stdin,
-        stdout=subprocess.PIPE,
-        stderr=sys.stderr,
-        text=True,
+        capture_output=True,
+        errors="replace",
         check=False,
     )
+    print(result.stderr, end="", file=sys.stderr, flush=True)
     if result.returncode:
-        raise RemoteError(
-            f"uv could not {purpose}; its message is above.",
-            "Check the network and the versions asked for. PIP_INDEX_URL names a mirror.",
-        )
+        raise _failure(f"uv could not {purpose}; its message is above.", result.stderr)
     return result.stdout
+
+
+def _failure(problem: str, said: str) -> JaxciError:
+    advice = "Check the network and the versions asked for. PIP_INDEX_URL names a mirror."
+    if _NETWORK.search(said):
+        return Unreachable(problem, advice)
+    return (UsageError if "No solution found" in said else RemoteError)(problem, advice)

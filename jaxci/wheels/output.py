@@ -4,17 +4,16 @@ import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.files import atomic_writer, write_atomically
 from jaxci.host.interrupts import deferred_interrupts
-from jaxci.host.stored import read_stored
+from jaxci.host.stored import read_stored, readable_json
 from jaxci.wheels.archive import Name, sha256_of
 
-MANIFEST, STALE = "manifest.json", ".stale"
+MANIFEST, STALE, FOREIGN = "manifest.json", ".stale", ".foreign"
 FORMAT = 1
 
 
@@ -58,7 +57,7 @@ def retire_other_builds(directory: Path, build: str) -> list[str]:
         shutil.rmtree(directory / STALE, ignore_errors=True)
         with deferred_interrupts():
             _move_aside(directory, stale, manifest)
-            _write(directory, manifest)
+            write_atomically(directory / MANIFEST, readable_json(manifest))
     return stale
 
 
@@ -71,10 +70,13 @@ def publish(directory: Path, wheels: Mapping[Path, Entry]) -> None:
         if path.name not in manifest.wheels and _distribution(path) in names
     ]
     with deferred_interrupts():
-        _move_aside(directory, strangers, manifest)
+        for name in strangers:  # Not among the stale ones, which are deleted in time.
+            kept = directory / FOREIGN / f"{name}.{sha256_of(directory / name)[:12]}"
+            kept.parent.mkdir(exist_ok=True)
+            (directory / name).replace(kept)
         # Listed first, so that a kill leaves a set that is plainly incomplete.
         manifest.wheels |= {path.name: entry for path, entry in wheels.items()}
-        _write(directory, manifest)
+        write_atomically(directory / MANIFEST, readable_json(manifest))
         for path in wheels:
             with atomic_writer(directory / path.name) as copy, path.open("rb") as original:
                 shutil.copyfileobj(original, copy, 1 << 20)
@@ -90,12 +92,6 @@ def _move_aside(directory: Path, names: Iterable[str], manifest: Manifest) -> No
         if "/" not in name and (directory / name).is_file():
             (directory / STALE).mkdir(exist_ok=True)
             (directory / name).replace(directory / STALE / f"{name}.stale")
-
-
-def _write(directory: Path, manifest: Manifest) -> None:
-    write_atomically(
-        directory / MANIFEST, msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-    )
 
 
 def wheels_for(directory: Path, python: str) -> dict[Path, str]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
-from jaxci.host.fetch import Remote
+from jaxci.host.fetch import GitRemote
 from jaxci.xla.pins import Mode, Pins
 from jaxci.xla.source import Kind, Source, remote_of
 
@@ -15,7 +15,7 @@ _PINNING = ("/WORKSPACE", "/MODULE.bazel", "/third_party/xla/")
 def source_of_jaxlib(headers: Source) -> Source:
     """The whole XLA for a workspace that has only jaxlib's headers. JAX's tag says which it is."""
     declared, config = headers.declared, headers.declared.config
-    jax = Remote(config.settings.jax_remote, "JAXCI_JAX_REMOTE", config.environment)
+    jax = GitRemote(config.settings.jax_remote, "JAXCI_JAX_REMOTE", config.environment)
     tag = f"jax-v{declared.jaxlib}"
 
     def build(directory: Path) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxci.bazel.rc import is_on
+from jaxci.bazel.flags import is_on
 from jaxci.errors import UsageError
 from jaxci.xla.starlark import File, Files, Items, Place, Scope, Text
 

@@ -9,7 +9,7 @@ from jaxci.config.project import is_workspace
 from jaxci.errors import UsageError
 from jaxci.host import git
 from jaxci.host.console import say
-from jaxci.host.fetch import Remote
+from jaxci.host.fetch import GitRemote
 from jaxci.text import plural, read_text
 from jaxci.toolchain.python import choose_version, install_python
 from jaxci.xla.declared import Declared
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     declared: Declared
     kind: Kind
     commit: str = ""
-    remote: Remote | None = None
+    remote: GitRemote | None = None
     tree: Path | None = None
     dirty: bool = False
 
@@ -100,7 +100,7 @@ class Obtained(NamedTuple):
         say(f"XLA is {self.source.describe()}; {patches}")
 
 
-def remote_of(declared: Declared) -> Remote:
+def remote_of(declared: Declared) -> GitRemote:
     config = declared.config
     if tree := config.settings.xla_git_dir:
         if not git.is_repository(tree):
@@ -108,8 +108,8 @@ def remote_of(declared: Declared) -> Remote:
                 f"JAXCI_XLA_GIT_DIR={tree} is not a git repository, so it has no commits.",
                 "Name a clone of XLA, or unset it.",
             )
-        return Remote(str(tree), "JAXCI_XLA_GIT_DIR", config.environment)
-    return Remote(declared.remote, "JAXCI_XLA_REMOTE", config.environment)
+        return GitRemote(str(tree), "JAXCI_XLA_GIT_DIR", config.environment)
+    return GitRemote(declared.remote, "JAXCI_XLA_REMOTE", config.environment)
 
 
 def choose_source(declared: Declared) -> Source | None:

@@ -12,7 +12,7 @@ from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
-from jaxci.host.fetch import Remote
+from jaxci.host.fetch import GitRemote
 from jaxci.host.files import link_tree
 from jaxci.host.git import Git
 from jaxci.host.locks import locked
@@ -31,14 +31,14 @@ class Trees:
     def path_of(self, commit: str) -> Path:
         return self._cache.entry_path(f"xla-{commit[:12]}", commit)
 
-    def at_commit(self, remote: Remote, commit: str) -> Path:
+    def at_commit(self, remote: GitRemote, commit: str) -> Path:
         def build(directory: Path) -> None:
             say(f"fetching XLA {commit[:12]} from {remote.name}")
             remote.check_out(commit, directory)
 
         return self._entry(f"xla-{commit[:12]}", commit, build)
 
-    def files_at(self, remote: Remote, commit: str, names: Sequence[str]) -> Files:
+    def files_at(self, remote: GitRemote, commit: str, names: Sequence[str]) -> Files:
         """A few files, without fetching the thousands of others."""
         if self.path_of(commit).is_dir():
             return read_files(self.at_commit(remote, commit), names)

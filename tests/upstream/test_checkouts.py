@@ -9,8 +9,9 @@ from collections import Counter
 
 import pytest
 
-from jaxci.bazel.rc import RcFiles, values_of
-from jaxci.host.fetch import Remote
+from jaxci.bazel.flags import values_of
+from jaxci.bazel.rc import RcFiles
+from jaxci.host.fetch import GitRemote
 from support.device_tools import H100, install_nvidia_smi
 from support.workspaces import git
 
@@ -22,7 +23,7 @@ _READ = ["/*", "!/*/", "*.bzl", "BUILD*", "*.patch", "*lock*.txt", "/ci/", "/jax
 
 
 def fetch(remote, revision, directory, *more):
-    source = Remote(remote, "the remote", os.environ)
+    source = GitRemote(remote, "the remote", os.environ)
     source.check_out(source.resolve(revision), directory, [*_READ, *more])
 
 

@@ -7,15 +7,16 @@ from jaxci.devices.lockdir import open_ledger
 from jaxci.devices.pool import Pool, open_pool
 from jaxci.devices.session import Session
 from jaxci.host.console import say
+from jaxci.host.logs import open_text_log
 from jaxci.host.machine import measure
 from jaxci.jobs.bazel_test.listing import Listing
 from jaxci.jobs.bazel_test.phase import PhaseRun, Tools
 from jaxci.jobs.bazel_test.placing import Local, Paths, remote_inventory
 from jaxci.jobs.bazel_test.plan import Plan, Request
-from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
 from jaxci.jobs.quarantine import Quarantine
 from jaxci.jobs.recording import context_of, recording
 from jaxci.jobs.remote import Remote
+from jaxci.jobs.runner import BAZEL_LOG, Runner
 from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
 from jaxci.jobs.xla.override import Override
 from jaxci.model import Notice, SoftwareFound
@@ -90,7 +91,7 @@ class TestJob:
     ) -> None:
         config, session = self._config, self._session
         bazel = self._prepare(plan, recorder)
-        with results.claim(BAZEL_LOG).open("w", errors="replace") as log, Progress() as progress:
+        with open_text_log(results.claim(BAZEL_LOG)) as log, Progress() as progress:
             runner = Runner(bazel, config.cwd, plan.paths.events, log, progress)
             if plan.remote.executor:
                 runner.queue_timeout = config.settings.remote_queue_timeout

@@ -9,7 +9,7 @@ from jaxci.config.project import Project
 from jaxci.devices.needs import need_of
 from jaxci.errors import MachineError
 from jaxci.jobs.bazel_test.plan import Plan
-from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Runner
+from jaxci.jobs.runner import BAZEL_LOG, Runner
 from jaxci.model import (
     MULTI,
     SINGLE,

@@ -15,8 +15,8 @@ from jaxci.host.files import read_ends
 from jaxci.jobs.bazel_test import attempts
 from jaxci.jobs.bazel_test.listing import Phase, Test
 from jaxci.jobs.bazel_test.plan import Plan
-from jaxci.jobs.bazel_test.runner import BAZEL_LOG, Exit, Runner
 from jaxci.jobs.quarantine import Quarantine
+from jaxci.jobs.runner import BAZEL_LOG, BazelExit, Runner
 from jaxci.model import (
     ActionsCounted,
     Attempt,
@@ -86,7 +86,7 @@ class PhaseRun:
         if not self._explains(end):
             tools.recorder.emit(end.problem())
 
-    def _explains(self, end: Exit) -> bool:
+    def _explains(self, end: BazelExit) -> bool:
         """Whether the results account for Bazel's exit status."""
         unhappy = self._seen - {Outcome.PASSED}
         expected = {0: True, 1: Outcome.BUILD_FAILED in self._seen, 3: bool(unhappy)}

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxci.bazel.rc import values_of
+from jaxci.bazel.flags import values_of
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
+from jaxci.host.files import write_atomically
 from jaxci.jobs.remote import Remote
 from jaxci.model import Accelerator, Device, Inventory
 from jaxci.standalone.order import Order
@@ -59,7 +60,7 @@ class Local:
     def share_launcher(self, output_base: Path) -> None:
         """Tests run below the output base, so they find the launcher there without naming it."""
         script = output_base / LAUNCH
-        script.write_text(f'#!/bin/sh\nexec {shlex.join(self._paths.launcher)} "$@"\n')
+        write_atomically(script, f'#!/bin/sh\nexec {shlex.join(self._paths.launcher)} "$@"\n')
         script.chmod(0o755)
         self._output_base = [script]
 

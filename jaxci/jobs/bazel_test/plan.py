@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from jaxci.bazel.flags import shown, take_flag
+from jaxci.bazel.flags import shown, take_flag, values_of
 from jaxci.config import values
 from jaxci.config.load import Config
+from jaxci.devices.platform import require_no_cpu_override
 from jaxci.devices.pool import Pool, fitting_at_once
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
@@ -70,6 +71,9 @@ class Plan:
         self.xla_flags: Sequence[str] = ()
         accelerator, is_remote = pool.inventory.accelerator, bool(pool.inventory.executor)
         self.remote = Remote(config, accelerator, flags)
+        passed = [each.partition("=") for each in values_of(self.remote.effective, "test_env")]
+        variables = {k: v if given else config.environment.get(k, "") for k, given, v in passed}
+        require_no_cpu_override(variables, accelerator)
         self.placing = (
             OnWorkers(config, self.remote, accelerator)
             if is_remote

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
-
 from jaxci.bench.adaptive import sample_until_decided
 from jaxci.bench.calibration import CALIBRATION, Calibration, Trial, calibrate
 from jaxci.bench.comparison import COMPARISON, Comparison, Rules, compare
@@ -19,6 +17,7 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.host.locks import locked
+from jaxci.host.stored import readable_json
 from jaxci.jobs.bench.bench import Bench, Request
 from jaxci.jobs.bench.programs import Built
 from jaxci.jobs.bench.sides import NAMES, Sides
@@ -105,7 +104,7 @@ def compare_sides(
             trial = prepared.trial(Rules(config.project.bench), budget)
         results.write("base.json", trial.base.encode())
         results.write("head.json", trial.head.encode())
-        results.write(COMPARISON, msgspec.json.format(msgspec.json.encode(trial.comparison)))
+        results.write(COMPARISON, readable_json(trial.comparison))
         results.write(SUMMARY, comparison_markdown(trial.comparison))
         add_page(results, comparison_page(trial.comparison))
     return trial.comparison
@@ -128,6 +127,6 @@ def calibrate_machine(
             results.write(f"samples/{number}-base.json", trial.base.encode())
             results.write(f"samples/{number}-head.json", trial.head.encode())
         calibration = calibrate(trials, sides.identical)
-        results.write(CALIBRATION, msgspec.json.format(msgspec.json.encode(calibration)))
+        results.write(CALIBRATION, readable_json(calibration))
         add_page(results, calibration_page(calibration))
     return calibration

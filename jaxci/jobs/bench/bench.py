@@ -15,6 +15,7 @@ from jaxci.bench.samples import Samples
 from jaxci.config.load import Config
 from jaxci.config.settings import without_secrets
 from jaxci.devices.lockdir import open_ledger, owner_name
+from jaxci.devices.platform import require_no_cpu_override
 from jaxci.devices.pool import open_pool
 from jaxci.errors import MachineError
 from jaxci.host.console import say
@@ -40,6 +41,7 @@ class Bench:
         self._ledger = open_ledger(config.settings.lock_dir)
         self._pool = open_pool(config, self._ledger)
         self.inventory = self._pool.inventory
+        require_no_cpu_override(config.environment, self.inventory.accelerator)
         self.log_of = cache(lambda title: results.claim(results.new_log_name(title)))
         for notice in self.inventory.notices:
             say(notice)

@@ -37,6 +37,11 @@ def split_arguments(config: Config, arguments: Sequence[str]) -> tuple[list[str]
             patterns.append(word)
         else:
             files.append(Path(os.path.abspath(base / word)))
+    if files and config.settings.names_xla:
+        raise UsageError(
+            f"A JAXCI_ variable names an XLA, which would not reach the file {files[0].name}.",
+            "Unset it, or name Bazel targets.",
+        )
     return patterns, files
 
 

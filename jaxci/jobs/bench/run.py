@@ -14,10 +14,10 @@ from jaxci.host.worktree import Repository
 from jaxci.jobs.bench.bench import Bench, Request, title_of
 from jaxci.jobs.bench.imports import with_python_path
 from jaxci.jobs.bench.programs import Built, build_programs, file_program, split_arguments
-from jaxci.jobs.suite.interpreter import choose_python
 from jaxci.page.benchmarks import samples_page
 from jaxci.page.file import add_page
 from jaxci.results.directory import fresh_results
+from jaxci.toolchain.interpreter import choose_python
 
 
 def run_benchmarks(config: Config, request: Request, processes: int, directory: Path) -> Samples:

@@ -18,8 +18,8 @@ from jaxci.host.worktree import Repository
 from jaxci.jobs.bench.bench import Bench, title_of
 from jaxci.jobs.bench.imports import ImportCheck, with_python_path
 from jaxci.jobs.bench.programs import Built, build_programs, file_program, split_arguments
-from jaxci.jobs.suite.interpreter import choose_python, python_with_jax
 from jaxci.results.directory import ResultsDirectory
+from jaxci.toolchain.interpreter import choose_python, python_with_jax
 
 NAMES = ("base", "head")
 

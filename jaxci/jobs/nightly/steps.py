@@ -6,16 +6,15 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from jaxci.host.console import say
+from jaxci.host.logs import BoundedLog
 from jaxci.report.progress import Progress
 from jaxci.standalone.linux import signal_when_parent_ends
 
 TIMED_OUT = 124
 _GRACE_SECONDS = 60
-_MAX_LOG_BYTES = 64 << 20
 
 
 def run_logged(
@@ -35,19 +34,20 @@ def run_logged(
     except OSError as error:
         say(f"cannot run {command[0]}: {error.strerror}")
         return 2
-    try:
-        in_time = _relay(process, log, time.monotonic() + seconds)
-    finally:
-        _end(process)
+    with BoundedLog(log) as file:
+        try:
+            in_time = _relay(process, file, seconds)
+        finally:
+            _end(process, file)
     status = process.returncode
     return TIMED_OUT if not in_time else status if status >= 0 else 128 - status
 
 
-def _relay(process: "subprocess.Popen[bytes]", log: Path, deadline: float) -> bool:
+def _relay(process: "subprocess.Popen[bytes]", log: BoundedLog, seconds: float) -> bool:
     """Until the process ends, since a server that it started may keep the pipe open."""
     assert process.stdout
-    rest, progress = b"", Progress()
-    with selectors.DefaultSelector() as selector, log.open("ab", buffering=0) as file:
+    rest, progress, deadline = b"", Progress(), time.monotonic() + seconds
+    with selectors.DefaultSelector() as selector:
         selector.register(process.stdout, selectors.EVENT_READ)
         while time.monotonic() < deadline:
             has_ended = process.poll() is not None
@@ -56,19 +56,17 @@ def _relay(process: "subprocess.Popen[bytes]", log: Path, deadline: float) -> bo
                 return True
             if not chunk:
                 time.sleep(0.02)
-            elif file.tell() < _MAX_LOG_BYTES:
-                file.write(chunk)
-                lines, _, rest = (rest[-4096:] + chunk).rpartition(b"\n")
-                if lines:
-                    progress.line(lines.decode(errors="replace"))
+            log.write(chunk)
+            lines, _, rest = (rest[-4096:] + chunk).rpartition(b"\n")
+            if lines and not log.is_full:
+                progress.line(lines.decode(errors="replace"))
     return False
 
 
-def _end(process: "subprocess.Popen[bytes]") -> None:
+def _end(process: "subprocess.Popen[bytes]", log: BoundedLog) -> None:
     """It gets time to write its reports."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         if process.poll() is None:
             os.killpg(process.pid, number)
-            with suppress(subprocess.TimeoutExpired):
-                process.communicate(timeout=_GRACE_SECONDS)
+            _relay(process, log, _GRACE_SECONDS)
     process.wait()

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
-from jaxci.jobs.suite.lists import editing, read_golden
+from jaxci.jobs.suite.lists import editing, read_golden, root_here
 from jaxci.results.golden import Entry, write_list
 from jaxci.results.matching import Patterns, Spelling
 from jaxci.results.run import Run
@@ -13,7 +14,7 @@ from jaxci.results.standing import Standing, standing
 from jaxci.results.verdict import Verdict, judge
 
 
-def accept(run: Run, patterns: Sequence[str], expected: Path | None, cache: Cache) -> list[str]:
+def accept(run: Run, patterns: Sequence[str], expected: Path | None, config: Config) -> list[str]:
     """Returns the lines that it removed."""
     if not run.suite or not run.suite.golden:
         raise UsageError("That run had no golden list.", "Run `jaxci suite` with --expected.")
@@ -24,10 +25,15 @@ def accept(run: Run, patterns: Sequence[str], expected: Path | None, cache: Cach
     regressions = [r for r in run.results() if standing(r, True) is Standing.REGRESSION]
     chosen = _matching([result.id for result in regressions], patterns)
     path, files = expected or Path(run.suite.golden), sorted({r.planned.test for r in regressions})
-    with editing(cache, path):
+    with editing(Cache(config.settings.cache_dir), path):
         golden = read_golden(path)
-        spelling = Spelling(Path(run.suite.root), files, golden.entries)
+        spelling = Spelling(root_here(run, config.root), files, golden.entries)
         lines = {line for f in files for line, id in spelling.listed(f).items() if id in chosen}
+        if not lines and chosen and spelling.unplaced:
+            raise UsageError(
+                f"The files of {path}, such as {spelling.unplaced[0]}, are not here.",
+                "Run this in the repository that has the tests.",
+            )
         if lines:
             write_list(path, golden.changed(remove=lines))
     return sorted(lines)

@@ -15,7 +15,7 @@ from jaxci.host import git
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.jobs.quarantine import Quarantine
-from jaxci.jobs.recording import context_of, recording
+from jaxci.jobs.recording import CannotResume, context_of, recording
 from jaxci.jobs.rerun import rerun_settings
 from jaxci.jobs.suite.collection import Collection, needs_own_process, source_of
 from jaxci.jobs.suite.execution import Execution
@@ -141,7 +141,7 @@ class _Suite:
             )
             recorder.emit(*(TestPlanned(f.id, rerun_parts=self._rerun(f)) for f in found.files))
         elif earlier.fingerprint != fingerprint:
-            raise UsageError(
+            raise CannotResume(
                 "The run to resume had other arguments, sources, devices or software.",
                 "Resume it as it was started, or leave out --resume.",
             )

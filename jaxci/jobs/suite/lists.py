@@ -39,7 +39,7 @@ class Lists:
         self._spelling = Spelling(Path(), [], [])
         self.sharding = Sharding(request.shard, request.durations)
         # A list that is being updated changes from one shard to the next.
-        listed = "" if request.update_golden else digest(*(e.id for e in self._golden.entries))
+        listed = "" if request.update_golden else digest_of(self._golden)
         self.golden_digest = listed if path else "none"
 
     def digest(self) -> str:
@@ -124,6 +124,15 @@ class Lists:
             if after != before or not path.exists():
                 write_list(path, after)
         return len(after.entries) - len(before.entries)
+
+
+def digest_of(golden: TestList) -> str:
+    return digest(*(entry.id for entry in golden.entries))
+
+
+def root_here(run: Run, repository: Path) -> Path:
+    """What its ids are relative to. A run that came from another machine has a path of that."""
+    return Path(run.suite.root) if run.suite and Path(run.suite.root).is_dir() else repository
 
 
 def read_golden(path: Path) -> TestList:

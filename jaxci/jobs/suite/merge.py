@@ -11,10 +11,12 @@ from msgspec.structs import replace
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.jobs.recording import recording
+from jaxci.jobs.suite.lists import digest_of, read_golden
 from jaxci.model import Attempt, AttemptFinished, Event, Expected, Notice, SuiteFound
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
 from jaxci.results.run import Result, Run
+from jaxci.text import commit_words
 
 
 class Shard(NamedTuple):
@@ -36,6 +38,8 @@ def merge(config: Config, directories: Sequence[Path], output: Path, golden: Pat
         first, started = shards[0], min(shard.run.context.started for shard in shards)
         if golden and not first.suite.golden:
             raise UsageError("The shards ran without a golden list.", "Give them --expected too.")
+        if golden and golden.exists():
+            _require_same_list(golden, first)
         context = replace(first.run.context, started=started)
         with recording(config, context, results) as recorder:
             path = str(golden.absolute()) if golden else first.suite.golden
@@ -66,7 +70,7 @@ def _facts(shard: Shard) -> dict[str, object]:
     context, inventory = shard.run.context, shard.run.context.inventory
     return {
         "number of shards": shard.total,
-        "commit": f"{context.commit}{' with changes' if context.dirty else ''}",
+        "commit": commit_words(context.commit, context.dirty, digits=40),
         "plugin": context.plugin,
         "devices": (inventory.accelerator.value, *sorted({d.model for d in inventory.devices})),
         **context.software,
@@ -84,6 +88,15 @@ def _require_alike(shards: Sequence[Shard]) -> None:
                 f"and {shard.directory} has {found.get(key)}.",
                 "Run them all from one commit, with the same software and arguments.",
             )
+
+
+def _require_same_list(golden: Path, shard: Shard) -> None:
+    used = shard.suite.selection.get("golden list")  # Empty if the shards were adding to it.
+    if used and used != digest_of(read_golden(golden)):
+        raise UsageError(
+            f"{golden} is not the golden list by which the shards were judged.",
+            "Name that list, or run the shards again with this one.",
+        )
 
 
 def _require_same_tests(shards: Sequence[Shard]) -> None:

@@ -16,7 +16,6 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.host.machine import measure
-from jaxci.jobs.suite.interpreter import choose_python, fresh_environment
 from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.site import Question, Site
 from jaxci.model import Accelerator, Need
@@ -25,6 +24,7 @@ from jaxci.suite.jax_tests import fetch_jax_tests
 from jaxci.suite.messages import Backend, Report, Setup
 from jaxci.suite.seat import Limits
 from jaxci.suite.worker import Recipe
+from jaxci.toolchain.interpreter import choose_python, fresh_environment
 from jaxci.wheels.output import describe as describe_wheels
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from jaxci.host.cache import digest
 from jaxci.host.files import write_atomically
-from jaxci.host.stored import read_stored
+from jaxci.host.stored import read_stored, readable_json
 from jaxci.results.run import Run
 
 _WORTH_KEEPING_SECONDS = 0.02  # A hash spreads the many quicker ones well enough.
@@ -54,4 +54,4 @@ def _read(path: Path) -> dict[str, float]:
 def write_durations(path: Path, run: Run) -> None:
     seconds = {_key(r.id): round(sum(a.seconds for a in r.attempts), 2) for r in run.results()}
     kept = {key: value for key, value in seconds.items() if value >= _WORTH_KEEPING_SECONDS}
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(_Durations(1, kept))) + b"\n")
+    write_atomically(path, readable_json(_Durations(1, kept)))

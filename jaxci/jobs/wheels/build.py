@@ -5,9 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct
-
 from jaxci import __version__
 from jaxci.bazel.flags import shown
 from jaxci.config.load import Config, load_config
@@ -16,21 +13,20 @@ from jaxci.errors import BuildError, UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.host.locks import locked
+from jaxci.host.stored import readable_json
 from jaxci.jobs.building import Builder, building
-from jaxci.jobs.wheels.installed import Subject, Tester, Trial
+from jaxci.jobs.wheels.installed import Subject, Tester
 from jaxci.jobs.wheels.plan import Plan, Step
+from jaxci.jobs.wheels.report import REPORT, Report
 from jaxci.jobs.workspace import locked_software
-from jaxci.page.document import Page, plain_page
 from jaxci.page.file import add_page
 from jaxci.results.directory import fresh_results
-from jaxci.text import plural
 from jaxci.toolchain import lockfiles
 from jaxci.toolchain.bazel_version import wanted_version
 from jaxci.wheels import output
 from jaxci.wheels.archive import Name, differing_members, sha256_of
-from jaxci.wheels.audit import Audit, audit_wheel
+from jaxci.wheels.audit import audit_wheel
 
-REPORT = "wheels.json"
 _NO_CACHES = ("--disk_cache=", "--noremote_accept_cached")
 
 
@@ -40,45 +36,10 @@ class Wheel(NamedTuple):
     software: dict[str, str]
 
 
-class Report(Struct):
-    audits: list[Audit] = []
-    tests: list[Trial] = []
-    differences: dict[str, list[str]] = {}  # By wheel, if it was built twice.
-    published: list[str] = []
-    format: int = 1
-
-    @property
-    def passed(self) -> bool:
-        faults = [*(a.faults for a in self.audits), *(t.failure for t in self.tests)]
-        return not any([*faults, *self.differences.values()])
-
-    def text(self) -> str:
-        second = [
-            f"FAILED  {name} differs in {', '.join(found)}"
-            if found
-            else f"passed  {name} is identical"
-            for name, found in self.differences.items()
-        ]
-        sections = {
-            "Audit": [line for audit in self.audits for line in audit.lines()],
-            "As installed": [line for trial in self.tests for line in trial.lines()],
-            "Built again": second,
-            "Published": self.published,
-        }
-        blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
-        return "\n".join(blocks)
-
-    def page(self) -> Page:
-        headline = f"PUBLISHED {plural(len(self.published), 'wheel')}"
-        remedy = "" if self.passed else "Mend what the details call FAILED, and build again."
-        facts = {f"Python {trial.python}": trial.devices for trial in self.tests}
-        return plain_page(headline if self.passed else "FAILED", facts, self.text(), remedy)
-
-
 def build_wheels(plan: Plan, test: bool, reproduce: bool, directory: Path) -> Report:
     with fresh_results(directory) as results:
         report = _release(plan, test, reproduce, results.claim("logs/bazel.log"))
-        results.write(REPORT, msgspec.json.format(msgspec.json.encode(report)))
+        results.write(REPORT, readable_json(report))
         add_page(results, report.page())
     return report
 

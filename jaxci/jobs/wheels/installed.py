@@ -12,17 +12,19 @@ from msgspec import Struct
 
 from jaxci.config.load import Config
 from jaxci.devices.discovery import discover
-from jaxci.errors import MachineError, RemoteError, UsageError
+from jaxci.devices.platform import require_no_cpu_override
+from jaxci.errors import JaxciError, MachineError, UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
-from jaxci.host.process import capture
-from jaxci.jobs.suite.interpreter import jax_with_extra
+from jaxci.host.files import read_ends
+from jaxci.host.process import Finished, capture
 from jaxci.model import Accelerator
 from jaxci.standalone import installed
 from jaxci.text import plural, shorten
 from jaxci.toolchain import shipped
+from jaxci.toolchain.interpreter import jax_with_extra
 from jaxci.toolchain.python import locked_requirements, python_of_version
-from jaxci.toolchain.uv import run_uv
+from jaxci.toolchain.uv import Unreachable, run_uv
 from jaxci.wheels.archive import Name, digest_of, files_of, open_wheel
 from jaxci.wheels.output import read_manifest
 
@@ -66,6 +68,7 @@ class Tester:
         """Finds out what it can before any wheel exists, so that a long build is not wasted."""
         self._config = config
         self._inventory = discover(config)
+        require_no_cpu_override(config.environment, self._inventory.accelerator)
         self._pythons = {version: python_of_version(config, version) for version in pythons}
         for smoke in [subject.smoke for subject in subjects if subject.smoke]:
             if not smoke.is_file():
@@ -124,7 +127,9 @@ class Tester:
                 [*install, *wheels, *config.project.wheels.requirements],
                 "install the wheels",
             )
-        except RemoteError:
+        except Unreachable:
+            raise
+        except JaxciError:
             return "It cannot be installed with its requirements. uv's message says why."
         accelerator = self._inventory.accelerator
         if accelerator is not Accelerator.SIMULATED and any(home.glob("lib/*/site-packages/jax")):
@@ -153,12 +158,23 @@ class Tester:
         environment["JAXCI_ACCELERATOR"] = self._inventory.accelerator
         environment["JAXCI_JAX_GIT_DIR"] = str(self._config.root)
         request = json.dumps({"modules": _modules(subject), "smoke": smoke})
-        result = capture(command, environment, _SECONDS, scratch, request)
+        result = _capture_ends(command, environment, scratch, request)
         if result.status == 36 and "jaxci: error" in result.stderr:
             raise MachineError(result.stderr.strip(), "Run `jaxci doctor`.")
         said = shorten(f"{result.stdout}{result.stderr}".strip(), 3000)
         finished = result.ok and result.stdout.endswith(f"{installed.FINISHED}\n")
         return "" if finished else f"{said}\nIt did not finish (exit {result.status}).".strip()
+
+
+def _capture_ends(
+    command: Sequence[str], environment: dict[str, str], scratch: Path, stdin: str
+) -> Finished:
+    """Through files, since a smoke test may print more than memory holds."""
+    paths = scratch / ".stdout", scratch / ".stderr"
+    with paths[0].open("wb") as stdout, paths[1].open("wb") as stderr:
+        result = capture(command, environment, _SECONDS, scratch, stdin, (stdout, stderr))
+    said, complained = (read_ends(path, 1 << 20)[1] for path in paths)
+    return Finished(result.status, said, complained + result.stderr)
 
 
 def _installed_name(member: str) -> str | None:

@@ -21,12 +21,14 @@ from jaxci.errors import MachineError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.host.files import write_atomically
+from jaxci.host.logs import open_text_log
 from jaxci.host.machine import measure
+from jaxci.host.stored import readable_json
 from jaxci.jobs.bazel_test import plan
 from jaxci.jobs.bazel_test.job import TestJob
-from jaxci.jobs.bazel_test.runner import Exit, Runner
 from jaxci.jobs.remote import Remote
 from jaxci.jobs.rerun import rerun_settings
+from jaxci.jobs.runner import BazelExit, Runner
 from jaxci.jobs.workspace import (
     compute_capabilities,
     format_command,
@@ -192,7 +194,7 @@ class XlaBuild:
         started = time.monotonic()
         with (
             self._cache.scratch() as scratch,
-            results.claim(LOG).open("w", errors="replace") as log,
+            open_text_log(results.claim(LOG)) as log,
             Progress() as progress,
         ):
             runner = Runner(bazel, self._config.root, scratch / "events", log, progress, LOG)
@@ -203,7 +205,7 @@ class XlaBuild:
                 runner, plain, results, build
             )
         build.seconds = round(time.monotonic() - started, 1)
-        results.write(REPORT, msgspec.json.format(msgspec.json.encode(build)))
+        results.write(REPORT, readable_json(build))
         add_page(results, build.page())
         return build
 
@@ -262,5 +264,5 @@ class XlaBuild:
         return TestJob(self._config._replace(project=project), asked, self._program)
 
 
-def _failed(end: Exit) -> bool:
+def _failed(end: BazelExit) -> bool:
     return bool(end.status) or not end.finished

@@ -8,7 +8,7 @@ from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
-from jaxci.host.files import replace_together
+from jaxci.host.files import replace_together, write_atomically
 from jaxci.host.git import Git
 from jaxci.host.locks import locked
 from jaxci.xla.declared import Declared
@@ -45,7 +45,7 @@ def checkout(declared: Declared) -> Path:
             trees.apply(tree, patches)
             git("config", "jaxci.series", series_digest(series))
     git("config", "jaxci.repository", str(config.root))
-    (tree.parent / f".last-{digest(str(config.root))}").write_text(name)
+    write_atomically(tree.parent / f".last-{digest(str(config.root))}", name)
     Obtained(source, tree, patches).announce()
     return tree
 

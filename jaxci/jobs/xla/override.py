@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxci.bazel.rc import values_of
+from jaxci.bazel.flags import values_of
 from jaxci.config.load import Config
 from jaxci.errors import JaxciError, RemoteError, UsageError
 from jaxci.host.console import say

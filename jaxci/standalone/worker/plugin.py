@@ -50,6 +50,7 @@ class Plugin:
         self._reports: list[pytest.TestReport] = []
         self._next: Message | None = None
         self._maxfail = 0
+        self._too_large = False
         self._backend_in_call: str | None = None
         self._output = os.dup(2)
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
@@ -138,8 +139,7 @@ class Plugin:
             # Said before the check, which a poisoned backend may not survive.
             self._channel.send("failing", report=report)
             healthy, report = backend.is_healthy(), {}
-        resident = int(os.pread(self._statm, 100, 0).split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
-        leaving = not healthy or resident > self._setup["memory"]
+        leaving = not healthy or self._too_large
         name = self._backend_in_call or backend.default_backend()
         self._channel.send(
             "finished", report=report or None, backend=name, healthy=healthy, leaving=leaving
@@ -149,6 +149,10 @@ class Plugin:
     def _ask_for_next(self, session: pytest.Session) -> pytest.Item | pytest.Session | None:
         if self._maxfail and any(report.failed for report in self._reports):
             return session  # The harness must hear of the failure before it chooses.
+        resident = int(os.pread(self._statm, 100, 0).split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+        self._too_large = resident > self._setup["memory"]
+        if self._too_large:
+            return None  # Its fixtures end now, so that a failure there is this test's.
         self._channel.send("next")
         self._next = self._channel.receive()
         if self._next is None:

@@ -189,7 +189,9 @@ def test_jaxs_tests_are_fetched_at_the_installed_version(jax_suite):
     git(remote, "tag", "jax-v0.10.2")
     jax_suite.write("remote/tests/t_test.py", "def test_later(): pass")
     commit(remote)
-    run = jax_suite.run(*arguments, JAXCI_JAX_REMOTE="remote")
+    settings = (remote / ".git/config").read_text()
+    run = jax_suite.run(*arguments, JAXCI_JAX_REMOTE="remote", GIT_DIR=remote / ".git")
+    assert (remote / ".git/config").read_text() == settings
     assert run.outcomes == {"tests/t_test.py::test_tagged": "passed"}
 
 

@@ -68,6 +68,8 @@ def test_shards_that_are_not_exactly_one_run_are_refused(suite, sharded):
     commit(suite.root)
     first, second = sharded("1/2"), sharded("2/2")
     suite.jaxci("merge", first, second)
+    suite.write("other.txt", "t_test.py::test_it[99]")
+    assert "is not the golden list" in refusal(first, second, "--expected=other.txt")
     assert "Shard 2/2 is missing" in refusal(first)
     assert "more than once" in refusal(first, first, second)
     assert "number of shards" in refusal(first, sharded("2/3", name="other"))

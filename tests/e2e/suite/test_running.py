@@ -224,11 +224,11 @@ def test_resume_refuses_after_a_change_to_a_conftest_or_a_tracked_file(suite):
     suite.run("many_test.py")
     assert "12 tests carried over" in suite.run("many_test.py", "--resume").process.stdout
     suite.write("library.py", "changed = True")
-    suite.run("many_test.py", "--resume", status=2)
+    assert suite.run("many_test.py", "--resume", status=2).document["verdict"] == "passed"
     shutil.rmtree(suite.root / ".git")
     suite.run("many_test.py")
     suite.write("conftest.py", suite.read("conftest.py") + "changed = True")
-    suite.run("many_test.py", "--resume", status=2)
+    assert suite.run("many_test.py", "--resume", status=2).document["verdict"] == "passed"
 
 
 def test_a_worker_that_has_grown_too_large_is_replaced(suite):
@@ -291,7 +291,8 @@ def test_after_kill_9_no_worker_is_left_and_resume_runs_only_the_rest(suite):
         events.write('{"type":"attempt_fini')
     suite.write("gate", "")
     assert (
-        "leave out --resume" in suite.run("t_test.py", "-k1", "--resume", status=2).process.stdout
+        "leave out --resume"
+        in suite.jaxci("suite", "t_test.py", "-k1", "--resume", status=2).stderr
     )
     assert suite.run("t_test.py", "--resume", "-j1").document["counts"]["passed"] == 4
     assert suite.names() == ["test_gated[2]", "test_gated[3]"]

@@ -1,4 +1,5 @@
-from jaxci.bazel.rc import RcFiles, is_on, values_of
+from jaxci.bazel.flags import is_on, values_of
+from jaxci.bazel.rc import RcFiles
 from support.xla import write
 
 

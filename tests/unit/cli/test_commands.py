@@ -58,3 +58,17 @@ def test_a_bazel_that_only_says_it_succeeded_is_not_believed(jaxci, tmp_path):
     (tmp_path / "WORKSPACE").touch()
     result = jaxci("test", status=36, JAXCI_BAZEL="true", JAXCI_CACHE_DIR=tmp_path / "cache")
     assert "nothing shows that tests ran" in result.stdout
+
+
+@pytest.mark.parametrize(
+    "command", ["bench run b.py", "test --dry-run -- --test_env=JAX_PLATFORMS"]
+)
+def test_a_gpu_is_not_credited_with_what_is_sent_to_the_cpu(jaxci, tmp_path, command):
+    (tmp_path / "WORKSPACE").touch()
+    machine = {"PATH": install_nvidia_smi(tmp_path / "bin", [L4]), "JAXCI_ACCELERATOR": "auto"}
+    said = jaxci(*command.split(), status=2, JAX_PLATFORMS="cpu", **machine).stderr
+    assert "JAX_PLATFORMS is cpu" in said
+
+
+def test_a_benchmark_file_is_not_credited_with_a_named_xla(jaxci):
+    assert "names an XLA" in jaxci("bench", "b.py", status=2, JAXCI_CLONE_MAIN_XLA=1).stderr

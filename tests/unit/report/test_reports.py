@@ -60,3 +60,10 @@ def test_a_wall_of_failures_still_fits_a_step_summary():
     text = "é" * 8000
     run = run_of(*(attempt(f"{n}{text}", Outcome.FAILED, detail=text) for n in range(300)))
     assert len(markdown.summary(run).encode()) < 1 << 20
+
+
+def test_junit_is_red_whenever_the_run_is():
+    lost = model.Expected("t", model.Expectation.PASS, ["t::a"]), attempt("t::a", Outcome.SKIPPED)
+    for run in (run_of(*lost, attempt("t::b", Outcome.PASSED)), run_of(), run_of(finished=False)):
+        totals = junitparser.JUnitXml.fromstring(b"".join(junit.document(run)))
+        assert totals.failures + totals.errors == 1

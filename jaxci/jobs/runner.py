@@ -31,7 +31,7 @@ _INTERRUPTED = 8
 _MAX_ERRORS = 5
 
 
-class Exit(NamedTuple):
+class BazelExit(NamedTuple):
     status: int
     errors: list[str]
     finished: bool  # Whether the build events reached their end.
@@ -76,7 +76,7 @@ class Runner:
         arguments: Sequence[str],
         on_event: Callable[[BuildEvent], None],
         on_tick: Callable[[], None] = lambda: None,
-    ) -> Exit:
+    ) -> BazelExit:
         command = self._bazel.command(*arguments)
         print("$", *shown(command), file=self._log, flush=True)
         queue = QueueWatch(self.queue_timeout or float("inf"))
@@ -90,7 +90,7 @@ class Runner:
         status = run_bazel(command, self._bazel.environment, self._cwd, self._events, listener)
         if status == _INTERRUPTED:
             raise KeyboardInterrupt
-        return Exit(status, listener.errors, listener.finished, self._log_name)
+        return BazelExit(status, listener.errors, listener.finished, self._log_name)
 
     def _untaken(self, action: str, seconds: float) -> RemoteError:
         asked = ", ".join(f"{key}={value}" for key, value in self.properties.items())
