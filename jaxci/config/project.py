@@ -242,11 +242,11 @@ def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Proj
 def load_table(path: Path, kind: type[_T]) -> _T:
     try:
         return msgspec.convert(tomllib.loads(read_text(path)), kind)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: {str(error).replace('`$.', '`')}.", _advice(error)) from None
     except (ValueError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise UsageError(f"{path} is not valid TOML: {reason}.", "Correct it.") from None
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: {str(error).replace('`$.', '`')}.", _advice(error)) from None
 
 
 def _advice(error: msgspec.ValidationError) -> str:
