@@ -13,8 +13,7 @@ from typing import Protocol
 from jaxci.bazel.events import BuildEvent, Reader
 from jaxci.errors import MachineError
 from jaxci.host.interrupts import deferred_interrupts
-from jaxci.host.process import Environment
-from jaxci.standalone.linux import signal_when_parent_ends
+from jaxci.host.process import Environment, start_piped
 
 _TICK_SECONDS = 0.05
 # Bazel cancels at the first SIGINT, and kills its server at the third.
@@ -66,17 +65,7 @@ def _start(
     command: Sequence[str], environment: Environment, cwd: Path
 ) -> "subprocess.Popen[bytes]":
     try:
-        return subprocess.Popen(
-            command,
-            env=environment,
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            # Out of the terminal's reach, so that one Ctrl-C is one interrupt.
-            process_group=0,
-            preexec_fn=lambda: signal_when_parent_ends(signal.SIGTERM),
-        )
+        return start_piped(command, environment, cwd)
     except OSError as error:
         raise MachineError(
             f"Cannot run {command[0]}: {error.strerror}.", "Run `jaxci doctor`."

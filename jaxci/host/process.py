@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, NoReturn
 
 from jaxci.errors import MachineError
-from jaxci.standalone.linux import IGNORED_BY_PYTHON
+from jaxci.standalone.linux import IGNORED_BY_PYTHON, signal_when_parent_ends
 from jaxci.text import shorten
 
 Environment = Mapping[str, str]
@@ -73,6 +73,23 @@ def _abandon(process: "subprocess.Popen[str]") -> None:
     # A process that is stuck in a driver ignores even SIGKILL.
     with suppress(subprocess.TimeoutExpired):
         process.wait(1)
+
+
+def start_piped(
+    command: Sequence[str], environment: Environment, cwd: Path
+) -> "subprocess.Popen[bytes]":
+    """With all its output on one pipe. It is told to end if this process dies."""
+    return subprocess.Popen(
+        command,
+        env=environment,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        # Out of the terminal's reach, so that one Ctrl-C is one interrupt.
+        process_group=0,
+        preexec_fn=lambda: signal_when_parent_ends(signal.SIGTERM),
+    )
 
 
 def replace_process(command: Sequence[str], environment: Environment) -> NoReturn:

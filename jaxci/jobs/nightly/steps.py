@@ -10,8 +10,8 @@ from pathlib import Path
 
 from jaxci.host.console import say
 from jaxci.host.logs import BoundedLog
+from jaxci.host.process import start_piped
 from jaxci.report.progress import Progress
-from jaxci.standalone.linux import signal_when_parent_ends
 
 TIMED_OUT = 124
 _GRACE_SECONDS = 60
@@ -21,16 +21,7 @@ def run_logged(
     command: Sequence[str], environment: Mapping[str, str], cwd: Path, log: Path, seconds: float
 ) -> int:
     try:
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            process_group=0,
-            preexec_fn=lambda: signal_when_parent_ends(signal.SIGTERM),
-        )
+        process = start_piped(command, environment, cwd)
     except OSError as error:
         say(f"cannot run {command[0]}: {error.strerror}")
         return 2
