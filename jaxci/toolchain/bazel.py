@@ -37,7 +37,14 @@ class Bazel(NamedTuple):
     environment: dict[str, str]
 
     def command(self, *arguments: str) -> list[str]:
-        return [self.program, *self.startup, *arguments]
+        words = list(arguments)
+        at = next((i for i, word in enumerate(words) if word.isalpha()), None)
+        if at is not None and words[at] in ("build", "test", "run", "coverage"):
+            # The sandbox has a /tmp of its own, which would hide Bazel's scripts from it.
+            bases = [word.removeprefix("--install_base=") for word in self.startup]
+            hidden = [base for base in bases if base.startswith("/tmp/")]
+            words[at + 1 : at + 1] = [f"--sandbox_add_mount_pair={base}" for base in hidden]
+        return [self.program, *self.startup, *words]
 
     def output_base(self, cwd: Path, flags: Sequence[str] = ()) -> Path:
         result = capture(self.command("info", "output_base", *flags), self.environment, cwd=cwd)
