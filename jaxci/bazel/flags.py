@@ -45,13 +45,17 @@ def is_on(flags: Sequence[str], name: str, default: bool) -> bool:
     return default
 
 
+def redacted(argument: str) -> str:
+    for pattern, replacement in _SECRETS:
+        argument = pattern.sub(replacement, argument)
+    return argument
+
+
 def shown(arguments: Sequence[str]) -> list[str]:
     """Each argument quoted for a shell, without the credentials in it."""
     safe = []
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         if re.fullmatch(r"--\w*header", previous):
             argument = f"{argument.partition('=')[0]}=REDACTED"
-        for pattern, replacement in _SECRETS:
-            argument = pattern.sub(replacement, argument)
-        safe.append(shlex.quote(argument))
+        safe.append(shlex.quote(redacted(argument)))
     return safe

@@ -210,6 +210,8 @@ def _notes(rows: Sequence[Row], rules: Rules, paired: bool) -> Iterator[str]:
         yield "The sides were not measured together, so the machine's drift can pass for a change."
     elif any(row.ratio and row.low is None for row in rows):
         yield f"Some benchmarks have too few pairs for an interval. {wide} Raise --budget."
+    elif any(row.verdict is Verdict.INCONCLUSIVE for row in rows):
+        yield "What is inconclusive could be anywhere in its interval. Raise --budget to narrow it."
 
 
 def machine_warnings(files: Sequence[Samples]) -> Iterator[str]:

@@ -40,9 +40,18 @@ def describe(side: Side | Samples) -> str:
     return ", ".join(filter(None, parts)) or "unknown commit"
 
 
+def inconclusive(comparison: Comparison) -> int:
+    """How many rows keep a comparison that passed from being a clean bill."""
+    count = sum(row.verdict is Verdict.INCONCLUSIVE for row in comparison.rows)
+    return count if comparison.verdict == "passed" else 0
+
+
 def headline(comparison: Comparison) -> str:
-    devices = comparison.head.machine.get("devices")
-    return _HEADLINES[comparison.verdict] + (f" on {devices}" if devices else "")
+    words, devices = _HEADLINES[comparison.verdict], comparison.head.machine.get("devices")
+    if open_rows := inconclusive(comparison):
+        decided = sum(bool(row.ratio) for row in comparison.rows) > open_rows
+        words = f"{words} FOUND ({open_rows} inconclusive)" if decided else "INCONCLUSIVE"
+    return words + (f" on {devices}" if devices else "")
 
 
 def tally(comparison: Comparison) -> str:

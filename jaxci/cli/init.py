@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from jaxci.cli import common
+from jaxci.config.project import load_project
 from jaxci.host.console import say
 from jaxci.jobs.init import initialise
 
@@ -25,4 +26,6 @@ def command(directory: Path, github: bool, as_json: bool) -> None:
         say(f"kept the existing {directory / name}")
     if github:
         say("on GitHub, set the variables JAXCI_REPOSITORY, JAXCI_COMMIT and JAXCI_GPU_RUNNER")
+        if not load_project(directory.resolve()).nightly.steps:
+            say("the nightly workflow needs [[nightly.steps]] in jaxci.toml")
     say(f"next: {next_command}")

@@ -68,15 +68,16 @@ def check(pins_only: bool, as_json: bool, passed: tuple[str, ...]) -> Exit:
     type=Parsed("HEX", values.sha256),
     help="The archive's checksum.  [default: download it to find out]",
 )
+@click.option("--drop", multiple=True, metavar="PATCH", help="Delete this patch, merged or not.")
 @common.json_option
-def bump(commit: str, sha256: str | None, as_json: bool) -> Exit:
+def bump(commit: str, sha256: str | None, drop: tuple[str, ...], as_json: bool) -> Exit:
     """Move every pin to COMMIT, and drop the patches that it has.
 
     Example: jaxci xla bump main
     """
     from jaxci.jobs.xla.bump import bump as move
 
-    result = move(Declared(common.current_config()), commit, sha256)
+    result = move(Declared(common.current_config()), commit, sha256, drop)
     common.print_report(result, as_json)
     return Exit.TESTS_FAILED if result.conflicts else Exit.SUCCESS
 

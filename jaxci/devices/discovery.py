@@ -58,6 +58,15 @@ def discover(config: Config) -> Inventory:
     return _first(inventory, count)
 
 
+def assume_devices(config: Config) -> Inventory | None:
+    """For a plan alone, on a machine that has no driver for the accelerator that was named."""
+    kind = config.settings.accelerator
+    if kind not in VENDORS or VENDORS[kind].is_installed(config.environment):
+        return None
+    numbers = range(config.settings.accelerator_count or 2)
+    return Inventory(kind, tuple(Device(f"assumed-{n}", str(n), "assumed device") for n in numbers))
+
+
 def simulated(ids: Sequence[str]) -> Inventory:
     return Inventory(Accelerator.SIMULATED, tuple(Device(id, id, "simulated") for id in ids))
 

@@ -17,7 +17,8 @@ class Repository:
         found = Git(inside, environment).attempt("rev-parse", "--show-toplevel")
         if not found.ok:
             raise UsageError(
-                f"{inside} is not in a git work tree ({found.explain()}).", "Run this in one."
+                f"{inside} is not in a git work tree ({found.explain()}).",
+                "Run this in one, or start one with `git init` and a commit.",
             )
         self.top = Path(found.stdout.removesuffix("\n"))
         self._environment = environment
@@ -28,6 +29,7 @@ class Repository:
         if commit := self._git.attempt(*asked).stdout.strip():
             return commit
         advice = "Correct it, or fetch it: a CI checkout is often shallow."
+        advice = "Commit the files first." if revision == "HEAD" else advice
         raise UsageError(f"{self.top} has no commit {revision}.", advice)
 
     def merge_base(self, commit: str) -> str:

@@ -68,7 +68,8 @@ def examine(config: Config) -> list[Finding]:
 
 def _settings(config: Config) -> Iterator[Finding]:
     if is_workspace(config.root):
-        yield Finding("settings", Level.OK, f"the workspace is {config.root}")
+        preset = f", with the {name} preset" if (name := config.project.extends) else ""
+        yield Finding("settings", Level.OK, f"the workspace is {config.root}{preset}")
     else:
         advice = "`jaxci test` needs one: go there, or set JAXCI_JAX_GIT_DIR."
         yield Finding("settings", Level.WARNING, f"{config.root} is no Bazel workspace", advice)

@@ -14,9 +14,9 @@ from jaxci.jobs.nightly.state import HISTORY
 from jaxci.page import benchmarks, night
 from jaxci.page.document import Page
 from jaxci.page.run import Stored, failures_of, run_page
-from jaxci.results.directory import EVENTS, PAGE
+from jaxci.results.directory import EVENTS, PAGE, read_log_end
 from jaxci.results.events import read_run, run_in
-from jaxci.results.night import NIGHT, Night, read_night
+from jaxci.results.night import NIGHT, Night, StepResult, read_night
 
 _AGAIN = "Run the job again."
 
@@ -73,16 +73,18 @@ def _history(config: Config, directory: Path) -> History:
 
 
 def page_of_night(config: Config, stored: Night, directory: Path) -> Page:
-    steps = {step.name: _step(config, directory, step.name) for step in stored.steps}
+    steps = {step.name: _step(config, directory, step) for step in stored.steps}
     return night.night_page(stored, steps, benchmarks.trends(_history(config, directory / HISTORY)))
 
 
-def _step(config: Config, directory: Path, name: str) -> night.Step:
+def _step(config: Config, directory: Path, step: StepResult) -> night.Step:
+    name = step.name
     results, rules = directory / name, config.project.triage.rules
-    run, compared = run_in(results), (results / COMPARISON).exists()
+    run, compared = run_in(results) if step.status else None, (results / COMPARISON).exists()
     return night.Step(
         f"{name}/{PAGE}" if (results / PAGE).exists() else "",
         f"{name}.log" if (directory / f"{name}.log").exists() else "",
+        read_log_end(directory, f"{name}.log", 4000) if step.status else "",
         failures_of(Stored(run, results), rules) if run else None,
         benchmarks.ratios(read_stored(results / COMPARISON, Comparison, _AGAIN))
         if compared

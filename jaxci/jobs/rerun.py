@@ -1,8 +1,10 @@
 """The variables that a rerun command has to repeat."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
+from jaxci.bazel.flags import redacted
 from jaxci.config.load import Config
 
 _TELLING = (
@@ -26,3 +28,10 @@ def rerun_settings(config: Config, also: Sequence[str] = ()) -> list[str]:
     names = [*(["JAXCI_JAX_GIT_DIR"] if config.elsewhere else []), *_TELLING, *also]
     given = {name: config.environment.get(name, "").strip() for name in names}
     return [f"{name}={shlex.quote(value)}" for name, value in given.items() if value]
+
+
+def jax_variables(config: Config) -> dict[str, str]:
+    """What a suite's tests inherit, and JAX or XLA obey."""
+    names = sorted(name for name in config.environment if re.fullmatch(r"(JAX|XLA)_\w+", name))
+    pairs = [redacted(f"{name}={config.environment[name]}").partition("=") for name in names]
+    return {name: value for name, _, value in pairs if "REDACTED" not in value}

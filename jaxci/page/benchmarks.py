@@ -10,8 +10,8 @@ from jaxci.bench.calibration import Calibration
 from jaxci.bench.comparison import Comparison, Row, Verdict
 from jaxci.bench.history import History, Series
 from jaxci.bench.samples import Samples
-from jaxci.page.document import Advice, Page, plain_page
-from jaxci.page.plots import Line, RatioAxis, line
+from jaxci.page.document import Advice, Page, plain_page, tone_of
+from jaxci.page.plots import Point, RatioAxis, line
 from jaxci.results.changes import Change
 
 _MAX_ROWS, _MAX_SERIES, _MAX_COMMITS = 1000, 200, 100
@@ -28,7 +28,7 @@ class Ratios(NamedTuple):
 class Trend(NamedTuple):
     name: str
     machine: str
-    line: Line
+    line: list[Point]
     now: str
     steps: list[str]
 
@@ -54,7 +54,7 @@ def comparison_page(comparison: Comparison) -> Page:
     ]
     return Page(
         report.headline(comparison),
-        comparison.verdict == "passed",
+        "warn" if report.inconclusive(comparison) else tone_of(comparison.verdict == "passed"),
         [report.tally(comparison)],
         sides | comparison.head.machine,
         "The head is compared with the base.",
@@ -118,7 +118,7 @@ def samples_page(samples: Samples, history: History) -> Page:
     page = history_page(history)
     return page._replace(
         headline=report.samples_headline(samples),
-        is_green=samples.verdict() == "passed",
+        tone=tone_of(samples.verdict() == "passed"),
         summary=[],
         facts={"code": report.describe(samples), **samples.machine},
         changes=[*[Change("", "errors", True, broken)] * bool(broken), *page.changes],
@@ -145,7 +145,7 @@ def history_page(history: History) -> Page:
     machines = [", ".join(facts.values()) for facts in history.machines.values()]
     return Page(
         f"History of {len(history.series)} benchmarks",
-        bool(history.series) and not advice,
+        tone_of(bool(history.series) and not advice),
         [],
         {f"machine {number}": facts for number, facts in enumerate(machines, start=1)},
         "A step counts once it has lasted for three commits.",

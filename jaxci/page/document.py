@@ -26,7 +26,7 @@ class Advice(NamedTuple):
 
 class Page(NamedTuple):
     headline: str
-    is_green: bool
+    tone: str  # "good", "warn" or "bad"
     summary: Sequence[str]
     facts: Mapping[str, str]  # What it ran on.
     compared: str  # A sentence that says with what.
@@ -36,10 +36,16 @@ class Page(NamedTuple):
     details: Mapping[str, object]
 
 
+def tone_of(is_green: bool) -> str:
+    return "good" if is_green else "bad"
+
+
 def plain_page(headline: str, facts: Mapping[str, str], text: str, remedy: str) -> Page:
     """For a result that its text says in full. It is green if it needs no remedy."""
     advice, compared = [Advice(remedy)] * bool(remedy), "There is nothing to compare with."
-    return Page(headline, not remedy, [], facts, compared, [], advice, "base.html", {"text": text})
+    return Page(
+        headline, tone_of(not remedy), [], facts, compared, [], advice, "base.html", {"text": text}
+    )
 
 
 class Index(NamedTuple):

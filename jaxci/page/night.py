@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jaxci.page.benchmarks import Ratios, Trends
-from jaxci.page.document import Advice, Page
-from jaxci.page.plots import Line, line
+from jaxci.page.document import Advice, Page, tone_of
+from jaxci.page.plots import Point, line
 from jaxci.page.tests import Failures
 from jaxci.report import wording
 from jaxci.report.night import headline, opening
 from jaxci.results.night import Night, Rates
+from jaxci.text import commit_words
 
 _MAX_FILES, _MAX_NIGHTS = 300, 90
 
@@ -19,20 +20,26 @@ class Step(NamedTuple):
 
     page: str = ""
     log: str = ""
+    log_end: str = ""
     failures: Failures | None = None
     ratios: Ratios | None = None
 
 
 class Rate(NamedTuple):
     name: str
-    line: Line
+    line: list[Point]
+    range: str
     now: str
     share: float  # Of the tests that passed, when it last ran.
     change: int  # In the number that passed.
 
 
 def night_page(night: Night, steps: Mapping[str, Step], trends: Trends) -> Page:
-    facts = {"devices": " and ".join(night.devices), "commit": night.commit, "build": night.build}
+    facts = {
+        "devices": " and ".join(night.devices),
+        "commit": commit_words(night.commit, False),
+        "build": night.build,
+    }
     rates = _rates(night.rates[-_MAX_NIGHTS:])
     details = {
         "steps": [(result, steps[result.name]) for result in night.steps],
@@ -42,7 +49,7 @@ def night_page(night: Night, steps: Mapping[str, Step], trends: Trends) -> Page:
     }
     return Page(
         headline(night),
-        night.passed,
+        tone_of(night.passed),
         night.notes,
         {key: value for key, value in facts.items() if value},
         f"Compared with the night of {night.previous}." if night.previous else opening(night),
@@ -61,7 +68,7 @@ def _advice(night: Night, steps: Mapping[str, Step]) -> Iterator[Advice]:
             accept |= bool((first := failures.groups[0]).regressions)
             yield Advice(f"Reproduce the first failure of {result.name}.", first.example.rerun)
         else:
-            yield Advice(f"Read the log of {result.name}, which {result.word}.")
+            yield Advice(f"Read the end of the log of {result.name}, below.")
     if accept:
         yield Advice("If the regressions are meant, accept them.", "jaxci nightly --accept")
 
@@ -89,4 +96,6 @@ def _rate(name: str, nights: Sequence[Rates], counts: Sequence[tuple[int, int]])
     change = counts[-1][0] - counts[-2][0] if len(counts) > 1 else 0
     marks = {len(counts) - 1: "good" if change > 0 else "bad"} if change else {}
     last = next(share for share in reversed(shares) if share is not None)
-    return Rate(name, line(shares, titles, marks, least=0.05), words[-1], last, change)
+    ranked = sorted((each for each in counts if each[1]), key=lambda each: each[0] / each[1])
+    span = f"{wording.pass_rate(*ranked[0])} to {wording.pass_rate(*ranked[-1])}"
+    return Rate(name, line(shares, titles, marks, least=0.05), span, words[-1], last, change)

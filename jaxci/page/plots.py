@@ -16,20 +16,14 @@ class Point(NamedTuple):
     mark: str  # "good" or "bad" where a step leads to it.
 
 
-class Line(NamedTuple):
-    points: list[Point]
-    low: float
-    high: float
-
-
 def line(
     values: Sequence[float | None], titles: Sequence[str], marks: dict[int, str], least: float
-) -> Line:
+) -> list[Point]:
     """The axis spans at least `least`, so that noise does not look like a change."""
     known = [value for value in values if value is not None]
     low, high = min(known), max(known)
     middle, span = (low + high) / 2, max(high - low, least)
-    points = [
+    return [
         Point(
             round(2 + 96 * (index / (len(values) - 1) if len(values) > 1 else 1), 1),
             round(50 - 76 * (value - middle) / span, 1),
@@ -39,7 +33,6 @@ def line(
         for index, value in enumerate(values)
         if value is not None
     ]
-    return Line(points, low, high)
 
 
 class RatioAxis:

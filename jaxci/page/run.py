@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from jaxci.config.project import TriageRule
 from jaxci.page import tests
-from jaxci.page.document import Advice, Page
+from jaxci.page.document import Advice, Page, tone_of
 from jaxci.page.timeline import clock, timeline
 from jaxci.report import wording
-from jaxci.results.changes import Change, changed_tests
+from jaxci.results.changes import Change, changed_context, changed_tests
 from jaxci.results.run import Run
 from jaxci.results.standing import Standing, standing, standings
 from jaxci.results.triage import Group, causes
@@ -46,7 +46,7 @@ def run_page(stored: Stored, rules: Sequence[TriageRule], baseline: Stored | Non
     }
     return Page(
         wording.headline(run),
-        judge(run) is Verdict.PASSED,
+        tone_of(judge(run) is Verdict.PASSED),
         [wording.tally(run), *wording.scores(run)],
         _facts(run),
         _compared(run, baseline),
@@ -87,7 +87,9 @@ def _facts(run: Run) -> dict[str, str]:
 
 def _compared(run: Run, baseline: Stored | None) -> str:
     if baseline:
-        return f"Compared with the run of {_moment(baseline.run.context.started)}."
+        context = baseline.run.context
+        at = f", at {commit_words(context.commit, context.dirty)}" if context.commit else ""
+        return f"Compared with the run of {_moment(context.started)}{at}."
     if run.suite and run.suite.golden:
         return f"Compared with the golden list {Path(run.suite.golden).name}."
     return "There is no golden list. To compare with another run, give jaxci report a --baseline."
@@ -98,9 +100,7 @@ def _changes(run: Run, baseline: Stored | None) -> Iterator[Change]:
         yield from changed_tests("", baseline.run, run)
         if gone := {r.id for r in baseline.run.results()} - {r.id for r in run.results()}:
             yield Change("", "no longer there", True, sorted(gone))
-        old, new = _software(baseline.run), _software(run)
-        for key in [key for key in old | new if old.get(key) != new.get(key)]:
-            yield Change(key, f"was {old.get(key, 'unknown')}", False)
+        yield from changed_context("", baseline.run, run)
     elif run.has_golden_list:
         for each in (Standing.REGRESSION, Standing.NEWLY_PASSING):
             if ids := [r.id for r in run.results() if standing(r, True) is each]:

@@ -32,7 +32,7 @@ def summary(run: Run, directory: Path) -> str:
         lines.append(f"Ran with {printable(software)}")
     if run.suite and any(outcome.is_failure for outcome in run.counts()):
         lines.append(
-            f"To group the failures by cause: jaxci triage --logdir {quote(str(directory))}"
+            f"To group the failures by cause: jaxci triage --results-dir {quote(str(directory))}"
         )
     return "\n".join([*lines, f"Results are in {directory}"])
 

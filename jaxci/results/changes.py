@@ -32,3 +32,17 @@ def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
     yield from (
         Change(step, what, what == "newly failing", ids) for what, ids in found.items() if ids
     )
+
+
+def changed_context(step: str, earlier: Run, now: Run) -> Iterator[Change]:
+    old, new = _conditions(earlier), _conditions(now)
+    if keys := [key for key in old | new if old.get(key) != new.get(key)]:
+        names = [f"{key}: {old.get(key, 'none')} -> {new.get(key, 'none')}" for key in keys]
+        yield Change(step, "ran with something else", False, names)
+
+
+def _conditions(run: Run) -> dict[str, str]:
+    """jaxci's own settings are left out: they name directories, which differ from run to run."""
+    context = run.context
+    variables = {k: v for k, v in context.settings.items() if not k.startswith("JAXCI_")}
+    return {"devices": context.inventory.describe(), **context.software, **variables}

@@ -37,7 +37,11 @@ def drop_cut_line(path: Path) -> None:
 
 def read_run(path: Path) -> Run:
     if not path.is_file():
-        raise UsageError(f"There is no {path}.", "Name a run's results directory with --logdir.")
+        inner = ", ".join(
+            str(found.parent) for found in sorted(path.parent.glob(f"*/{EVENTS}"))[:5]
+        )
+        advice = f"Name a run with --results-dir{f', such as {inner}' if inner else ''}."
+        raise UsageError(f"There is no {path}.", advice)
     events = _read_events(path)
     first = next(events, None)
     if not isinstance(first, RunStarted):

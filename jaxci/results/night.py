@@ -19,7 +19,7 @@ class StepResult(Struct):
 
     @property
     def word(self) -> str:
-        return {None: "not run", 0: "passed"}.get(self.status, f"failed with {self.status}")
+        return {None: "not run", 0: "passed"}.get(self.status, f"failed (exit {self.status})")
 
 
 class Rates(Struct):

@@ -17,7 +17,7 @@ from jaxci.host.console import say
 from jaxci.host.files import write_atomically
 from jaxci.host.process import capture
 from jaxci.toolchain import lockfiles
-from jaxci.toolchain.bazel_version import Wanted, wanted_version
+from jaxci.toolchain.bazel_version import Wanted, require_plain_paths, wanted_version
 from jaxci.toolchain.tools import channel
 
 DEFAULT_VERSION = "7.7.1"
@@ -69,6 +69,7 @@ def find_bazel(config: Config) -> Bazel:
 
 
 def existing_bazel(config: Config, wanted: Wanted) -> Path | None:
+    require_plain_paths(config, wanted)
     return _named(config, wanted) or _on_path(config, wanted)
 
 

@@ -1,11 +1,15 @@
-"""Which Bazel a workspace asks for, by bazelisk's rules."""
+"""Which Bazel a workspace asks for, by bazelisk's rules, and whether that one can work there."""
 
+import locale
 import re
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.config.load import Config
+from jaxci.errors import UsageError
 from jaxci.text import content_lines, read_text
+
+_LATIN_1 = "en_US.ISO-8859-1"
 
 
 class Wanted(NamedTuple):
@@ -38,3 +42,25 @@ def _lines(path: Path) -> list[str]:
     except PermissionError:  # HOME can be another user's after su.
         present = False
     return [line for _, line in content_lines(read_text(path))] if present else []
+
+
+def require_plain_paths(config: Config, wanted: Wanted) -> None:
+    """Bazel 7 reads paths as Latin-1, which Java does only if the machine has such a locale."""
+    settings = config.settings
+    paths = (config.root, config.cwd, settings.cache_dir, settings.bazel_output_base)
+    odd = [path for path in paths if not str(path).isascii()]
+    if odd and (wanted.version or "7").startswith(("6", "7")) and not _has_latin_1():
+        raise UsageError(
+            f"Bazel cannot use {odd[0]} on this machine, since its path is not ASCII.",
+            f"Move it to a path that is, or install the locale {_LATIN_1}.",
+        )
+
+
+def _has_latin_1() -> bool:
+    before = locale.setlocale(locale.LC_CTYPE)
+    try:
+        locale.setlocale(locale.LC_CTYPE, _LATIN_1)
+    except locale.Error:
+        return False
+    locale.setlocale(locale.LC_CTYPE, before)
+    return True

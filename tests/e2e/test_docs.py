@@ -69,7 +69,7 @@ def test_stored_benchmarks_and_a_leased_command(shell):
         rows = [{"name": "b", "real_time": 100 + number % 2 + number / 100}]
         write(shell.cwd, {f"{name}.json": json.dumps({"benchmarks": rows})})
     said = shell("\n".join(example("docs/benchmarks.md", "compare"))).stdout
-    assert said.count("NO REGRESSION") == 2
+    assert said.count("INCONCLUSIVE") == 2
     write(shell.cwd, {"x.py": "import os; print(os.environ['JAXCI_LEASED_DEVICES'])"})
     (shell.cwd / "bin/python").symlink_to(sys.executable)
     assert shell(example("README.md", "jaxci exec")[-1]).stdout == "sim-0\n"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from jaxci.config.load import Config
+from jaxci.devices.discovery import assume_devices
 from jaxci.devices.lockdir import open_ledger
 from jaxci.devices.pool import Pool, open_pool
 from jaxci.devices.session import Session
@@ -19,7 +20,7 @@ from jaxci.jobs.remote import Remote
 from jaxci.jobs.runner import BAZEL_LOG, Runner
 from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
 from jaxci.jobs.xla.override import Override
-from jaxci.model import Notice, SoftwareFound
+from jaxci.model import Inventory, Notice, SoftwareFound
 from jaxci.report.progress import Progress
 from jaxci.results.directory import ResultsDirectory, fresh_results
 from jaxci.results.events import Recorder
@@ -36,7 +37,7 @@ class TestJob:
         self._program = program
         self._session = Session(config)
 
-    def _plan(self) -> tuple[Plan, Ledger]:
+    def _plan(self, assumed: Inventory | None = None) -> tuple[Plan, Ledger]:
         config, session = self._config, self._session
         ledger = open_ledger(config.settings.lock_dir)
         paths = Paths(
@@ -49,11 +50,14 @@ class TestJob:
             remote = Remote(config, config.settings.accelerator, self._request.flags)
             pool = Pool(remote_inventory(config, remote), config.settings)
         else:
-            pool = open_pool(config, ledger)
+            pool = Pool(assumed, config.settings) if assumed else open_pool(config, ledger)
         return Plan(config, pool, measure(), paths, self._request), ledger
 
     def describe(self) -> str:
-        plan = self._plan()[0]
+        assumed = None if self._config.settings.remote_tests else assume_devices(self._config)
+        if assumed:
+            say(f"no {assumed.accelerator} driver is here; planning for {assumed.describe()}")
+        plan = self._plan(assumed)[0]
         plan.xla_flags = Override(self._config, plan.flags, "test", fetch=False).flags()
         return plan.describe(self._program)
 

@@ -65,7 +65,10 @@ class _Prepared:
             return []
         if proven := sorted(self._sides.checks["head"].proven):
             return [f"Each side imported its own {', '.join(proven[:20])}."]
-        return ["The Python files imported nothing from the repository, so only they can differ."]
+        return [
+            "The Python files imported nothing from the repository, so only they can differ. "
+            "bench.python_path in jaxci.toml says where its modules are."
+        ]
 
 
 @contextmanager

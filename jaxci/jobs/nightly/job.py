@@ -22,7 +22,7 @@ from jaxci.jobs.report import page_of_night
 from jaxci.page.file import write_page
 from jaxci.report import wording
 from jaxci.report.night import summary
-from jaxci.results.changes import changed_tests
+from jaxci.results.changes import changed_context, changed_tests
 from jaxci.results.directory import PAGE, SUMMARY
 from jaxci.results.events import run_in
 from jaxci.results.night import FORMAT, NIGHT, Night, Rates, StepResult
@@ -149,6 +149,7 @@ class _Night:
             if self._earlier and (had_list or not is_suite):
                 before = run_in(self._earlier.directory / step.name)
                 self._night.changes += changed_tests(step.name, before, run)
+                self._night.changes += changed_context(step.name, before, run) if before else []
             if run.suite:
                 self._night.rates[-1].files |= changes.rates_by_file(run)
                 self._after_suite(step, result)

@@ -16,7 +16,7 @@ from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.jobs.quarantine import Quarantine
 from jaxci.jobs.recording import CannotResume, context_of, recording
-from jaxci.jobs.rerun import rerun_settings
+from jaxci.jobs.rerun import jax_variables, rerun_settings
 from jaxci.jobs.suite.collection import Collection, needs_own_process, source_of
 from jaxci.jobs.suite.execution import Execution
 from jaxci.jobs.suite.journal import Journal
@@ -36,11 +36,7 @@ from jaxci.suite.history import History
 from jaxci.suite.messages import Discovered, File
 from jaxci.text import plural
 
-_TELLING_VARIABLES = (
-    *("JAXCI_PYTHON", "JAXCI_JAX_VERSION", "JAXCI_OUTPUT_DIR", backend.PLUGINS_VARIABLE),
-    *("JAX_PLATFORMS", "JAX_ENABLE_X64", "JAX_NUM_GENERATED_CASES", "XLA_FLAGS"),
-    "JAX_SKIP_SLOW_TESTS",
-)
+_TELLING = ("JAXCI_PYTHON", "JAXCI_JAX_VERSION", "JAXCI_OUTPUT_DIR", backend.PLUGINS_VARIABLE)
 
 
 def run_suite(config: Config, request: Request, cwd: Path, program: str, results_dir: Path) -> Run:
@@ -64,6 +60,10 @@ def run_suite(config: Config, request: Request, cwd: Path, program: str, results
     return recorder.run
 
 
+def _variables(config: Config) -> list[str]:
+    return rerun_settings(config, [*_TELLING, *jax_variables(config)])
+
+
 def _to_resume(results: ResultsDirectory) -> Run | None:
     events = results.path / EVENTS
     run = read_run(events) if events.exists() and events.stat().st_size else None
@@ -77,7 +77,8 @@ def _to_resume(results: ResultsDirectory) -> Run | None:
 def _context(config: Config, prepared: Prepared) -> Context:
     found = prepared.backend
     plugin = f"the plugin {found.name} ({found.device_kind})" if backend.is_plugin(found) else ""
-    return context_of(config, "suite", prepared.site.pool.inventory, prepared.software, plugin)
+    context = context_of(config, "suite", prepared.site.pool.inventory, prepared.software, plugin)
+    return replace(context, settings=context.settings | jax_variables(config))
 
 
 class _Suite:
@@ -170,7 +171,7 @@ class _Suite:
         files = [*found.files, *(File("", str(folder / "conftest.py")) for folder in folders)]
         sources = [digest(repr(file), source_of(file).decode("latin-1")) for file in files]
         sources.append(git.state(Path(found.root), site.config.environment))
-        variables = rerun_settings(site.config, _TELLING_VARIABLES)
+        variables = _variables(site.config)
         asked = (request.arguments, request.shard, request.expected, self._lists.digest())
         balance = [self._lists.sharding.digest()] if request.durations else []
         machine = (site.pool.inventory.describe(), self._prepared.software)
@@ -213,7 +214,7 @@ class _Suite:
         words = [self._program, "suite", *(f"{k}={v}" for k, v in options.items() if v)]
         words += ["--jax-tests"] * request.jax_tests
         words += ["--wheels" if request.wheels else "--fresh-env"] * request.fresh_env
-        settings = rerun_settings(self._site.config, _TELLING_VARIABLES)
+        settings = _variables(self._site.config)
         base = recipe.cwd if request.jax_tests else Path.cwd()
         inside = Path(file.path).is_relative_to(base)
         path = os.path.relpath(file.path, base) if inside else file.path

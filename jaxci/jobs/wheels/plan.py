@@ -121,9 +121,8 @@ class Plan:
         return Limits(values.size(table.max_size.strip()), table.allowed_libraries, architectures)
 
     def describe(self, program: str) -> str:
-        blocks = [
-            f"# Versions end in `{self.stamp.suffix}`. Output: {output_directory(self.config)}."
-        ]
+        suffix = self.stamp.suffix or "none"
+        blocks = [f"# Version suffix: {suffix}. Output: {output_directory(self.config)}."]
         for step in self.steps():
             flags = planned_flags(self.config, step.artifact.accelerator, self.flags(step))
             command = format_command(

@@ -33,13 +33,13 @@ class Report(Struct):
             "Audit": [line for audit in self.audits for line in audit.lines()],
             "As installed": [line for trial in self.tests for line in trial.lines()],
             "Built again": second,
-            "Published": self.published,
+            "Output": self.published,
         }
         blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
         return "\n".join(blocks)
 
     def page(self) -> Page:
-        headline = f"PUBLISHED {plural(len(self.published), 'wheel')}"
+        headline = f"PASSED: {plural(len(self.published), 'wheel')} in the output directory"
         remedy = "" if self.passed else "Mend what the details call FAILED, and build again."
         facts = {f"Python {trial.python}": trial.devices for trial in self.tests}
         return plain_page(headline if self.passed else "FAILED", facts, self.text(), remedy)

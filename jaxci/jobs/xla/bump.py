@@ -1,6 +1,8 @@
 """`jaxci xla bump`: moves every pin to another commit, or changes nothing."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -13,7 +15,7 @@ from jaxci.xla.archive import archive_sha256
 from jaxci.xla.declared import UPSTREAM, Declared
 from jaxci.xla.edits import Edits
 from jaxci.xla.pins import Pin
-from jaxci.xla.series import SERIES, State, Trial, try_series
+from jaxci.xla.series import SERIES, State, try_series
 from jaxci.xla.source import Kind, Source, remote_of
 
 
@@ -33,25 +35,29 @@ class Bump(Struct):
         lines += [f"changed {name}" for name in self.changed]
         lines += [f"deleted {name}" for name in self.deleted]
         if self.conflicts:
-            lines.append("Nothing was changed. Rework or drop the patches that conflict.")
+            lines.append(
+                "Nothing was changed. Rework the patches that conflict, or add --drop PATCH."
+            )
         elif not self.changed:
             lines.append("Every pin is there already.")
         return printable("\n".join(lines))
 
 
-def bump(declared: Declared, revision: str, sha256: str | None) -> Bump:
+def bump(declared: Declared, revision: str, sha256: str | None, drop: Sequence[str] = ()) -> Bump:
     root, pins = declared.config.root, _movable(declared)
-    remote = remote_of(declared)
+    dropped, remote = _named(declared, drop), remote_of(declared)
     source = Source(declared, Kind.COMMIT, remote.resolve(revision), remote)
     # With no patch this fetches no file, and still proves that the commit exists.
-    trials = try_series(declared.patches, source.touched_files())
+    kept = [patch for patch in declared.patches if patch.path not in dropped]
+    trials = try_series(kept, source.touched_files())
     result = Bump(source.commit, shown_trials(trials, root))
     if result.conflicts:
         return result
     edits, checksums = Edits(), _Checksums(declared, source.commit, sha256)
     for pin in pins:
         edits.set_commit(pin, source.commit, checksums.of(pin) if pin.checksum else "")
-    _drop_upstream(declared, trials, edits)
+    dropped += [trial.patch.path for trial in trials if trial.state is State.UPSTREAM]
+    _drop(declared, dropped, edits)
     contents = edits.contents()
     replace_together(contents)
     for path, content in sorted(contents.items()):
@@ -85,8 +91,14 @@ class _Checksums:
         return next(self._known[url] for url in urls if url in self._known)
 
 
-def _drop_upstream(declared: Declared, trials: list[Trial], edits: Edits) -> None:
-    dropped = [trial.patch.path for trial in trials if trial.state is State.UPSTREAM]
+def _named(declared: Declared, names: Sequence[str]) -> list[Path]:
+    paths = {patch.path.name: patch.path for patch in declared.patches}
+    if unknown := [name for name in names if Path(name).name not in paths]:
+        raise UsageError(f"The series has no {unknown[0]}.", "`jaxci xla check` lists its patches.")
+    return [paths[Path(name).name] for name in names]
+
+
+def _drop(declared: Declared, dropped: list[Path], edits: Edits) -> None:
     listed = [path for pin in declared.pins for path, _ in pin.patches]
     for path in dropped:
         if declared.mentions(path.name) <= listed.count(path):  # No other rule uses it.

@@ -98,4 +98,8 @@ function listTests(tests) {
 document.addEventListener("click", (event) => {
   if (event.target.matches("button.copy")) copy(event.target.previousElementSibling);
 });
+// The cause stands at the end of an excerpt.
+const toEnd = (within) => within.querySelectorAll("pre").forEach((pre) => (pre.scrollTop = pre.scrollHeight));
+document.addEventListener("toggle", (event) => toEnd(event.target), true);
+toEnd(document);
 if (byId("index")) listTests(JSON.parse(byId("index").textContent));

@@ -65,7 +65,10 @@ def test_a_first_night_a_regression_and_the_recovery(night):
     assert "This is the first night" in night("ab").stdout
     assert (night.golden(), night.read("suite/failing.txt").count("::")) == ("ab", 1)
 
-    said = night("ac", status=3).stdout
+    said = night("ac", status=3, JAX_DISABLE_JIT=1, JAX_MY_TOKEN="hush").stdout
+    assert "JAX_DISABLE_JIT: none -> 1" in said
+    assert "JAX_DISABLE_JIT=1 jaxci suite" in night.read("report.html")
+    assert "hush" not in night.read("suite/events.jsonl")
     assert said.index("newly failing (1)\n  - t_test.py::test_op[b]") < said.index("Steps")
     assert "other: passed" in said
     assert "1 regression" in night.read("suite/triage.txt")
@@ -82,6 +85,7 @@ def test_a_first_night_a_regression_and_the_recovery(night):
     said = night(None, status=1).stdout
     assert "ran on the last good build" in said
     assert "suite: passed" in said
+    assert "cannot stat" in night.read("report.html")
     night("a", "--accept", status=3)
     assert night.golden() == "a"
 

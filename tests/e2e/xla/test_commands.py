@@ -173,3 +173,10 @@ def test_checkout_keeps_work_that_is_in_no_patch(pinning):
     git(tree, "checkout", "-q", "--", ".")
     pinning("xla", "checkout")
     assert "TEN" in (tree / "xla/lines.txt").read_text()
+
+
+def test_a_conflicting_patch_is_dropped_when_asked(pinning, upstream):
+    assert "has no tne.patch" in pinning("xla", "bump", "main", "--drop=tne.patch", status=2).stderr
+    pinning("xla", "bump", "main", "--drop=third_party/xla/ten.patch")
+    assert not list(pinning.cwd.rglob("*.patch"))
+    assert upstream.main in pinning("xla", "check").stdout

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from support.device_tools import L4, install_nvidia_smi, install_script, uuid
+from support.xla import write
 
 
 @pytest.mark.parametrize(
@@ -72,3 +73,17 @@ def test_a_gpu_is_not_credited_with_what_is_sent_to_the_cpu(jaxci, tmp_path, com
 
 def test_a_benchmark_file_is_not_credited_with_a_named_xla(jaxci):
     assert "names an XLA" in jaxci("bench", "b.py", status=2, JAXCI_CLONE_MAIN_XLA=1).stderr
+
+
+def test_a_plan_needs_no_driver_and_a_run_does(jaxci, tmp_path):
+    (tmp_path / "WORKSPACE").touch()
+    machine = {"PATH": tmp_path, "JAXCI_ACCELERATOR": "cuda"}
+    plan = json.loads(jaxci("test", "--dry-run", "--json", **machine).stdout)
+    assert "2 x assumed device (cuda)" in plan["script"]
+    assert "nvidia-smi" in jaxci("test", status=36, **machine).stderr
+
+
+def test_a_path_that_bazel_cannot_take_is_refused(jaxci, tmp_path):
+    write(tmp_path, {"é/WORKSPACE": ""})
+    said = jaxci("bazel", "info", status=2, cwd=tmp_path / "é", LOCPATH=tmp_path).stderr
+    assert "its path is not ASCII" in said
