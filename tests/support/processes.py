@@ -16,7 +16,7 @@ _KEPT = ("JAXCI_CACHE_DIR", "JAXCI_CONDA_CHANNEL")
 
 
 def clean_environment():
-    dropped = ("JAXCI_", "GITHUB_", *_DEVICE_VARIABLES)
+    dropped = ("JAXCI_", "GITHUB_", "PYTEST_XDIST_", *_DEVICE_VARIABLES)
     kept = {k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith(dropped)}
     return kept | {"JAXCI_DISK_CACHE_SIZE": "0"}  # No test may find another's work there.
 
