@@ -154,7 +154,7 @@ def visit(parent: Path, wanted: str | None) -> int:
 
 
 def _start_shell(job: Job, user: int, group: int) -> "subprocess.Popen[bytes]":
-    lines = ["unset HISTFILE", r"PS1='(halted job) \w\$ '"]
+    lines = ["unset HISTFILE", r"PS1='\W (halted job)\$ '"]
     lines += [f"history -s -- {shlex.quote(job.command)}"] if job.command else []
     startup = os.memfd_create("bashrc")
     os.write(startup, os.fsencode("\n".join(lines)))
