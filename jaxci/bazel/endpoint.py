@@ -2,7 +2,6 @@
 
 import base64
 import socket
-import ssl
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -63,6 +62,8 @@ class Endpoint(NamedTuple):
         connection = socket.create_connection((self.host, self.port), _SECONDS)
         if not self.scheme.endswith("s"):
             return connection
+        import ssl
+
         context = ssl.create_default_context(cafile=tls.authority)
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # No stricter than Bazel.
         context.set_alpn_protocols([protocol])

@@ -78,4 +78,5 @@ def recording(
 
 def _report(config: Config, run: Run, results: ResultsDirectory) -> None:
     write_reports(run, results)
-    add_page(results, run_page(Stored(run, results.path), config.project.triage.rules))
+    page = run_page(Stored(run, results.path), config.project.triage.rules)
+    add_page(results, page, config.settings.cache_dir)

@@ -3,19 +3,13 @@
 import base64
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from jaxci import __version__
 from jaxci.results.changes import Change
-from jaxci.text import plural, printable
 
-if TYPE_CHECKING:
-    import jinja2
-
-_TEMPLATES = Path(__file__).with_name("templates")
 _START = b'<!doctype html><meta name="generator" content="jaxci">'
 
 
@@ -54,34 +48,19 @@ class Index(NamedTuple):
     parts: Sequence[bytes]
 
 
-@cache
-def _environment() -> "jinja2.Environment":
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.globals["plural"] = plural
-    return environment
-
-
-def render(page: Page, to_results: str = ".") -> Iterator[bytes]:
+def render(page: Page, to_results: str = ".", cache: Path | None = None) -> Iterator[bytes]:
     """`to_results` leads from the page's directory to the files that it links to."""
+    from jaxci.page.jinja import TEMPLATES, engine
 
     def link(name: str) -> str:
         return f"./{quote(f'{to_results}/{name}', errors='replace')}"
 
-    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    style, script = ((TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
     # Should any text ever get past the escaping, the browser still runs and fetches nothing.
     policy = f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}"
     variables = {"page": page, "policy": policy, "style": style, "link": link, **page.details}
     yield _START
-    yield _environment().get_template(page.template).render(variables, version=__version__).encode()
+    yield engine(cache).get_template(page.template).render(variables, version=__version__).encode()
     if isinstance(index := page.details.get("index"), Index):
         yield b'<script type="application/json" id="index">'
         yield from (part.replace(b"<", rb"\u003c") for part in index.parts)

@@ -13,16 +13,17 @@ def is_foreign(path: Path) -> bool:
     return os.path.lexists(path) and not (path.is_file() and is_page(path))
 
 
-def write_page(page: Page, path: Path, directory: Path) -> None:
+def write_page(page: Page, path: Path, directory: Path, cache: Path | None = None) -> None:
     with atomic_writer(path) as file:
-        file.writelines(render(page, os.path.relpath(directory.resolve(), path.resolve().parent)))
+        to_results = os.path.relpath(directory.resolve(), path.resolve().parent)
+        file.writelines(render(page, to_results, cache))
 
 
-def add_page(results: ResultsDirectory, page: Page) -> None:
+def add_page(results: ResultsDirectory, page: Page, cache: Path | None = None) -> None:
     """Other tools write this name too, which is no reason to fail a run."""
     path = results.path / PAGE
     if is_foreign(path):
         say(f"warning: {path} is not jaxci's; `jaxci report --output FILE` writes the report")
     else:
         results.note(PAGE)
-        write_page(page, path, results.path)
+        write_page(page, path, results.path, cache)

@@ -14,7 +14,7 @@ from jaxci.page.timeline import clock, timeline
 from jaxci.report import wording
 from jaxci.results.changes import Change, changed_context, changed_tests
 from jaxci.results.run import Run
-from jaxci.results.standing import Standing, standing, standings
+from jaxci.results.standing import Standing, by_standing, standings
 from jaxci.results.triage import Group, causes
 from jaxci.results.verdict import Verdict, judge
 from jaxci.text import commit_words, plural
@@ -103,7 +103,7 @@ def _changes(run: Run, baseline: Stored | None) -> Iterator[Change]:
         yield from changed_context("", baseline.run, run)
     elif run.has_golden_list:
         for each in (Standing.REGRESSION, Standing.NEWLY_PASSING):
-            if ids := [r.id for r in run.results() if standing(r, True) is each]:
+            if ids := [r.id for r in by_standing(run, each)]:
                 what = "regressions" if each.fails else "newly passing"
                 yield Change("", what, each.fails, ids)
 
@@ -133,5 +133,5 @@ def _advice(run: Run, directory: Path) -> Iterator[Advice]:
         )
     elif counts[Standing.NEWLY_PASSING] and verdict is Verdict.PASSED:
         yield Advice("--update-golden adds the newly passing tests to the golden list.")
-    if flaky := [result for result in run.results() if result.flaky]:
+    if flaky := [result for result in by_standing(run, Standing.FLAKY) if result.flaky]:
         yield Advice(f"Look into {plural(len(flaky), 'flaky test')}.", flaky[0].rerun)

@@ -11,7 +11,7 @@ from jaxci.model import Attempt
 from jaxci.page.document import Index
 from jaxci.results.directory import read_log_end
 from jaxci.results.run import Result, Run
-from jaxci.results.standing import Standing, standing
+from jaxci.results.standing import Standing, by_standing
 from jaxci.results.triage import Group, triage
 from jaxci.text import printable, shorten
 
@@ -59,10 +59,7 @@ def _rows(run: Run, groups: Sequence[Group]) -> Iterator[bytes]:
         for member in group.members or [group]
         for id in member.tests
     }
-    by_standing: dict[Standing, list[Result]] = {each: [] for each in ORDER}
-    for result in run.results():
-        by_standing[standing(result, run.has_golden_list)].append(result)
-    ordered = ((each, result) for each, results in by_standing.items() for result in results)
+    ordered = ((each, result) for each in ORDER for result in by_standing(run, each))
     room = _MAX_DETAIL_BYTES
     for number, (each, result) in zip(range(MAX_LISTED), ordered, strict=False):
         last = result.last

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from jaxci.model import Accelerator, Expectation, Outcome
 from jaxci.results.run import Result, Run
-from jaxci.results.standing import Standing, standing, standings
+from jaxci.results.standing import Standing, by_standing, standings
 from jaxci.results.verdict import judge
 from jaxci.text import commit_words, plural
 
@@ -79,7 +79,7 @@ def software(run: Run) -> str:
 
 def failures(run: Run) -> list[Result]:
     """The results that make the run red, less those that merely did not run."""
-    return _with_standing(run, Standing.FAILURE, Standing.REGRESSION)
+    return by_standing(run, Standing.REGRESSION) + by_standing(run, Standing.FAILURE)
 
 
 def failure_label(result: Result) -> str:
@@ -90,23 +90,19 @@ def failure_label(result: Result) -> str:
     )
 
 
-def _with_standing(run: Run, *wanted: Standing) -> list[Result]:
-    return [r for r in run.results() if standing(r, run.has_golden_list) in wanted]
-
-
 def remarks(run: Run) -> list[tuple[str, str]]:
     """What is neither a plain pass nor a failure: a heading and a line for each."""
     results = run.results()
     advice = _SUITE_ADVICE if run.suite else _CONTENTION_ADVICE
     lines = [("error", problem.text) for problem in run.problems]
-    lines += [("flaky", _why_flaky(result)) for result in _with_standing(run, Standing.FLAKY)]
+    lines += [("flaky", _why_flaky(result)) for result in by_standing(run, Standing.FLAKY)]
     lines += [
         ("contention", f"{target} ran out of device memory and passed alone. {advice}")
         for target in dict.fromkeys(result.planned.test for result in results if result.contention)
     ]
     whole_targets = [r for r in results if r.outcome is Outcome.SKIPPED and r.id == r.planned.test]
-    lines += _by_reason("not run", _with_standing(run, Standing.NOT_RUN))
-    lines += _by_reason("newly passing", _with_standing(run, Standing.NEWLY_PASSING))
+    lines += _by_reason("not run", by_standing(run, Standing.NOT_RUN))
+    lines += _by_reason("newly passing", by_standing(run, Standing.NEWLY_PASSING))
     lines += _by_reason("skipped", whole_targets)
     return lines + [("note", notice) for notice in run.notices]
 

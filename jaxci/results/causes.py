@@ -1,6 +1,7 @@
 """Why a test failed, in words that are the same for every test that failed that way. Pure."""
 
 import re
+from functools import lru_cache
 
 from jaxci.model import Outcome
 from jaxci.text import printable, shorten
@@ -58,6 +59,7 @@ def family_of(cause: str) -> str:
     return kind + separator + _NAME.sub("<name>", rest)
 
 
+@lru_cache(4096)  # Thousands of tests fail with the same words.
 def _normalised(text: str) -> str:
     text = text[:1000]
     for pattern, replacement in _VARYING:

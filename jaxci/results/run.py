@@ -73,6 +73,7 @@ class Run:
         self._planned: dict[str, TestPlanned] = {}
         self._results: dict[str, dict[str, Result]] = {}
         self._sorted: list[Result] | None = None
+        self.grouped: dict[str, list[Result]] = {}  # Kept by `by_standing` until the next event.
 
     @property
     def has_golden_list(self) -> bool:
@@ -80,6 +81,7 @@ class Run:
 
     def apply(self, event: Event) -> None:
         self._sorted = None
+        self.grouped.clear()
         match event:
             case AttemptFinished():
                 self._result(event.planned_as, event.test).attempts += (event.attempt,)

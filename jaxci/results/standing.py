@@ -39,7 +39,14 @@ def standing(result: Result, has_golden_list: bool) -> Standing:
     return Standing.KNOWN_FAILURE if has_golden_list else Standing.FAILURE
 
 
+def by_standing(run: Run, wanted: Standing) -> list[Result]:
+    """Every report asks this many times, so the run is sorted once."""
+    if not run.grouped:
+        run.grouped.update({each: [] for each in Standing})
+        for result in run.results():
+            run.grouped[standing(result, run.has_golden_list)].append(result)
+    return run.grouped[wanted]
+
+
 def standings(run: Run) -> Counter[Standing]:
-    counts = Counter(dict.fromkeys(Standing, 0))
-    counts.update(standing(result, run.has_golden_list) for result in run.results())
-    return counts
+    return Counter({each: len(by_standing(run, each)) for each in Standing})

@@ -4,7 +4,7 @@ from enum import StrEnum
 
 from jaxci.model import Cause, Outcome
 from jaxci.results.run import Run
-from jaxci.results.standing import standing
+from jaxci.results.standing import Standing, by_standing
 
 
 class Verdict(StrEnum):
@@ -21,7 +21,7 @@ class Verdict(StrEnum):
 def judge(run: Run) -> Verdict:
     """The first that applies. What makes a result untrustworthy outranks the result."""
     outcomes, causes = set(run.counts()), {problem.cause for problem in run.problems}
-    failed = any(standing(result, run.has_golden_list).fails for result in run.results())
+    failed = any(by_standing(run, each) for each in Standing if each.fails)
     ran = any(outcome.is_failure or outcome is Outcome.PASSED for outcome in outcomes)
     conditions = {
         Verdict.INTERRUPTED: run.end is None or run.end.interrupted,
