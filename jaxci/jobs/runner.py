@@ -70,6 +70,7 @@ class Runner:
         self.progress = progress
         self.queue_timeout: float | None = None  # Set it if there is a remote executor.
         self.properties: Mapping[str, str] = {}
+        self.chores: list[Callable[[], None]] = []  # Each is done once, while Bazel works.
 
     def run(
         self,
@@ -83,6 +84,8 @@ class Runner:
 
         def tick() -> None:
             on_tick()
+            if self.chores:
+                self.chores.pop()()
             if action := queue.overdue():
                 raise self._untaken(action, queue.seconds)
 

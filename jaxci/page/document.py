@@ -48,6 +48,13 @@ class Index(NamedTuple):
     parts: Sequence[bytes]
 
 
+def load_engine(cache: Path | None) -> None:
+    """Does ahead of time what is slow about rendering a first page."""
+    from jaxci.page.jinja import engine
+
+    engine(cache)
+
+
 def render(page: Page, to_results: str = ".", cache: Path | None = None) -> Iterator[bytes]:
     """`to_results` leads from the page's directory to the files that it links to."""
     from jaxci.page.jinja import TEMPLATES, engine

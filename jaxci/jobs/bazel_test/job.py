@@ -21,6 +21,7 @@ from jaxci.jobs.runner import BAZEL_LOG, Runner
 from jaxci.jobs.workspace import locked_software, prepare_bazel, with_python_version
 from jaxci.jobs.xla.override import Override
 from jaxci.model import Inventory, Notice, SoftwareFound
+from jaxci.page.document import load_engine
 from jaxci.report.progress import Progress
 from jaxci.results.directory import ResultsDirectory, fresh_results
 from jaxci.results.events import Recorder
@@ -97,6 +98,7 @@ class TestJob:
         bazel = self._prepare(plan, recorder)
         with open_text_log(results.claim(BAZEL_LOG)) as log, Progress() as progress:
             runner = Runner(bazel, config.cwd, plan.paths.events, log, progress)
+            runner.chores.append(lambda: load_engine(config.settings.cache_dir))
             if plan.remote.executor:
                 runner.queue_timeout = config.settings.remote_queue_timeout
             quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
