@@ -8,8 +8,11 @@ from pathlib import Path
 
 from jaxci.errors import UsageError
 from jaxci.text import encoding_of
+from jaxci.xla.layout import container_of, slots
 from jaxci.xla.pins import Pin
 from jaxci.xla.starlark import Place
+
+_REST_OF_LINE = re.compile(rb"[ \t]*,?[ \t]*(#.*)?\r?\n")
 
 
 class Edits:
@@ -54,14 +57,21 @@ class Edits:
 
     def remove(self, place: Place) -> None:
         """Takes out an item with its comma, and its line if it has one to itself."""
-        (start, end), data = place.span(), place.file.data
+        container, item = container_of(place)
+        found, data = slots(container), place.file.data
+        start, end, comma = found[item.node]
         line_start = data.rfind(b"\n", 0, start) + 1
-        whole = re.compile(rb"[ \t]*,?[ \t]*(#.*)?\r?\n").match(data, end)
-        comma = re.compile(rb"(\s*,[ \t]*)?").match(data, end)
+        whole = _REST_OF_LINE.match(data, end)
         if whole and not data[line_start:start].strip():
-            self._replace(place, line_start, whole.end(), b"")
-        elif comma:
-            self._replace(place, start, comma.end(), b"")
+            start, end = line_start, whole.end()
+        self._replace(place, start, end, b"")
+        if comma is not None and comma >= end:
+            self._replace(place, comma, comma + 1 + data.startswith(b" ", comma + 1), b"")
+        # Without a comma, the one item left in a tuple would be a string.
+        *_, last = found.values()
+        if isinstance(container.node, ast.Tuple) and last.comma is None:
+            spans, at = self._spans[place.file.path], (last.end, last.end)
+            spans[at] = b"" if comma is None else spans.get(at, b",")
 
     def list_patches(self, pin: Pin, labels: list[str]) -> None:
         quoted = [f'"{label}"' for label in labels]
@@ -88,21 +98,20 @@ class Edits:
 
     def _append(self, container: Place, items: list[str]) -> None:
         """Adds to the end of a list or a call, on lines of their own if its bracket has one."""
-        node, data, close = container.node, container.file.data, container.span()[1] - 1
-        present = node.keywords if isinstance(node, ast.Call) else getattr(node, "elts", [])
+        data, close = container.file.data, container.span()[1] - 1
+        last = next(reversed(slots(container).values()), None)
         line_start = data.rfind(b"\n", 0, close) + 1
         indent, newline = data[line_start:close], "\r\n" if b"\r\n" in data else "\n"
-        last_end = Place(container.file, present[-1]).span()[1] if present else close
-        comma = b"," if present and not data[last_end:close].lstrip().startswith(b",") else b""
         if indent.strip():
-            self._replace(
-                container, close, close, comma + b" " * bool(present) + ", ".join(items).encode()
-            )
+            ending = "," * isinstance(container.node, ast.Tuple)
+            text = " " * bool(last) + ", ".join(items) + ending
+            comma = "," if last and last.comma is None else ""
+            self._replace(container, close, close, (comma + text).encode())
         else:
             lines = "".join(f"{indent.decode()}    {item},{newline}" for item in items)
             self._replace(container, line_start, line_start, lines.encode())
-            if comma:
-                self._replace(container, last_end, last_end, comma)
+            if last and last.comma is None:
+                self._replace(container, last.end, last.end, b",")
 
     def _swap(self, place: Place, old: str, new: str) -> None:
         self._replace(place, *place.span(), _written(place).replace(old.encode(), new.encode()))

@@ -104,3 +104,52 @@ def test_damaged_starlark_is_read_or_refused(tmp_path_factory, text, at, noise):
     with contextlib.suppress(UsageError):
         pins = pins_of(tmp_path_factory.mktemp("damaged"), text[:at] + noise + text[at + 1 :])
         assert all(len(pin.commit) == 40 for pin in pins)
+
+
+GAPS = st.sampled_from(["", " ", "\n", "\r\n\t", "  # é, ]\n  "])
+
+
+@st.composite
+def patch_lists(draw):
+    """The names in a list, and any way of writing it."""
+    names = list("abc"[: draw(st.integers(0, 3))])
+    forms = st.sampled_from(['"//:{}"', "'//:{}'", '("//:{}")', '"//:" + "{}"'])
+    items = ",".join(draw(GAPS) + draw(forms).format(name) + draw(GAPS) for name in names)
+    comma = "," * (bool(names) and draw(st.booleans()))
+    brackets = draw(st.sampled_from(["[]", "()"])) if comma or len(names) != 1 else "[]"
+    return names, f"{brackets[0]}{items}{comma}{draw(GAPS)}{brackets[1]}"
+
+
+def patches_after(root, edits):
+    text = edits.contents().get(root / "WORKSPACE") or (root / "WORKSPACE").read_bytes()
+    (root / "after").mkdir(exist_ok=True)
+    (pin,) = pins_of(root / "after", text.decode())
+    assert pin.patch_list  # Bazel takes no lone string there.
+    return [path.name for path, _ in pin.patches]
+
+
+@given(patch_lists(), st.sets(st.sampled_from("abc")))
+def test_a_list_in_any_layout_gains_and_loses_just_the_patches_named(tmp_path_factory, case, gone):
+    (names, written), root = case, tmp_path_factory.mktemp("list")
+    (pin,) = pins_of(root, f'f(name = "xla", patches = {written}, commit = "{OLD}")')
+    adding, dropping = Edits(), Edits()
+    adding.list_patches(pin, ["//:n"])
+    for path, place in pin.patches:
+        if path.name in gone:
+            dropping.remove(place)
+    assert patches_after(root, adding) == [*names, "n"]
+    assert patches_after(root, dropping) == [name for name in names if name not in gone]
+
+
+@given(GAPS, st.sampled_from(["", ","]), GAPS, st.sampled_from(['"{}"', '("{}")']))
+def test_a_call_in_any_layout_gains_a_list(tmp_path_factory, before, comma, after, form):
+    root, edits = tmp_path_factory.mktemp("call"), Edits()
+    call = f'f(name = "xla", commit = {form.format(OLD)}{before}{comma}{after})'
+    edits.list_patches(pins_of(root, call)[0], ["//:n"])
+    assert patches_after(root, edits) == ["n"]
+
+
+def test_a_lone_patch_goes_with_its_keyword(tmp_path):
+    call, edits = f'f(name = "xla", {{}}commit = "{OLD}")', Edits()
+    edits.remove(pins_of(tmp_path, call.format('patch_file = "//:a", '))[0].patches[0][1])
+    assert edits.contents()[tmp_path / "WORKSPACE"].decode() == call.format("")
