@@ -156,11 +156,18 @@ class Running:
             raise self._timed_out() from None
         except OSError:
             return None
-        message: _Message | None = json.loads(line) if line.endswith(b"\n") else None
+        message = self._decode(line) if line.endswith(b"\n") else None
         if message and "modules" in message:
             self._program.check_imports(message["modules"])
             self.software = message["software"]
         return message
+
+    def _decode(self, line: bytes) -> _Message:
+        with suppress(ValueError, RecursionError):
+            if isinstance(message := json.loads(line), dict):
+                return message
+        self.stop()
+        raise Failed(Benchmark(error="it wrote to a file descriptor that belongs to jaxci"))
 
     def _run_once(self) -> Process:
         """A binary cannot be paused, so each slice is a short process."""

@@ -245,6 +245,8 @@ def _decode(name: str, record: bytes) -> Request:
         shares = [Share(row[0], int(row[1]), int(row[2]), int(row[3])) for row in rows]
         request = Request(int(count), shares, owner)
         request.name, request.ticket, request.arrived = name, int(name[5:18]), float(arrived)
+        if name[0] == "h" and int(name.rpartition(".")[2], 16) >> len(shares):
+            raise IndexError  # It holds a share that it does not list.
     except (ValueError, IndexError):
         # Someone holds this, and nobody can tell which devices: granting more would be a guess.
         raise OSError(f"{name} in the lock directory is in use but unreadable") from None

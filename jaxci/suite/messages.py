@@ -4,7 +4,7 @@ The worker says `Started` once it has its lease, reads a `Setup`, and then answe
 time. Just before a test's teardown it asks for the `Next` task, and gets one or null.
 """
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct, json
 
 from jaxci.model import Outcome
 
@@ -100,3 +100,26 @@ class Finished(Struct, frozen=True, tag="finished"):
 
 
 Message = Started | Backend | Discovered | Collected | Next | Failing | Finished
+_DECODER: json.Decoder[Message] = json.Decoder(Message)
+
+
+class Inbox:
+    """Cuts a worker's bytes into messages. After anything else, it believes none of them."""
+
+    def __init__(self) -> None:
+        self.garbled = False
+        self._unread = bytearray()
+
+    def feed(self, chunk: bytes) -> list[Message]:
+        if self.garbled:
+            return []
+        self._unread += chunk
+        messages = []
+        if b"\n" in chunk:
+            *lines, self._unread = self._unread.split(b"\n")
+            try:
+                for line in lines:
+                    messages.append(_DECODER.decode(line))
+            except (DecodeError, UnicodeDecodeError, RecursionError):
+                self.garbled = True
+        return messages

@@ -21,7 +21,7 @@ from jaxci.model import Outcome
 from jaxci.standalone import worker as package
 from jaxci.standalone.linux import send, signal_when_parent_ends
 from jaxci.standalone.worker import evidence
-from jaxci.suite.messages import Message, Report, Setup
+from jaxci.suite.messages import Inbox, Message, Report, Setup
 from jaxci.text import signal_name
 
 # Loads the worker's package by its path, so that nothing is added to the tests' sys.path.
@@ -35,7 +35,6 @@ main(int(sys.argv[2]), int(sys.argv[3]))
 _DUMP_SIGNAL = signal.SIGRTMIN + 4
 _DUMP_SECONDS = 0.5
 _STUCK_SECONDS = 10
-_DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 
 class Recipe(NamedTuple):
@@ -59,7 +58,7 @@ class Worker:
         self._allowed = 0.0
         self._pid = 0  # Known once the worker has its lease.
         self._strikes = 0
-        self._unread = bytearray()
+        self._inbox = Inbox()
         self._home = Path(tempfile.mkdtemp(dir=recipe.scratch))
         self._hlo = self._home / "hlo" if recipe.keep_hlo else None
         # absltest's default is one directory for every process and user of the host.
@@ -95,12 +94,11 @@ class Worker:
             chunk = self.socket.recv(1 << 18)
         except ConnectionResetError:
             chunk = b""
-        self._unread += chunk
-        if b"\n" in chunk:
-            *lines, self._unread = self._unread.split(b"\n")
-            yield from map(_DECODER.decode, lines)
+        yield from self._inbox.feed(chunk)
         if not chunk:
             yield None
+        elif self._inbox.garbled and self.started:
+            send(self._pid, signal.SIGKILL)
 
     def begin(self, pid: int, devices: tuple[str, ...]) -> None:
         self._pid, self.devices = pid, devices
@@ -151,6 +149,8 @@ class Worker:
         return Report(*self._ending(status), output=output, hlo=hlo)
 
     def _ending(self, status: int) -> tuple[Outcome, str]:
+        if self._inbox.garbled:
+            return Outcome.CRASHED, "wrote to a file descriptor that belongs to jaxci"
         if self._strikes:
             return Outcome.TIMED_OUT, f"stopped after {self._allowed:g} s"
         if status == -signal.SIGKILL:

@@ -3,7 +3,10 @@ import re
 import sys
 
 import pytest
+from hypothesis import given, settings
 
+from jaxci.jobs.pull_request import decide
+from support.damage import damaged_text
 from support.github import BASE, BOT, HEAD
 from support.xla import write
 
@@ -37,6 +40,20 @@ def test_who_may_run_what(jaxci, github, event, text, author, fork, expected):
     decision = json.loads(jaxci("github", "request").stdout)
     for key, value in expected.items():
         assert decision[key].startswith(value) if key == "refusal" else decision[key] == value
+
+
+def test_no_comment_runs_a_fork_without_its_whole_commit(jaxci, github, event):
+    github.pull["head"]["repo"]["id"] += 1
+
+    @settings(max_examples=60)
+    @given(damaged_text(f"/run-benchmark {HEAD} mat.*l[0-9]{{2}}\r\nplease"))
+    def check(text):
+        event(action="created", issue=ISSUE, comment={"body": text, "user": {"login": "writer"}})
+        decision = decide(jaxci.environment)
+        assert not decision.run or text.split()[:2] == ["/run-benchmark", HEAD]
+        assert "\n" not in decision.filter
+
+    check()
 
 
 def test_one_comment_is_kept_through_paging_limits_and_outages(jaxci, github, event, tmp_path):

@@ -39,6 +39,23 @@ def test_a_gigabyte_of_binary_output_fits_in_a_third_of_that(suite):
     assert max(path.stat().st_size for path in suite.results.rglob("*")) < 4 << 20
 
 
+def test_a_write_to_a_stale_descriptor_costs_only_its_test(suite):
+    suite.write(
+        "t_test.py",
+        """
+        import os
+        def test_stray():
+            for fd in range(3, 50):
+                if os.path.exists(path := f"/proc/self/fd/{fd}") and "socket" in os.readlink(path):
+                    os.write(fd, b"a plugin's log line\\n")
+        def test_after(): pass
+        """,
+    )
+    run = suite.run("t_test.py", status=3)
+    assert run.outcomes == {"t_test.py::test_stray": "crashed", "t_test.py::test_after": "passed"}
+    assert "file descriptor" in run.log("t_test.py::test_stray")
+
+
 def test_paths_with_spaces_and_letters_work_and_rerun(suite):
     suite.write("mes tests/é_test.py", "def test_é(): pass\ndef test_no(): assert 0")
     arguments = ["--expected=lïst 1.txt", "--update-golden", "--results-dir=ré sults"]

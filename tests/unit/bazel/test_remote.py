@@ -1,9 +1,11 @@
 import os
 
 import pytest
+from hypothesis import given
 
 from jaxci.bazel.disk_cache import trim
 from jaxci.bazel.queue import QueueWatch
+from support.damage import damaged_text
 
 
 def test_the_disk_cache_loses_what_was_used_longest_ago(tmp_path):
@@ -32,3 +34,10 @@ def test_only_a_queue_in_which_nothing_runs_is_overdue(line, waiting):
     watch.status("[3 / 5] [Sched] Compiling x.cc; 1s")
     watch.status(line)
     assert watch.overdue() == waiting
+
+
+@given(damaged_text("[4 / 1,009] [Sched] Testing //a:b; 12s ... (2 actions, 0 running)"))
+def test_only_a_line_that_says_so_makes_an_action_overdue(line):
+    watch = QueueWatch(-1)
+    watch.status(line)
+    assert watch.overdue() is None or f"[Sched] {watch.overdue()}" in line

@@ -2,9 +2,12 @@ import fcntl
 import os
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jaxci.devices.lockdir import entries, open_ledger
 from jaxci.standalone.placement import Request, Share
+from support.damage import damaged
 
 
 def exclusive(*devices):
@@ -55,3 +58,33 @@ def test_a_link_in_the_shared_directory_is_not_written_through(tmp_path, link):
     with pytest.raises(OSError, match="link"):
         ledger.acquire(exclusive("a"))
     assert (tmp_path / "precious").read_text() == "untouched"
+
+
+def test_any_owner_is_read_back_with_its_devices(tmp_path):
+    ledger = open_ledger(tmp_path)
+
+    @given(st.text(st.characters() | st.sampled_from("\n\r \ud800"), max_size=400))
+    def check(owner):
+        lease = ledger.acquire(Request(1, [Share("a", 100, 5, 12)], owner))
+        ((_, request, chosen),) = ledger.entries()
+        ledger.release(lease)
+        assert ([(s.device, s.memory) for s in request.shares], chosen) == ([("a", 5)], [0])
+
+    check()
+
+
+def test_a_damaged_live_lease_is_listed_or_named_and_never_dropped(tmp_path):
+    ledger, path = open_ledger(tmp_path), tmp_path / "leases/held.0000000000077.ab.2"
+
+    @given(damaged(b"1 5.0 someone\nb 100 1 12\na 100 1 12"))
+    def check(record):
+        with path.open("wb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.write(record)
+            try:
+                found = len(entries(ledger))
+            except OSError as error:
+                found = str(error).count(path.name)
+            assert (found, path.exists()) == (1, True)
+
+    check()
