@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,6 +11,7 @@ import click
 
 from jaxci.config.load import Config, load_config
 from jaxci.config.settings import misspellings
+from jaxci.errors import JaxciError
 from jaxci.github import actions
 from jaxci.host.console import say
 from jaxci.host.stored import readable_json
@@ -46,6 +47,19 @@ def current_config() -> Config:
     for warning in misspellings(environment):
         say(f"warning: {warning}")
     return load_config(environment, Path.cwd())
+
+
+def completing(names: Callable[[Config], Iterable[str]]) -> Callable[..., list[str]]:
+    """Offers a shell names from jaxci.toml. A mistake there must not garble the prompt."""
+
+    def complete(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
+        try:
+            config = load_config(original_environment(), Path.cwd())
+        except (JaxciError, OSError):
+            return []
+        return sorted({name for name in names(config) if name.startswith(typed)})
+
+    return complete
 
 
 def program_name() -> str:

@@ -12,6 +12,10 @@ from jaxci.toolchain.python import choose_version, install_python, with_wheels
 from jaxci.toolchain.tools import install_tool
 
 
+def _tools(config: Config) -> list[str]:
+    return ["python", "cuda", "xla", *config.project.toolchain.conda]
+
+
 def _xla(config: Config) -> tuple[Path, dict[str, object]]:
     from jaxci.xla.declared import Declared
     from jaxci.xla.source import require_source
@@ -22,7 +26,7 @@ def _xla(config: Config) -> tuple[Path, dict[str, object]]:
 
 
 @click.command()
-@click.argument("tool")
+@click.argument("tool", shell_complete=common.completing(_tools))
 @click.option("--cuda-plugin", is_flag=True, help="With `python`: add JAX's CUDA plugin.")
 @click.option("--into", type=common.DIRECTORY, help="Also put a copy of it in this directory.")
 @json_option

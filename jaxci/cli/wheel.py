@@ -31,7 +31,12 @@ def command() -> None:
 
 
 @command.command(cls=common.WithPassedFlags)
-@click.argument("artifacts", nargs=-1, metavar="[ARTIFACT]... [-- BAZEL_FLAG...]")
+@click.argument(
+    "artifacts",
+    nargs=-1,
+    metavar="[ARTIFACT]... [-- BAZEL_FLAG...]",
+    shell_complete=common.completing(lambda config: config.project.wheels.artifacts),
+)
 @_pythons
 @click.option(
     "--reproduce", is_flag=True, help="Build again elsewhere, and require the same bytes."

@@ -81,6 +81,8 @@ def test_help_loads_no_heavy_library(jaxci):
         ("jaxci bench ca", "calibrate"),
         ("jaxci suite --upd", "--update-golden"),
         ("jaxci test --phase m", "multi"),
+        ("jaxci wheel build kernels-", "kernels-cuda"),
+        ("jaxci toolchain py", "python"),
     ],
 )
 def test_bash_completes(jaxci, tmp_path, line, offered):
@@ -88,4 +90,4 @@ def test_bash_completes(jaxci, tmp_path, line, offered):
     script = f"""PATH={tmp_path}/bin:$PATH; eval "$(jaxci completion bash)"
         COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
         $(complete -p jaxci | sed 's/.*-F //') && echo "${{COMPREPLY[@]}}" """
-    assert subprocess.check_output(["bash", "-c", script], text=True).strip() == offered
+    assert subprocess.check_output(["bash", "-c", script], text=True, cwd=ROOT).strip() == offered
