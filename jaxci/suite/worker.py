@@ -97,8 +97,8 @@ class Worker:
         yield from self._inbox.feed(chunk)
         if not chunk:
             yield None
-        elif self._inbox.garbled and self.started:
-            send(self._pid, signal.SIGKILL)
+        elif self._inbox.garbled:
+            self._process.kill()
 
     def begin(self, pid: int, devices: tuple[str, ...]) -> None:
         self._pid, self.devices = pid, devices

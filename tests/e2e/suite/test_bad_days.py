@@ -56,6 +56,29 @@ def test_a_write_to_a_stale_descriptor_costs_only_its_test(suite):
     assert "file descriptor" in run.log("t_test.py::test_stray")
 
 
+def test_such_a_write_while_a_worker_starts_does_not_hang_the_run(suite):
+    suite.write(
+        "site/sitecustomize.py",
+        """
+        import os
+        for fd in range(3, 50) if os.path.exists("armed") else ():
+            if os.path.exists(path := f"/proc/self/fd/{fd}") and "socket" in os.readlink(path):
+                os.write(fd, b"a plugin's log line\\n")
+        """,
+    )
+    suite.write(
+        "t_test.py",
+        """
+        import os
+        def test_crash(): open("armed", "w").close(); os.abort()
+        def test_after(): pass
+        """,
+    )
+    run = suite.run("t_test.py", "--jobs=1", status=36, PYTHONPATH=suite.root / "site")
+    assert run.outcomes == {"t_test.py::test_crash": "crashed", "t_test.py::test_after": "not_run"}
+    assert "could not start (wrote to a file descriptor" in suite.read("test-artifacts/summary.md")
+
+
 def test_paths_with_spaces_and_letters_work_and_rerun(suite):
     suite.write("mes tests/é_test.py", "def test_é(): pass\ndef test_no(): assert 0")
     arguments = ["--expected=lïst 1.txt", "--update-golden", "--results-dir=ré sults"]
