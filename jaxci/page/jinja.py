@@ -1,4 +1,4 @@
-"""The template engine. Importing it is slow, so only a page that is being rendered does."""
+"""The template engine. Importing it is slow, so nothing does at start-up."""
 
 from contextlib import suppress
 from functools import cache

@@ -220,8 +220,12 @@ class _Locked:
         posix.close(self._fd)
 
 
+def _mask(name: str) -> int:
+    return int(name.rpartition(".")[2], 16)
+
+
 def _chosen(name: str) -> list[int]:
-    mask = int(name.rpartition(".")[2], 16)
+    mask = _mask(name)
     return [index for index in range(mask.bit_length()) if mask >> index & 1]
 
 
@@ -245,7 +249,7 @@ def _decode(name: str, record: bytes) -> Request:
         shares = [Share(row[0], int(row[1]), int(row[2]), int(row[3])) for row in rows]
         request = Request(int(count), shares, owner)
         request.name, request.ticket, request.arrived = name, int(name[5:18]), float(arrived)
-        if name[0] == "h" and int(name.rpartition(".")[2], 16) >> len(shares):
+        if name[0] == "h" and _mask(name) >> len(shares):
             raise IndexError  # It holds a share that it does not list.
     except (ValueError, IndexError):
         # Someone holds this, and nobody can tell which devices: granting more would be a guess.

@@ -102,15 +102,15 @@ class Edits:
         last = next(reversed(slots(container).values()), None)
         line_start = data.rfind(b"\n", 0, close) + 1
         indent, newline = data[line_start:close], "\r\n" if b"\r\n" in data else "\n"
+        comma = "," if last and last.comma is None else ""
         if indent.strip():
             ending = "," * isinstance(container.node, ast.Tuple)
             text = " " * bool(last) + ", ".join(items) + ending
-            comma = "," if last and last.comma is None else ""
             self._replace(container, close, close, (comma + text).encode())
         else:
             lines = "".join(f"{indent.decode()}    {item},{newline}" for item in items)
             self._replace(container, line_start, line_start, lines.encode())
-            if last and last.comma is None:
+            if last and comma:
                 self._replace(container, last.end, last.end, b",")
 
     def _swap(self, place: Place, old: str, new: str) -> None:
