@@ -1,7 +1,9 @@
 import shutil
+import uuid
 
 import pytest
 
+from support import FIXTURES
 from support.processes import Jaxci
 from support.workspaces import Results, copy_fixture_workspace
 
@@ -24,11 +26,14 @@ class Workspace:
             file.write(f"test --sandbox_add_mount_pair={self.state}\n")
 
     def reset(self):
-        """Forgets what ran. A new test script makes Bazel forget too."""
+        """Forgets what ran. A script and a log that no cache has seen make Bazel forget too.
+
+        The disk cache outlives a run, and the action that makes test.xml reads only the log.
+        """
         shutil.rmtree(self.state, ignore_errors=True)
         self.state.mkdir()
-        with (self.root / "act.sh").open("a") as file:
-            file.write("#\n")
+        shebang, rest = (FIXTURES / "workspace/act.sh").read_text().split("\n", 1)
+        (self.root / "act.sh").write_text(f"{shebang}\necho {uuid.uuid4()}\n{rest}")
 
     def test(self, *arguments, **options):
         return Results(self.results, self.jaxci("test", *arguments, **options))
