@@ -11,8 +11,9 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
+from jaxci.bench.replies import Reply, read_reply
 from jaxci.bench.samples import Benchmark, Process, is_usable, read_samples
 from jaxci.errors import UsageError
 from jaxci.host.files import read_ends
@@ -20,7 +21,6 @@ from jaxci.standalone import bench as hook
 from jaxci.standalone.linux import signal_when_parent_ends
 from jaxci.text import shorten, signal_name
 
-_Message = dict[str, Any]
 _MAX_LOG_BYTES = 16 << 20
 
 
@@ -103,9 +103,9 @@ class Running:
                 ) from None
 
     def names(self) -> list[str]:
-        if (hello := self._receive()) is not None:
+        if hello := self._receive("names"):
             self._is_driven = True
-            return list(hello["names"])
+            return hello.names or []
         self._require_success()
         return self._listing().read_text(errors="replace").splitlines()
 
@@ -117,57 +117,54 @@ class Running:
                 self._start()
                 self.names()
             self._is_open = True
-            self._ask(open=name, layout=layout)
+            self._ask("open", name, layout=layout)
 
     def slice(self) -> None:
-        taken = Process([self._ask(slice=True)["seconds"]]) if self._is_driven else self._run_once()
+        taken = Process([self._ask("slice").seconds or 0]) if self._is_driven else self._run_once()
         if not all(map(is_usable, taken.seconds)):
             raise Failed(Benchmark(error=f"its time is {taken.seconds[0]}"))
         self._slices.append(taken)
 
     def close(self) -> Process:
         seconds = [statistics.median(taken.seconds) for taken in self._slices]
-        counters = self._ask(close=True)["counters"] if self._is_open else self._slices[-1].counters
-        return Process(seconds, {k: v for k, v in counters.items() if math.isfinite(v)})
+        counters = self._ask("close").counters if self._is_open else self._slices[-1].counters
+        return Process(seconds, {k: v for k, v in (counters or {}).items() if math.isfinite(v)})
 
     def abandon(self) -> None:
         """Leaves a benchmark whose other side has failed."""
         if self._is_open:
             with suppress(Failed):
-                self._ask(close=True)
+                self._ask("close")
 
-    def _ask(self, **request: object) -> _Message:
+    def _ask(self, request: str, value: object = True, **more: object) -> Reply:
         with suppress(OSError):
-            self._socket.sendall(json.dumps(request).encode() + b"\n")
-        reply = self._receive()
-        self._is_open = reply is not None and not reply.get("closed")
+            self._socket.sendall(json.dumps({request: value, **more}).encode() + b"\n")
+        reply = self._receive(request)
+        self._is_open = reply is not None and not reply.closed
         if reply is None:
             self._require_success()
             raise Failed(Benchmark(error="its process exited"))
-        if not self._is_open and ("error" in reply or "close" not in request):
-            error = reply.get("error", "it left its `while state:` loop early")
-            raise Failed(Benchmark(error=error, declined=reply.get("declined", False)))
+        if reply.closed and (reply.error is not None or request != "close"):
+            error = reply.error or "it left its `while state:` loop early"
+            raise Failed(Benchmark(error=error, declined=reply.declined))
         return reply
 
-    def _receive(self) -> _Message | None:
+    def _receive(self, request: str) -> Reply | None:
         try:
             line = self._replies.readline()
         except TimeoutError:
             raise self._timed_out() from None
         except OSError:
             return None
-        message = self._decode(line) if line.endswith(b"\n") else None
-        if message and "modules" in message:
-            self._program.check_imports(message["modules"])
-            self.software = message["software"]
-        return message
-
-    def _decode(self, line: bytes) -> _Message:
-        with suppress(ValueError, RecursionError):
-            if isinstance(message := json.loads(line), dict):
-                return message
-        self.stop()
-        raise Failed(Benchmark(error="it wrote to a file descriptor that belongs to jaxci"))
+        if not line.endswith(b"\n"):
+            return None
+        if not (reply := read_reply(line, request)):
+            self.stop()
+            raise Failed(Benchmark(error="it wrote to a file descriptor that belongs to jaxci"))
+        if reply.modules is not None:
+            self._program.check_imports(reply.modules)
+            self.software = reply.software
+        return reply
 
     def _run_once(self) -> Process:
         """A binary cannot be paused, so each slice is a short process."""

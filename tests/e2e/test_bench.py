@@ -78,17 +78,19 @@ def test_the_uncommitted_tree_is_compared_with_the_merge_base(bench, tmp_path):
 
 
 def test_errors_crashes_and_hangs_are_listed_and_the_rest_is_measured(bench):
-    costs = dict.fromkeys(["gone", "raises", "crashes", "hangs", "strays", "both", "fine"], 1)
+    broken = ["raises", "crashes", "hangs", "strays", "logs"]
+    costs = dict.fromkeys(["gone", *broken, "both", "fine"], 1)
     write(bench.cwd, product(costs, "{'both': lambda: 1 / 0}"))
     base = commit(bench.cwd)
     acts = "{'both': lambda: 1 / 0, 'raises': lambda: [][1], 'crashes': os.abort, "
-    acts += "'strays': lambda: [os.write(fd, b'x') for fd in range(3, 30) if os.path.exists("
-    acts += "p := f'/proc/self/fd/{fd}') and 'socket' in os.readlink(p)], "
+    for name, line in {"strays": b"x", "logs": b'{"loss": 1}\n'}.items():
+        acts += f"{name!r}: lambda: [os.write(fd, {line}) for fd in range(3, 30) if os.path.exists("
+        acts += "p := f'/proc/self/fd/{fd}') and 'socket' in os.readlink(p)], "
     acts += "'hangs': lambda: os.read(os.pipe()[0], 1)}"
     write(bench.cwd, product({"new" if n == "gone" else n: 1 for n in costs}, acts))
     rows, _ = ab(bench, "--base", base, "--timeout", 4, "--budget", 0.1, status=3)
     assert verdicts(rows) == {
-        **dict.fromkeys(["raises", "crashes", "hangs", "strays"], "errors on head"),
+        **dict.fromkeys(broken, "errors on head"),
         "both": "errors on both",
         "gone": "removed",
         "new": "added",
@@ -96,7 +98,7 @@ def test_errors_crashes_and_hangs_are_listed_and_the_rest_is_measured(bench):
     }
     assert "IndexError" in rows["raises"]["message"]
     assert "SIGABRT" in rows["crashes"]["message"]
-    assert "file descriptor" in rows["strays"]["message"]
+    assert all("file descriptor" in rows[name]["message"] for name in ("strays", "logs"))
 
 
 def test_results_beside_the_sources_hide_no_change_and_an_idle_file_fails(bench):

@@ -97,7 +97,7 @@ class State:
         self._manual_seconds += seconds
 
     def skip_with_error(self, message: str) -> None:
-        self.error, self._over, self._left = message or "skipped", True, 0
+        self.error, self._over, self._left = str(message or "skipped"), True, 0
 
     def _between_slices(self, now: float) -> bool:
         size = self._fixed or 1
