@@ -9,6 +9,7 @@ from jaxci.errors import UsageError
 
 MAX_CONFIG_BYTES = 4 << 20
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_ENCODED_TWICE = re.compile("[\xc2-\xf4][\x80-\xbf]+")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -31,6 +32,18 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES, errors: str = "strict")
 
 def encoding_of(data: bytes) -> str:
     return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def undo_latin_1(text: str) -> str:
+    """Bazel 7 reads UTF-8 as Latin-1 and encodes that again, which turns é into Ã©."""
+
+    def undo(found: re.Match[str]) -> str:
+        try:
+            return found[0].encode("latin-1").decode()
+        except UnicodeDecodeError:
+            return found[0]
+
+    return text if text.isascii() else _ENCODED_TWICE.sub(undo, text)
 
 
 def content_lines(text: str) -> list[tuple[int, str]]:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from jaxci.text import undo_latin_1
+
 _Json = dict[str, Any]
 
 
@@ -110,7 +112,7 @@ class Reader:
     def read(self, line: bytes) -> Iterator[BuildEvent]:
         if line.removeprefix(b'{"id":{"').startswith((*_WANTED, b"unconfigured", b"workspace")):
             try:
-                event = json.loads(line.decode(errors="replace"))
+                event = json.loads(undo_latin_1(line.decode(errors="replace")))
             except ValueError:  # A server that dies leaves half a line.
                 return
             yield from self._events(event)
@@ -190,4 +192,4 @@ def _shard_finished(identity: _Json, result: _Json) -> ShardFinished:
 
 def _local(uri: str) -> Path | None:
     parts = urlsplit(uri)
-    return Path(unquote(parts.path)) if parts.scheme == "file" else None
+    return Path(undo_latin_1(unquote(parts.path))) if parts.scheme == "file" else None

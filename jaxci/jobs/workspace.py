@@ -34,7 +34,8 @@ def prepare_bazel(config: Config) -> Bazel:
     bazel.environment["JAXCI_CUDA_VERSION"] = settings.cuda_version
     # For workspaces that take jaxci's rules from the jaxci that runs them.
     bazel.environment["JAXCI_STARLARK"] = str(shipped.directory())
-    bazel.environment["JAXCI_COMMAND"] = json.dumps(shipped.own_command())
+    # Bazel 7's strings are bytes, to which an escape such as \u00e9 would be Latin-1.
+    bazel.environment["JAXCI_COMMAND"] = json.dumps(shipped.own_command(), ensure_ascii=False)
     if settings.python_version:
         bazel.environment["JAXCI_HERMETIC_PYTHON_VERSION"] = settings.python_version
     return bazel

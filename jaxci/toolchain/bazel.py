@@ -16,6 +16,7 @@ from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.host.files import write_atomically
 from jaxci.host.process import capture
+from jaxci.text import undo_latin_1
 from jaxci.toolchain import lockfiles
 from jaxci.toolchain.bazel_version import Wanted, require_plain_paths, wanted_version
 from jaxci.toolchain.tools import channel
@@ -50,7 +51,7 @@ class Bazel(NamedTuple):
         result = capture(self.command("info", "output_base", *flags), self.environment, cwd=cwd)
         if not result.ok:
             raise UsageError(f"Bazel cannot start here: {result.explain()}", "Correct that.")
-        return Path(result.stdout.strip())
+        return Path(undo_latin_1(result.stdout.strip()))
 
 
 def find_bazel(config: Config) -> Bazel:

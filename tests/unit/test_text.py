@@ -1,7 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from jaxci.errors import UsageError
-from jaxci.text import content_lines, printable, read_text, shorten
+from jaxci.text import content_lines, printable, read_text, shorten, undo_latin_1
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -31,3 +33,12 @@ def test_printable_text_cannot_drive_a_terminal():
 
 def test_shortening_keeps_both_ends():
     assert shorten("start" + "x" * 100 + "cause", 10) == "start [...] cause"
+
+
+@given(st.text())
+def test_what_bazel_encoded_twice_is_restored(text):
+    assert undo_latin_1(text.encode().decode("latin-1")) == text
+
+
+def test_what_was_encoded_once_stays():
+    assert undo_latin_1("/home/zoë/日本/é°/À±") == "/home/zoë/日本/é°/À±"
