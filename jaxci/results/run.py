@@ -2,6 +2,8 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -24,6 +26,8 @@ from jaxci.model import (
     SuiteFound,
     TestPlanned,
 )
+
+_T = TypeVar("_T")
 
 
 class Result(Struct, gc=False):
@@ -72,16 +76,14 @@ class Run:
         self.end: RunFinished | None = None
         self._planned: dict[str, TestPlanned] = {}
         self._results: dict[str, dict[str, Result]] = {}
-        self._sorted: list[Result] | None = None
-        self.grouped: dict[str, list[Result]] = {}  # Kept by `by_standing` until the next event.
+        self._derived: dict[object, object] = {}
 
     @property
     def has_golden_list(self) -> bool:
         return bool(self.suite and self.suite.golden)
 
     def apply(self, event: Event) -> None:
-        self._sorted = None
-        self.grouped.clear()
+        self._derived.clear()
         match event:
             case AttemptFinished():
                 self._result(event.planned_as, event.test).attempts += (event.attempt,)
@@ -135,16 +137,23 @@ class Run:
     def cases(self, planned_as: str) -> dict[str, Result]:
         return self._results.get(planned_as, {})
 
+    def derived(self, compute: Callable[["Run"], _T]) -> _T:
+        """What `compute` makes of this run, kept until the next event."""
+        if compute not in self._derived:
+            self._derived[compute] = compute(self)
+        return cast(_T, self._derived[compute])
+
     def results(self) -> list[Result]:
         """Every test by id. One that was planned and never heard of again is not run."""
-        if self._sorted is None:
-            found: list[Result] = []
-            for name, planned in self._planned.items():
-                reported = self._results.get(name)
-                found += [Result(name, planned)] if reported is None else reported.values()
-            found.sort(key=lambda result: result.id)
-            self._sorted = found
-        return self._sorted
+        return self.derived(Run._sorted)
+
+    def _sorted(self) -> list[Result]:
+        found: list[Result] = []
+        for name, planned in self._planned.items():
+            reported = self._results.get(name)
+            found += [Result(name, planned)] if reported is None else reported.values()
+        found.sort(key=lambda result: result.id)
+        return found
 
     def counts(self) -> Counter[Outcome]:
         return Counter(result.outcome for result in self.results())

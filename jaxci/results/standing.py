@@ -41,11 +41,14 @@ def standing(result: Result, has_golden_list: bool) -> Standing:
 
 def by_standing(run: Run, wanted: Standing) -> list[Result]:
     """Every report asks this many times, so the run is sorted once."""
-    if not run.grouped:
-        run.grouped.update({each: [] for each in Standing})
-        for result in run.results():
-            run.grouped[standing(result, run.has_golden_list)].append(result)
-    return run.grouped[wanted]
+    return run.derived(_grouped)[wanted]
+
+
+def _grouped(run: Run) -> dict[Standing, list[Result]]:
+    groups: dict[Standing, list[Result]] = {each: [] for each in Standing}
+    for result in run.results():
+        groups[standing(result, run.has_golden_list)].append(result)
+    return groups
 
 
 def standings(run: Run) -> Counter[Standing]:
