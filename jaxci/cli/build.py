@@ -8,7 +8,7 @@ from jaxci.config.load import Config
 from jaxci.devices.discovery import choose_accelerator
 from jaxci.host.console import say
 from jaxci.host.process import replace_process
-from jaxci.jobs.building import Builder, building, failure, planned_flags
+from jaxci.jobs.building import building, failure, planned_flags, prepare_build
 from jaxci.jobs.runner import BAZEL_LOG
 from jaxci.jobs.workspace import (
     format_command,
@@ -39,12 +39,9 @@ def command(targets: tuple[str, ...], dry_run: bool, passed: tuple[str, ...]) ->
     elif config.settings.remote_execution:
         _build_watched(config, accelerator, flags, patterns)
     else:
-        builder = Builder(config, accelerator, flags, config.settings.cache_dir)
+        bazel, _, flags, _ = prepare_build(config, accelerator, flags)
         os.chdir(config.cwd)
-        replace_process(
-            builder.bazel.command("build", *builder.flags, "--", *patterns),
-            builder.bazel.environment,
-        )
+        replace_process(bazel.command("build", *flags, "--", *patterns), bazel.environment)
 
 
 def _build_watched(

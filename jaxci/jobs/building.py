@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxci.bazel import events as bep
 from jaxci.config.load import Config
@@ -10,33 +11,45 @@ from jaxci.errors import BuildError, JaxciError, MachineError, RemoteError, Usag
 from jaxci.host.cache import Cache
 from jaxci.host.console import say
 from jaxci.host.logs import open_text_log
-from jaxci.host.process import capture
+from jaxci.host.process import Finished, capture
 from jaxci.jobs.remote import Remote
 from jaxci.jobs.runner import BazelExit, Runner
 from jaxci.jobs.workspace import prepare_bazel
 from jaxci.jobs.xla.override import Override
 from jaxci.model import Accelerator, Cause
 from jaxci.report.progress import Progress
+from jaxci.toolchain.bazel import Bazel
 
 _ERRORS = {Cause.BUILD: BuildError, Cause.USAGE: UsageError, Cause.REMOTE: RemoteError}
 
 
+class Prepared(NamedTuple):
+    bazel: Bazel
+    remote: Remote
+    flags: list[str]
+    software: dict[str, str]
+
+
+def prepare_build(
+    config: Config, accelerator: Accelerator | None, flags: Sequence[str]
+) -> Prepared:
+    """Reaches the remote services, and has Bazel confirm which XLA it will build."""
+    xla = Override(config, flags, "build")
+    bazel = prepare_bazel(config)
+    bazel.environment.update(xla.environment())
+    remote = Remote(config, accelerator, flags)
+    remote.connect(bazel)
+    all_flags = [*remote.around(flags), *xla.flags()]
+    software = xla.confirm(bazel, ["build", *all_flags])
+    for notice in (*remote.notices, *xla.notices):
+        say(notice)
+    return Prepared(bazel, remote, all_flags, software)
+
+
 class Builder:
-    def __init__(
-        self, config: Config, accelerator: Accelerator | None, flags: Sequence[str], scratch: Path
-    ) -> None:
-        xla = Override(config, flags, "build")
-        self.config = config
-        self.bazel = prepare_bazel(config)
-        self.bazel.environment.update(xla.environment())
-        self.remote = Remote(config, accelerator, flags)
-        self.remote.connect(self.bazel)
-        self.flags = [*self.remote.around(flags), *xla.flags()]
-        self.software = xla.confirm(self.bazel, ["build", *self.flags])
-        self.events = scratch / "events"
-        self.runner: Runner
-        for notice in (*self.remote.notices, *xla.notices):
-            say(notice)
+    def __init__(self, config: Config, prepared: Prepared, runner: Runner) -> None:
+        self.config, self.software = config, prepared.software
+        self._bazel, self._flags, self._runner = prepared.bazel, prepared.flags, runner
 
     def attempt(
         self,
@@ -45,13 +58,8 @@ class Builder:
         targets: Sequence[str],
         on_event: Callable[[bep.BuildEvent], None] = lambda _: None,
     ) -> BazelExit:
-        plain = [
-            "--color=no",
-            "--curses=no",
-            "--show_result=0",
-            f"--build_event_json_file={self.events}",
-        ]
-        return self.runner.run([command, *self.flags, *plain, *flags, "--", *targets], on_event)
+        own = [*self._flags, *self._runner.flags, "--show_result=0"]
+        return self._runner.run([command, *own, *flags, "--", *targets], on_event)
 
     def outputs_of(self, target: str) -> list[Path]:
         """Builds it, and returns its files."""
@@ -60,28 +68,27 @@ class Builder:
         if error := failure(end):
             raise error
         roots = [event.path for event in events if isinstance(event, bep.ExecutionRoot)]
-        names = self._ask("cquery", *self.flags, "--output=files", "--", target).splitlines()
+        names = self._ask("cquery", *self._flags, "--output=files", "--", target).splitlines()
         return [root / name for root in roots[:1] for name in names]
 
     def _ask(self, *arguments: str) -> str:
-        result = capture(
-            self.bazel.command(*arguments), self.bazel.environment, cwd=self.config.cwd
-        )
-        if not result.ok:
+        if not (result := self._capture(*arguments)).ok:
             raise BuildError(f"`bazel {arguments[0]}` failed: {result.explain()}", "Correct that.")
         return result.stdout.strip()
 
     def shut_down(self) -> None:
-        capture(self.bazel.command("shutdown"), self.bazel.environment, cwd=self.config.cwd)
+        self._capture("shutdown")
 
     def expunge(self) -> None:
-        capture(
-            self.bazel.command("clean", "--expunge"), self.bazel.environment, cwd=self.config.cwd
-        )
+        self._capture("clean", "--expunge")
+
+    def _capture(self, *arguments: str) -> Finished:
+        bazel = self._bazel
+        return capture(bazel.command(*arguments), bazel.environment, cwd=self.config.cwd)
 
 
 def failure(end: BazelExit) -> JaxciError | None:
-    if not end.status and end.finished:
+    if not end.failed:
         return None
     problem = end.problem()
     return _ERRORS.get(problem.cause, MachineError)(
@@ -99,17 +106,16 @@ def building(
         open_text_log(log) as file,
         Progress() as progress,
     ):
-        builder = Builder(config, accelerator, flags, scratch)
-        builder.runner = Runner(builder.bazel, config.cwd, builder.events, file, progress, str(log))
-        if builder.remote.executor:
-            builder.runner.queue_timeout = config.settings.remote_queue_timeout
-            builder.runner.properties = config.project.remote.properties
-        yield builder
+        prepared, events = prepare_build(config, accelerator, flags), scratch / "events"
+        runner = Runner(
+            prepared.bazel, prepared.remote, config.cwd, events, file, progress, str(log)
+        )
+        yield Builder(config, prepared, runner)
 
 
 def planned_flags(
     config: Config, accelerator: Accelerator | None, flags: Sequence[str]
 ) -> list[str]:
-    """Those of a Builder, found without fetching or contacting anything."""
+    """Those of `prepare_build`, found without fetching or contacting anything."""
     xla = Override(config, flags, "build", fetch=False)
     return [*Remote(config, accelerator, flags).around(flags), *xla.flags()]

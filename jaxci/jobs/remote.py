@@ -60,6 +60,8 @@ class Remote:
         self.effective = rc.effective("test", [*self._own, *flags])
         self.cache = Endpoint.of(settings.remote_cache) if settings.remote_cache else None
         self.executor = self._executor()
+        self.properties: Mapping[str, str] = table.properties if self.executor else {}
+        self.queue_timeout = settings.remote_queue_timeout if self.executor else None
 
     def _executor(self) -> Endpoint | None:
         settings = self._config.settings
@@ -150,13 +152,12 @@ class Remote:
             "tls_client_certificate": tls.certificate,
             "tls_client_key": tls.key,
         }
-        properties = self._config.project.remote.properties if self.executor else {}
         return [
             *self._without_the_configs_service(),
             *(f"--{name}={value}" for name, value in named.items() if value),
             *(
                 f"--remote_default_exec_properties={key}={value}"
-                for key, value in properties.items()
+                for key, value in self.properties.items()
             ),
             *self._credential_flags(),
             f"--{'' if settings.write_to_remote_cache else 'no'}remote_upload_local_results",

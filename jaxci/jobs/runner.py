@@ -1,7 +1,7 @@
 """Runs the job's Bazel commands, and sorts their output between the log and the terminal."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -10,6 +10,7 @@ from jaxci.bazel.flags import shown
 from jaxci.bazel.invoke import run_bazel
 from jaxci.bazel.queue import QueueWatch
 from jaxci.errors import RemoteError
+from jaxci.jobs.remote import Remote
 from jaxci.model import Cause, Problem
 from jaxci.report.progress import Progress
 from jaxci.text import printable, shorten
@@ -37,6 +38,10 @@ class BazelExit(NamedTuple):
     finished: bool  # Whether the build events reached their end.
     log: str = BAZEL_LOG
 
+    @property
+    def failed(self) -> bool:
+        return bool(self.status) or not self.finished
+
     def problem(self) -> Problem:
         unknown = Cause.REMOTE if self.status in _REMOTE_CODES else Cause.MACHINE
         cause = _CAUSES.get(self.status, unknown)
@@ -56,6 +61,7 @@ class Runner:
     def __init__(
         self,
         bazel: Bazel,
+        remote: Remote,
         cwd: Path,
         events: Path,
         log: TextIO,
@@ -68,8 +74,10 @@ class Runner:
         self._events = events
         self._log = log
         self.progress = progress
-        self.queue_timeout: float | None = None  # Set it if there is a remote executor.
-        self.properties: Mapping[str, str] = {}
+        self._queue_timeout = remote.queue_timeout
+        self.properties = remote.properties  # What a worker must have, for the message if none has.
+        # A command needs these for its output and its events to be read.
+        self.flags = ("--color=no", "--curses=no", f"--build_event_json_file={events}")
         self.chores: list[Callable[[], None]] = []  # Each is done once, while Bazel works.
 
     def run(
@@ -80,7 +88,7 @@ class Runner:
     ) -> BazelExit:
         command = self._bazel.command(*arguments)
         print("$", *shown(command), file=self._log, flush=True)
-        queue = QueueWatch(self.queue_timeout or float("inf"))
+        queue = QueueWatch(self._queue_timeout or float("inf"))
 
         def tick() -> None:
             on_tick()

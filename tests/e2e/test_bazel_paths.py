@@ -6,6 +6,7 @@ import pytest
 
 from jaxci.config.load import load_config
 from jaxci.jobs.building import building
+from jaxci.toolchain.bazel import find_bazel
 from support.latin_1 import install_latin_1
 from support.processes import Jaxci
 from support.workspaces import Results, copy_fixture_workspace
@@ -63,7 +64,7 @@ def test_what_was_built_is_found(odd, tmp_path, monkeypatch):
     config = load_config(odd.environment, odd.cwd)
     with building(config, None, [], tmp_path / "log") as builder:
         assert [path.read_text() for path in builder.outputs_of("//odd:file")] == ["made\n"]
-        assert builder.bazel.output_base(odd.cwd) == config.settings.bazel_output_base
+    assert find_bazel(config).output_base(odd.cwd) == config.settings.bazel_output_base
 
 
 def test_a_repository_rule_can_call_jaxci_where_it_is_installed(odd, tmp_path):

@@ -97,10 +97,8 @@ class TestJob:
         config, session = self._config, self._session
         bazel = self._prepare(plan, recorder)
         with open_text_log(results.claim(BAZEL_LOG)) as log, Progress() as progress:
-            runner = Runner(bazel, config.cwd, plan.paths.events, log, progress)
+            runner = Runner(bazel, plan.remote, config.cwd, plan.paths.events, log, progress)
             runner.chores.append(lambda: load_engine(config.settings.cache_dir))
-            if plan.remote.executor:
-                runner.queue_timeout = config.settings.remote_queue_timeout
             quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
             tools = Tools(plan, runner, ledger, session, quarantine, recorder, results)
             listing = Listing(

@@ -15,7 +15,7 @@ from jaxci.bazel.flags import shown, take_flag
 from jaxci.bazel.profile import Action, slowest_actions
 from jaxci.config.load import Config
 from jaxci.config.preset import Facts, preset_for
-from jaxci.config.project import Project
+from jaxci.config.project import Project, RemoteTable
 from jaxci.devices.discovery import discover
 from jaxci.errors import MachineError
 from jaxci.host.cache import Cache, digest
@@ -28,7 +28,7 @@ from jaxci.jobs.bazel_test import plan
 from jaxci.jobs.bazel_test.job import TestJob
 from jaxci.jobs.remote import Remote
 from jaxci.jobs.rerun import rerun_settings
-from jaxci.jobs.runner import BazelExit, Runner
+from jaxci.jobs.runner import Runner
 from jaxci.jobs.workspace import (
     compute_capabilities,
     format_command,
@@ -127,7 +127,8 @@ class XlaBuild:
             xla_apply_patches=None,
         )
         project = msgspec.convert(preset_for("xla", tree, Facts(settings.cuda_version)), Project)
-        project = msgspec.structs.replace(project, devices=caller.project.devices)
+        remote = _with_properties(project.remote, caller.project.remote)
+        project = msgspec.structs.replace(project, devices=caller.project.devices, remote=remote)
         return with_python_version(Config(caller.environment, settings, project, tree, tree))
 
     def _devices(self) -> Inventory | None:
@@ -197,31 +198,25 @@ class XlaBuild:
             open_text_log(results.claim(LOG)) as log,
             Progress() as progress,
         ):
-            runner = Runner(bazel, self._config.root, scratch / "events", log, progress, LOG)
-            if self._remote.executor:
-                runner.queue_timeout = self._config.settings.remote_queue_timeout
-            plain = ("--color=no", "--curses=no", f"--build_event_json_file={scratch / 'events'}")
-            build.problem = self._fetch(runner, plain) or self._compile(
-                runner, plain, results, build
-            )
+            root, events = self._config.root, scratch / "events"
+            runner = Runner(bazel, self._remote, root, events, log, progress, LOG)
+            build.problem = self._fetch(runner) or self._compile(runner, results, build)
         build.seconds = round(time.monotonic() - started, 1)
         results.write(REPORT, readable_json(build))
         add_page(results, build.page())
         return build
 
-    def _fetch(self, runner: Runner, flags: Sequence[str]) -> Problem | None:
+    def _fetch(self, runner: Runner) -> Problem | None:
         for pause in (*_PAUSES, None):
-            end = runner.run(self._command(*flags, "--nobuild"), lambda _: None)
-            if not _failed(end) or not any(_FETCH_FAILURE.search(error) for error in end.errors):
-                return end.problem() if _failed(end) else None
+            end = runner.run(self._command(*runner.flags, "--nobuild"), lambda _: None)
+            if not end.failed or not any(_FETCH_FAILURE.search(error) for error in end.errors):
+                return end.problem() if end.failed else None
             if pause:
                 say(f"a fetch failed; trying again in {pause} s")
                 time.sleep(pause)
         return Problem(Cause.REMOTE, end.problem().text)
 
-    def _compile(
-        self, runner: Runner, flags: Sequence[str], results: ResultsDirectory, build: Build
-    ) -> Problem | None:
+    def _compile(self, runner: Runner, results: ResultsDirectory, build: Build) -> Problem | None:
         built: list[str] = []
 
         def on_event(event: bep.BuildEvent) -> None:
@@ -232,13 +227,13 @@ class XlaBuild:
 
         own_profile = take_flag(self._request.flags, "profile")[0]
         profile = self._config.root / own_profile if own_profile else results.claim(PROFILE)
-        end = runner.run(self._command(*flags, f"--profile={profile.absolute()}"), on_event)
+        end = runner.run(self._command(*runner.flags, f"--profile={profile.absolute()}"), on_event)
         total = build.executed + build.cached
-        build.cache_hit_rate = build.cached / total if total else None if _failed(end) else 1.0
+        build.cache_hit_rate = build.cached / total if total else None if end.failed else 1.0
         build.slowest = slowest_actions(profile, _SLOWEST)
-        if not _failed(end) and not built:
+        if not end.failed and not built:
             return Problem(Cause.USAGE, "Nothing was built: the tag filters leave no target.")
-        return end.problem() if _failed(end) else None
+        return end.problem() if end.failed else None
 
     def tests(self) -> TestJob:
         caller, request = self._caller, self._request
@@ -264,5 +259,8 @@ class XlaBuild:
         return TestJob(self._config._replace(project=project), asked, self._program)
 
 
-def _failed(end: BazelExit) -> bool:
-    return bool(end.status) or not end.finished
+def _with_properties(preset: RemoteTable, own: RemoteTable) -> RemoteTable:
+    """The repository knows its workers. XLA's tests say what they need, unless it says more."""
+    is_default = own.test_properties == RemoteTable().test_properties
+    for_tests = (preset if is_default else own).test_properties
+    return msgspec.structs.replace(preset, properties=own.properties, test_properties=for_tests)

@@ -1,6 +1,7 @@
 """`jaxci xla build` and the XLA preset, with real Bazel on a small repository of XLA's shape."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -84,6 +85,20 @@ def test_the_preset_tests_an_unmodified_checkout(builder):
         "//xla:atomic_test": "single",
         "//xla:collective_test": "multi",
     }
+
+
+def test_remote_actions_ask_for_the_workers_that_the_repository_names(builder, upstream, tmp_path):
+    table = '[remote]\nproperties = { pool = "big" }\ntest_properties = { gpu = "{devices}" }\n'
+    root = write(upstream.pin_in(tmp_path / "repository"), {"jaxci.toml": table})
+    remote = {
+        "JAXCI_BUILD_ARTIFACT_WITH_RBE": 1,
+        "JAXCI_REMOTE_EXECUTOR": "grpc://127.0.0.1:1",
+        "JAXCI_REMOTE_TESTS": 1,
+    }
+    plan = builder(*BUILD, "--test", "--dry-run", cwd=root, **remote).stdout
+    assert plan.count("--remote_default_exec_properties=pool=big") == plan.count(" bazel ") > 2
+    platforms = [Path(path, "BUILD") for path in re.findall(r"jaxci_remote=(\S+)", plan)]
+    assert any("'test.gpu': '1'" in path.read_text() for path in platforms)
 
 
 @pytest.mark.parametrize(
