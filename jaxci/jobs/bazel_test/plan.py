@@ -103,7 +103,7 @@ class Plan:
     def properties(self, order: Order) -> dict[str, str]:
         """What jaxci asks of a remote worker."""
         own = self.placing.properties(order) if isinstance(self.placing, OnWorkers) else {}
-        return {**self._config.project.remote.properties, **own}
+        return {**self.remote.properties, **own}
 
     def listing(self) -> list[str]:
         return [*self._common(), "--nobuild", "--", *self._targets]
