@@ -56,6 +56,12 @@ class Need(Struct, frozen=True):
         return f"{self.devices or 'all'}x{'exclusive' if self.exclusive else memory}"
 
 
+def phase_of(need: Need) -> str:
+    """The name of the part of a suite that runs under leases of this size."""
+    name = SINGLE if need.devices == 1 else MULTI
+    return name if need in (Need(), Need(devices=None)) else f"{name} {need}"
+
+
 def format_size(mib: int) -> str:
     return f"{mib}MiB" if mib % 1024 else f"{mib // 1024}GiB"
 
@@ -91,6 +97,20 @@ class Interference(StrEnum):
     MEMORY = "memory"
     DEVICE = "device"
     PROCESS = "process"  # What earlier tests, or the compilation cache, left in its process.
+    KILLED = "killed"  # A signal from outside ended its process.
+    PAUSED = "paused"  # It timed out while it, or the whole machine, was stopped.
+    BACKEND = "backend"  # The backend did not start, or failed its smoke test afterwards.
+
+
+class Waiver(StrEnum):
+    """A check that JAXCI_ALLOW turns off. docs/evidence.md says what each one lets pass."""
+
+    HIDDEN_TESTS = "hidden-tests"
+    VARYING_PARAMETERS = "varying-parameters"
+    CPU_ONLY = "cpu-only"
+    SESSION_FAILURE = "session-failure"
+    BAD_XML = "bad-xml"
+    EARLY_EXIT = "early-exit"
 
 
 class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -110,6 +130,11 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     alone: bool = False  # In a fresh process that ran no other test.
     shared_teardown: bool = False  # What failed may be a fixture that only other tests use.
     hlo: str = ""  # The file with the StableHLO that it last compiled.
+    backends: tuple[str, ...] | None = None  # Where it computed. None if that was not observed.
+    # It would have passed, but not on the backend or the devices under test, so it is a skip.
+    off_device: bool = False
+    counted_devices: bool = False  # It skipped after asking JAX which devices there are.
+    properties: tuple[tuple[str, str], ...] = ()  # From pytest's record_property, or its XML.
 
 
 class Context(Struct, frozen=True):
@@ -151,13 +176,17 @@ class TestPlanned(Struct, frozen=True, tag="test_planned", omit_defaults=True):
     cases: list[str] | None = None
     # A case's rerun command is these, with its `::` part added to the middle one.
     rerun_parts: tuple[str, str, str] | None = None
-    collected: str = ""  # A digest of the tests of every shard.
+    collected: str = ""  # A digest of the ids and parameters of the tests of every shard.
+    deselected: int = 0  # Tests that pytest's configuration or a hook left out.
+    in_other_shards: int = 0
+    listed_in_other_shards: int = 0  # Those of them that must pass.
 
 
 class Expectation(StrEnum):
     """What the lists of a suite say about a test."""
 
     PASS = "pass"
+    PASS_ANYWHERE = "pass_anywhere"  # Listed, but not known to have computed on this backend.
     FLAKY = "flaky"
     SKIP = "skip"
 
@@ -193,6 +222,12 @@ class SoftwareFound(Struct, frozen=True, tag="software_found"):
     software: dict[str, str]
 
 
+class FilesLoaded(Struct, frozen=True, tag="files_loaded"):
+    """Native libraries and project modules that the tests loaded: a digest for each path."""
+
+    digests: dict[str, str]
+
+
 class ActionsCounted(Struct, frozen=True, tag="actions_counted"):
     """Of one Bazel command. What was up to date already is not counted."""
 
@@ -220,6 +255,7 @@ Event = (
     | RunResumed
     | SuiteFound
     | SoftwareFound
+    | FilesLoaded
     | TestPlanned
     | Expected
     | AttemptFinished

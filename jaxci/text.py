@@ -22,12 +22,16 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES, errors: str = "strict")
         raise UsageError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     if len(data) > limit:
         raise UsageError(f"{path} is over {limit >> 20} MiB.", "Check that it is the right file.")
-    encoding = encoding_of(data)
     try:
-        return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
+        text = data.decode(encoding_of(data), errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}, is not UTF-8.", "Save it as UTF-8.") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise UsageError(f"{path}, line {line}, holds a NUL.", "Remove it, and save it as UTF-8.")
+    return text
 
 
 def encoding_of(data: bytes) -> str:

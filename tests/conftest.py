@@ -43,3 +43,8 @@ def jaxci(tmp_path):
 def compiler():
     """The locked C compiler."""
     return f"{Jaxci(ROOT)('toolchain', 'cc').stdout.strip()}/bin/x86_64-conda-linux-gnu-gcc"
+
+
+@pytest.fixture(scope="session")
+def hermetic_python():
+    return f"{Jaxci(ROOT)('toolchain', 'python').stdout.strip()}/bin/python3"

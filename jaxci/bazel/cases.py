@@ -25,7 +25,8 @@ OUTCOMES = {
 class Target:
     """Keeps the ids of one target's tests steady from attempt to attempt."""
 
-    def __init__(self, label: str, shards: list[Shard]) -> None:
+    def __init__(self, label: str, shards: list[Shard], allows_bad_xml: bool = False) -> None:
+        self._allows_bad_xml = allows_bad_xml
         self.label = label
         self.shard_count = max((shard.number for shard in shards), default=1)
         self._run_count = max((shard.run for shard in shards), default=1)
@@ -44,16 +45,25 @@ class Target:
     def _run_suffix(self, shard: Shard) -> str:
         return f" (run {shard.run} of {self._run_count})" if self._run_count > 1 else ""
 
-    def record(self, shard: Shard, attempt: Attempt, xml: Path | None) -> list[Event]:
-        """`attempt` has Bazel's own status, which wins over anything in the XML."""
+    def record(
+        self, shard: Shard, attempt: Attempt, xml: Path | None, off_device: str = ""
+    ) -> list[Event]:
+        """`attempt` has Bazel's status. The worse of that and the XML counts.
+
+        `off_device` says why its passes are none on the devices under test, if they are not.
+        """
         self._unreported.discard(shard)
-        cases, notices = self._trusted_cases(shard, attempt, xml)
+        attempt, cases, notices = self._reconciled(shard, attempt, xml)
         if cases is None:
             attempts = {self.name_of(shard): attempt}
         else:
             ids = self._ids(shard, cases)
             attempts = {id: _for_case(attempt, case) for id, case in zip(ids, cases, strict=True)}
         attempts |= self._settle(shard, attempt, attempts)
+        for id, each in attempts.items() if off_device else ():
+            if each.outcome is Outcome.PASSED:
+                skip = replace(each, outcome=Outcome.SKIPPED, message=off_device, off_device=True)
+                attempts[id] = skip
         self._has_tests |= bool(attempts)
         return [*notices, *(AttemptFinished(id, self.label, a) for id, a in attempts.items())]
 
@@ -74,21 +84,37 @@ class Target:
             missing[self.label] = Attempt(Outcome.SKIPPED, message="it ran no test case")
         return [AttemptFinished(id, self.label, attempt) for id, attempt in missing.items()]
 
-    def _trusted_cases(
+    def _reconciled(
         self, shard: Shard, attempt: Attempt, xml: Path | None
-    ) -> tuple[list[Case] | None, list[Notice]]:
-        if xml is None or attempt.outcome not in (Outcome.PASSED, Outcome.FAILED):
-            return None, []
+    ) -> tuple[Attempt, list[Case] | None, list[Notice]]:
+        """The attempt as a whole, and its cases unless the XML is of no use."""
+        if attempt.outcome not in (Outcome.PASSED, Outcome.FAILED):
+            return attempt, None, []
         try:
+            if xml is None:
+                raise BrokenXml("Bazel did not bring it to this machine")
             cases = read_cases(xml)
-            if _made_by_bazel(cases, xml):
-                return None, []
-            if any(case.outcome.is_failure for case in cases) == attempt.outcome.is_failure:
-                return cases, []
-            reason = f"Bazel says that the test {attempt.outcome}, and the file does not"
         except BrokenXml as error:
-            reason = str(error)
-        return None, [Notice(f"The test.xml of {self.name_of(shard)} is ignored: {reason}.")]
+            if attempt.outcome is Outcome.PASSED and not self._allows_bad_xml:
+                message = (
+                    f"it exited with 0, and its test.xml cannot be read: {error}. "
+                    "Mend what writes it, or set JAXCI_ALLOW=bad-xml"
+                )
+                return replace(attempt, outcome=Outcome.ERRORED, message=message), None, []
+            return attempt, None, [self._ignoring(shard, str(error))]
+        has_failure = any(case.outcome.is_failure for case in cases)
+        if _made_by_bazel(cases, xml):
+            return attempt, None, []
+        if has_failure == attempt.outcome.is_failure:
+            return attempt, cases, []
+        if has_failure and not self._allows_bad_xml:
+            text = f"{self.name_of(shard)} exited with 0, and its test.xml records a failure."
+            return replace(attempt, outcome=Outcome.FAILED), cases, [Notice(text)]
+        reason = f"Bazel says that the test {attempt.outcome}, and the file does not"
+        return attempt, None, [self._ignoring(shard, reason)]
+
+    def _ignoring(self, shard: Shard, reason: str) -> Notice:
+        return Notice(f"The test.xml of {self.name_of(shard)} is ignored: {reason}.")
 
     def _ids(self, shard: Shard, cases: list[Case]) -> list[str]:
         """Tests of one name stay apart, or a pass of one would look like a retry of another."""
@@ -120,5 +146,6 @@ def _for_case(attempt: Attempt, case: Case) -> Attempt:
         shard_seconds=attempt.seconds,
         message=case.message,
         detail=case.detail,
+        properties=case.properties,
         interference=attempt.interference if case.outcome.is_failure else None,
     )

@@ -1,17 +1,9 @@
 """Reading and showing Bazel command lines."""
 
-import re
 import shlex
 from collections.abc import Sequence
 
-_SECRET_NAME = (
-    r"\w*(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL(?!_HELPER)|REMOTE_HEADER|AUTH|_KEY|APIKEY)\w*"
-)
-_SECRETS = (
-    (re.compile(r"^(--\w*header=[^=]*=).+", re.DOTALL), r"\1REDACTED"),
-    (re.compile(rf"(\b{_SECRET_NAME}=).+", re.IGNORECASE | re.DOTALL), r"\1REDACTED"),
-    (re.compile(r"(?<=://)[^/@\s]+@"), "REDACTED@"),
-)
+from jaxci.redaction import redacted_arguments
 
 
 def take_flag(flags: Sequence[str], name: str) -> tuple[str | None, list[str]]:
@@ -45,17 +37,6 @@ def is_on(flags: Sequence[str], name: str, default: bool) -> bool:
     return default
 
 
-def redacted(argument: str) -> str:
-    for pattern, replacement in _SECRETS:
-        argument = pattern.sub(replacement, argument)
-    return argument
-
-
 def shown(arguments: Sequence[str]) -> list[str]:
     """Each argument quoted for a shell, without the credentials in it."""
-    safe = []
-    for previous, argument in zip(["", *arguments], arguments, strict=False):
-        if re.fullmatch(r"--\w*header", previous):
-            argument = f"{argument.partition('=')[0]}=REDACTED"
-        safe.append(shlex.quote(redacted(argument)))
-    return safe
+    return list(map(shlex.quote, redacted_arguments(arguments)))

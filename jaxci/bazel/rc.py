@@ -9,7 +9,12 @@ from jaxci.bazel.flags import values_of
 from jaxci.text import content_lines, read_text
 
 _MAX_DEPTH = 32
-_INHERITED = {"build": ("always", "common", "build"), "test": ("always", "common", "build", "test")}
+# The command whose rc lines each command obeys too.
+_PARENTS = {
+    **dict.fromkeys(("test", "run", "aquery", "info", "clean", "config"), "build"),
+    **dict.fromkeys(("print_action", "mobile-install"), "build"),
+    **dict.fromkeys(("coverage", "cquery", "fetch", "vendor"), "test"),
+}
 
 
 class RcFiles:
@@ -69,4 +74,5 @@ class RcFiles:
 
 
 def _sections(command: str) -> tuple[str, ...]:
-    return _INHERITED.get(command, ("always", "common", command))
+    inherited = _sections(_PARENTS[command]) if command in _PARENTS else ("always", "common")
+    return (*inherited, command)

@@ -14,12 +14,14 @@ from jaxci.config.settings import misspellings
 from jaxci.errors import JaxciError
 from jaxci.github import actions
 from jaxci.host.console import say
+from jaxci.host.run_environment import with_recorded
 from jaxci.host.stored import readable_json
+from jaxci.results.locations import DEFAULT_RESULTS
 from jaxci.standalone.linux import original_environment
 from jaxci.text import printable
 
 Decorator = Callable[[Any], Any]
-RESULTS = "test-artifacts"
+RESULTS = DEFAULT_RESULTS
 FILE = click.Path(dir_okay=False, path_type=Path)
 PATH_OR_LABEL = click.Path(readable=False)  # Any text, but a shell completes it as a file.
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
@@ -43,7 +45,7 @@ def results_dir_option(default: str = RESULTS) -> Decorator:
 
 
 def current_config() -> Config:
-    environment = original_environment()
+    environment = with_recorded(original_environment())
     for warning in misspellings(environment):
         say(f"warning: {warning}")
     return load_config(environment, Path.cwd())

@@ -2,18 +2,23 @@
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from jaxci import __version__
 from jaxci.cli.exit_codes import Exit, for_error
-from jaxci.errors import JaxciError, machine_error
+from jaxci.errors import JaxciError, UsageError, machine_error
 from jaxci.github import actions
 from jaxci.host.console import say
+from jaxci.redaction import scrubbed
 
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "merge", "report", "exec"),
@@ -48,27 +53,55 @@ def _jaxci() -> None:
 
 
 def _run() -> int:
+    arguments, started = sys.argv[1:], time.time()
     try:
         return int(_jaxci.main(prog_name="jaxci", standalone_mode=False) or 0)
-    except click.ClickException as error:
-        error.show()
-        return Exit.USAGE
     except (click.Abort, KeyboardInterrupt):
         say("interrupted")
         return Exit.INTERRUPTED
-    except JaxciError as error:
+    except click.ClickException as error:
+        error.show(shown := io.StringIO())
+        click.echo(scrubbed(shown.getvalue(), arguments), err=True, nl=False)
+        status, reason = Exit.USAGE, scrubbed(error.format_message(), arguments)
+    except Exception as error:
+        status, reason = _explain(error)
+        reason = scrubbed(reason, arguments)
         actions.unfold()
-        say(f"error: {error}")
-        actions.annotate("jaxci", str(error))
-        return for_error(error)
-    except OSError as error:
-        say(f"error: {machine_error(error)}")
-        return Exit.MACHINE
-    except Exception:
-        import traceback
+        say(reason if status is Exit.BUG else f"error: {reason}")
+        actions.annotate("jaxci", reason)
+    _withdraw_earlier_reports(arguments, started, reason)
+    return status
 
-        say(f"{traceback.format_exc()}This is a bug in jaxci. Please report it with this output.")
-        return Exit.BUG
+
+def _explain(error: Exception) -> tuple[Exit, str]:
+    if isinstance(error, OSError):
+        error = machine_error(error)
+    elif isinstance(error, ValueError) and "embedded null" in str(error):
+        error = UsageError("An input holds a NUL.", "Remove it from the file that was named.")
+    if isinstance(error, JaxciError):
+        return for_error(error), str(error)
+    import traceback
+
+    advice = "This is a bug in jaxci. Please report it with this output."
+    return Exit.BUG, "".join([*traceback.format_exception(error), advice])
+
+
+def _withdraw_earlier_reports(arguments: list[str], started: float, reason: str) -> None:
+    """The next step of a CI job publishes whatever the results directory holds."""
+    from jaxci.config.project import find_root
+    from jaxci.results.directory import ResultsDirectory
+    from jaxci.results.events import withdraw_reports
+    from jaxci.results.locations import default_results, named_results
+    from jaxci.standalone.linux import is_locked
+
+    if not (default := default_results(arguments)):
+        return
+    with suppress(OSError):
+        root = find_root(Path(os.environ.get("JAXCI_JAX_GIT_DIR", "").strip()).resolve())
+        path = named_results(arguments) or root / default
+        # A directory that is locked belongs to another jaxci, which is still running.
+        if not is_locked(str(path)) and not ResultsDirectory(path).was_written_since(started):
+            withdraw_reports(path, reason)
 
 
 def main() -> NoReturn:

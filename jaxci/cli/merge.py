@@ -7,7 +7,7 @@ from jaxci.cli import common
 from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run
 from jaxci.host.cache import Cache
-from jaxci.jobs.suite.lists import Lists, root_here
+from jaxci.jobs.suite.lists import Lists, planned_files, root_here
 from jaxci.jobs.suite.merge import merge
 from jaxci.jobs.suite.request import Request
 from jaxci.jobs.suite.sharding import write_durations
@@ -40,8 +40,9 @@ def command(
     lists = Lists(Request(**options), Cache(config.settings.cache_dir))
     directory = results_dir or config.root / common.RESULTS
     run = merge(config, shards, directory, options["expected"])
-    root = root_here(run, config.root)
-    lists.place(root, sorted({result.planned.test for result in run.results()}), [])
+    lists.place(root_here(run, config.root), planned_files(run))
+    if options["update_golden"]:
+        lists.check_software(run.context.software)
     lists.write(run)
     if durations:
         write_durations(durations, run)

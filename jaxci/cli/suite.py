@@ -91,7 +91,9 @@ def command(
     if not request.paths and not request.jax_tests:
         table, cwd = config.project.suite, config.root
         golden = cwd / table.expected if table.expected and not request.fresh_env else None
-        request = request._replace(paths=table.paths, expected=request.expected or golden)
+        request = request._replace(
+            paths=table.paths, paths_are_typed=False, expected=request.expected or golden
+        )
     directory = results_dir or config.root / common.RESULTS
     run = run_suite(config, request, cwd, common.program_name(), directory)
     print_run(run, directory, as_json)

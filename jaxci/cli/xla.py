@@ -163,6 +163,6 @@ def _build(job: "XlaBuild", test: bool, directory: Path, as_json: bool) -> Exit:
             common.print_report(built, as_json)
             return for_cause(built.problem.cause) if built.problem else Exit.SUCCESS
         click.echo(printable(built.text()), err=as_json)
-        run = job.tests().run_into(results)
+        run = job.tests(directory).run_into(results)
     print_run(run, directory, as_json)
     return for_verdict(judge(run))

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -70,6 +71,10 @@ class ToolchainTable(_Table, frozen=True):
     requirements: tuple[str, ...] = ()
     cuda_requirements: tuple[str, ...] = ()
     conda: dict[str, tuple[str, ...]] = {}
+
+    def requirements_for(self, cuda: str | None) -> list[str]:
+        extra = [text.replace("{cuda_version}", cuda) for text in self.cuda_requirements if cuda]
+        return [*self.requirements, *extra]
 
 
 class XlaTable(_Table, frozen=True):
@@ -161,6 +166,8 @@ class NightlyStep(_Table, frozen=True):
             raise ValueError("`name` must be letters, digits and hyphens, and not `carried`")
         if bool(self.jaxci) == bool(self.run):
             raise ValueError("a step needs either `jaxci` or `run`")
+        if self.jaxci[:1] == ("nightly",):
+            raise ValueError("`jaxci nightly` cannot be a step of itself")
 
 
 class NightlyTable(_Table, frozen=True):
@@ -241,12 +248,25 @@ def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Proj
 
 def load_table(path: Path, kind: type[_T]) -> _T:
     try:
-        return msgspec.convert(tomllib.loads(read_text(path)), kind)
+        table = tomllib.loads(read_text(path))
+        if any("\0" in text for text in _strings(table)):
+            raise UsageError(f"{path} has a string with a NUL (\\u0000).", "Remove it.")
+        return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {str(error).replace('`$.', '`')}.", _advice(error)) from None
     except (ValueError, RecursionError) as error:
         reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise UsageError(f"{path} is not valid TOML: {reason}.", "Correct it.") from None
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _strings(item)
+    elif isinstance(value, str):
+        yield value
 
 
 def _advice(error: msgspec.ValidationError) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from jaxci.config import values
 from jaxci.errors import UsageError
-from jaxci.model import Accelerator
+from jaxci.model import Accelerator, Waiver
 
 
 class Variable(NamedTuple):
@@ -161,6 +161,20 @@ class Settings:
         "Tests to run at once, in place of the limit by cores and RAM. Devices still limit it.",
         unset="by cores and RAM",
     )
+    max_test_output: int = _variable(
+        "MAX_TEST_OUTPUT",
+        values.size,
+        "The disk space for one running test's output. A Bazel test that prints more is killed.",
+        "256MiB",
+    )
+    waivers: frozenset[Waiver] | None = _variable(
+        "ALLOW", values.waivers, f"Checks of evidence to turn off: {', '.join(Waiver)}."
+    )
+    run_environment: str | None = _variable(
+        "RUN_ENVIRONMENT",
+        values.digest,
+        "Set by a rerun command: adds the variables that the run had, from this machine's record.",
+    )
     lock_dir: Path = _variable(
         "LOCK_DIR",
         values.path,
@@ -241,6 +255,9 @@ class Settings:
     )
     given: Mapping[str, str] = field(default_factory=dict)
 
+    def allows(self, waiver: Waiver) -> bool:
+        return waiver in (self.waivers or ())
+
     @property
     def names_xla(self) -> bool:
         """Whether a variable asks for another XLA than the pin."""
@@ -271,6 +288,8 @@ _NO_EFFECT = (
     "JAXCI_COMMAND",
     "JAXCI_BENCH_HOOK",
     "JAXCI_BENCH_SOCKET",
+    "JAXCI_TEST_HOOK",
+    "JAXCI_TEST_NOTES",
     "JAXCI_ROCM_VERSION",
 )
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from jaxci.model import Accelerator
+from jaxci.model import Accelerator, Waiver
 
 MAX_COUNT = 4096
 _TRUE, _FALSE = ("1", "true", "yes", "on"), ("0", "false", "no", "off")
@@ -97,6 +97,13 @@ def accelerator(text: str) -> Accelerator | None:
     return None if choice == "auto" else Accelerator(choice)
 
 
+def waivers(text: str) -> frozenset[Waiver]:
+    try:
+        return frozenset(map(Waiver, re.findall(r"[^,\s]+", text.lower())))
+    except ValueError:
+        raise ValueError(f"a list of any of {', '.join(Waiver)}") from None
+
+
 def python_version(text: str) -> str:
     if not re.fullmatch(r"3\.[0-9]{1,2}(t|-ft|-nogil)?", text):
         raise ValueError("major.minor, such as 3.12")
@@ -132,6 +139,12 @@ def sha256(text: str) -> str:
     if not re.fullmatch(r"[0-9a-f]{64}", text.lower()):
         raise ValueError("64 hexadecimal digits")
     return text.lower()
+
+
+def digest(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{16}", text):
+        raise ValueError("the 16 hexadecimal digits that a rerun command gave")
+    return text
 
 
 def release(text: str) -> str:

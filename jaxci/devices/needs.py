@@ -1,14 +1,16 @@
 """A test's need, from its Bazel tags and the patterns in `jaxci.toml`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
 from jaxci.config import values
-from jaxci.config.project import Project
+from jaxci.config.project import NeedRule, Project
 from jaxci.errors import UsageError
 from jaxci.model import Need
+from jaxci.results.golden import Entry
+from jaxci.results.matching import Patterns
 
 EXCLUSIVE_TAG = "jaxci_exclusive"
 _PARSERS = {"devices": values.count_or("all"), "memory": values.size}
@@ -25,12 +27,34 @@ def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
             need = _with_tag(need, label, tag)
     for rule in project.devices.needs:
         if _matches(label, rule.match.strip()):
-            for key, parse in _PARSERS.items():
-                if (value := getattr(rule, key)) is not None:
-                    need = replace(need, **{key: parse(str(value).strip())})
-            if rule.exclusive is not None:
-                need = replace(need, exclusive=rule.exclusive)
+            need = _with_rule(need, rule)
     return need
+
+
+def suite_needs(project: Project) -> Callable[[str, bool], Need]:
+    """A function from a test's id, and whether it is marked for all devices, to its need."""
+    # A pattern that is no Bazel label reads like a line of a skip list.
+    rules = [
+        (Patterns([Entry(rule.match.strip().removesuffix("/..."))]), rule)
+        for rule in project.devices.needs
+        if not rule.match.strip().startswith(("//", "@"))
+    ]
+
+    def need_of_test(id: str, is_marked: bool) -> Need:
+        need = Need(devices=None if is_marked else 1)
+        for pattern, rule in rules:
+            if pattern.reason(id) is not None:
+                need = _with_rule(need, rule)
+        return need
+
+    return need_of_test
+
+
+def _with_rule(need: Need, rule: NeedRule) -> Need:
+    for key, parse in _PARSERS.items():
+        if (value := getattr(rule, key)) is not None:
+            need = replace(need, **{key: parse(str(value).strip())})
+    return need if rule.exclusive is None else replace(need, exclusive=rule.exclusive)
 
 
 def _with_tag(need: Need, label: str, tag: str) -> Need:

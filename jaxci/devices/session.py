@@ -14,7 +14,7 @@ from jaxci.devices.lockdir import ledger_path, owner_name
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
 from jaxci.host.locks import locked
-from jaxci.standalone import launcher
+from jaxci.standalone import bazel_evidence, launcher
 from jaxci.standalone.ledger import Ledger
 from jaxci.standalone.order import Order
 
@@ -25,19 +25,22 @@ sys.path.insert(0, __file__.rpartition("/")[0])
 from standalone.launcher import main
 main(sys.argv[1], sys.argv[2:])
 """
+# What the Python of a Bazel test loads, to report on itself.
+_FOR_TESTS = ("test_hook/sitecustomize.py", "worker/jax_watcher.py", "worker/loaded_files.py")
 
 
 def install_launcher(cache: Cache) -> Path:
     """A compiled copy of the launcher. A sandbox could not write bytecode for the original."""
     package = Path(standalone.__file__).parent
-    sources = {path.name: path.read_text() for path in sorted(package.glob("*.py"))}
+    paths = [*sorted(package.glob("*.py")), *(package / name for name in _FOR_TESTS)]
+    sources = {str(path.relative_to(package)): path.read_text() for path in paths}
 
     def build(directory: Path) -> None:
         import compileall
         import py_compile
 
-        (directory / "standalone").mkdir()
         for name, source in sources.items():
+            (directory / "standalone" / name).parent.mkdir(parents=True, exist_ok=True)
             (directory / "standalone" / name).write_text(source)
         unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
         compileall.compile_dir(directory, quiet=1, invalidation_mode=unchecked)
@@ -60,6 +63,7 @@ class Session:
         self.directory = directory or cache.directory(f"sessions/{workspace}")
         self.ledger_path = ledger_path(config.settings.lock_dir)
         self._launcher = install_launcher(cache)
+        self._max_output = config.settings.max_test_output
 
     def launcher_command(self) -> list[str]:
         python = os.path.realpath(sys.executable)
@@ -74,18 +78,19 @@ class Session:
     @contextmanager
     def opened(self) -> Iterator[None]:
         with locked(self.directory / launcher.LOCK, "another jaxci test in this workspace"):
-            for state in (launcher.SUSPECT, launcher.BROKEN):
+            for state in (launcher.SUSPECT, launcher.BROKEN, bazel_evidence.NOTES):
                 for mark in self.directory.glob(f"{state}*"):
                     mark.unlink()
             yield
 
-    def publish(self, ledger: Ledger, orders: Mapping[str, Order]) -> None:
+    def publish(self, ledger: Ledger, orders: Mapping[str, Order], for_bazel: bool = True) -> None:
         """Tells the launchers what each target needs."""
         distinct = {order: index for index, order in enumerate(dict.fromkeys(orders.values()))}
         targets = {label.lstrip("@"): distinct[order] for label, order in orders.items()}
         fields = [order.fields() for order in distinct]
         record = (str(self.ledger_path), ledger.identity(), owner_name(), fields, targets)
-        write_atomically(self.directory / launcher.ORDERS, marshal.dumps(record))
+        limits = (self._max_output, for_bazel)
+        write_atomically(self.directory / launcher.ORDERS, marshal.dumps((*record, *limits)))
 
     def suspects(self) -> list[str]:
         return launcher.marked(str(self.directory), launcher.SUSPECT)

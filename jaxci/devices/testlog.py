@@ -3,7 +3,12 @@
 import re
 from typing import NamedTuple
 
-_GRANTED = re.compile(r"^jaxci: lease granted: devices=(\S+) waited=([0-9]+\.[0-9]+)", re.MULTILINE)
+_GRANTED = re.compile(
+    r"^jaxci: lease granted: devices=(\S+) waited=([0-9]+\.[0-9]+)(?:.* on=(\S+))?", re.MULTILINE
+)
+_FAILED = re.compile(r"^jaxci: lease failed: (.*)\n\Z", re.MULTILINE)
+_USED = re.compile(r"^jaxci: lease used: (\w+) (\S+)$", re.MULTILINE)
+_FILE = re.compile(r"^jaxci: lease file: (\w+) (/[^\0\n]*)$", re.MULTILINE)
 _REFUSED = re.compile(r"^jaxci: lease refused: (.*)", re.MULTILINE)
 _ENDED = re.compile(r"^jaxci: lease ended: signal=([0-9]{1,2})\n\Z", re.MULTILINE)
 _OUT_OF_MEMORY = (
@@ -15,6 +20,11 @@ _OUT_OF_MEMORY = (
     "_STATUS_ALLOC_FAILED",
     "hipErrorOutOfMemory",
     "HIP_ERROR_OutOfMemory",
+    " 'out of memory'",  # NCCL and RCCL quote the runtime's words.
+    # A library that cannot allocate its handle calls that an internal error, or uninitialised.
+    "Create(&handle) failed",
+    "Failed to create cublas handle",
+    "Could not create cudnn handle",
 )
 _DEVICE_ERRORS = ("CUDA_ERROR_", "cudaError", "hipError", "HIP_ERROR_")
 
@@ -27,6 +37,14 @@ class LeaseLog(NamedTuple):
     signal: int = 0
     out_of_memory: bool = False
     device_error: bool = False
+    platform: str = ""  # What JAX was told to use, or "any" if the test may choose.
+    failure: str = ""  # Why the launcher failed a test, whatever its own status.
+    paused: bool = False
+    used: tuple[tuple[str, str], ...] = ()  # Such as ("jaxlib", "0.10.2") or ("backend", "cuda").
+    files: tuple[tuple[str, str], ...] = ()  # The digest and path of libraries outside Bazel.
+
+    def values(self, kind: str) -> tuple[str, ...]:
+        return tuple(value for each, value in self.used if each == kind)
 
 
 def read_lease_log(head: str, tail: str) -> LeaseLog:
@@ -41,4 +59,9 @@ def read_lease_log(head: str, tail: str) -> LeaseLog:
         signal=int(ended[1]) if ended else 0,
         out_of_memory=any(sign in head or sign in tail for sign in _OUT_OF_MEMORY),
         device_error=any(sign in head or sign in tail for sign in _DEVICE_ERRORS),
+        platform=granted[3] or "" if granted else "",
+        failure="".join(_FAILED.findall(tail)),
+        paused=any("jaxci: lease paused: " in end for end in (head, tail)),
+        used=tuple(_USED.findall(tail)),
+        files=tuple(_FILE.findall(tail)),
     )

@@ -24,12 +24,12 @@ from jaxci.page.file import add_page
 from jaxci.page.run import Stored, run_page
 from jaxci.report.files import write_reports
 from jaxci.results.directory import EVENTS, ResultsDirectory
-from jaxci.results.events import FORMAT, Recorder, drop_cut_line, read_run
+from jaxci.results.events import FORMAT, Recorder, drop_cut_line
 from jaxci.results.run import Run
 
 
 class CannotResume(UsageError):
-    """It leaves the earlier run as it was."""
+    """The earlier run keeps its events and logs, and can still be resumed."""
 
 
 def context_of(
@@ -52,7 +52,6 @@ def recording(
     """
     path = results.path / EVENTS
     if earlier:
-        results.clear(resuming=True)
         drop_cut_line(path)
     with (path if earlier else results.claim(EVENTS)).open("ab") as file:
         recorder, size = Recorder(file, earlier or Run(context)), file.tell()
@@ -65,7 +64,6 @@ def recording(
             interrupted = True
         except CannotResume:
             file.truncate(size)
-            _report(config, read_run(path), results)
             raise
         except (JaxciError, OSError) as error:
             expected = error if isinstance(error, JaxciError) else machine_error(error)

@@ -141,8 +141,9 @@ class Remote:
         ]
 
     def _endpoint_flags(self) -> list[str]:
-        if not self.is_used:
-            return []
+        if not self.is_used:  # The rc files or the command line may name one all the same.
+            is_named = any(flag.startswith("--remote_") for flag in self.effective)
+            return [f"--remote_download_regex={_KEPT_OUTPUTS}"] if is_named else []
         settings, tls = self._config.settings, tls_of(self._config)
         named = {
             "remote_cache": self.cache and self.cache.url,
@@ -164,7 +165,6 @@ class Remote:
             # With no executor, this only lets a build outlive its cache.
             *([] if self.executor else ["--remote_local_fallback"]),
             f"--remote_download_regex={_KEPT_OUTPUTS}",
-            "--nobuild_event_json_file_path_conversion",
             "--progress_report_interval=5",
         ]
 

@@ -1,12 +1,23 @@
-"""The variables that a rerun command has to repeat."""
+"""What a rerun command has to repeat of a run's environment, and where its results go."""
 
+import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
-from jaxci.bazel.flags import redacted
 from jaxci.config.load import Config
+from jaxci.config.settings import without_secrets
+from jaxci.host import run_environment
+from jaxci.results.locations import DEFAULT_RESULTS
 
+# What JAX, XLA, the vendors' libraries, the dynamic linker, Python and pytest obey.
+_KNOWN = re.compile(
+    r"(JAX|XLA|PJRT|TPU|LIBTPU|CUDA|CUBLAS|CUDNN|NCCL|RCCL|HIP|HSA|ROCM|OMP)_\w+"
+    r"|TF_(CPP|CUDNN|FORCE|GPU|NUM|PER_DEVICE|XLA)_\w+"  # Terraform's start with TF_ too.
+    r"|LD_(LIBRARY_PATH|PRELOAD)|PYTHON(PATH|HASHSEED|WARNINGS|OPTIMIZE)"
+    r"|PYTEST_(ADDOPTS|PLUGINS|DISABLE_PLUGIN_AUTOLOAD)"
+)
 _TELLING = (
     "JAXCI_ACCELERATOR",
     "JAXCI_ACCELERATOR_COUNT",
@@ -21,6 +32,7 @@ _TELLING = (
     "JAXCI_XLA_COMMIT",
     "JAXCI_CLONE_MAIN_XLA",
     "JAXCI_XLA_APPLY_PATCHES",
+    "JAXCI_ALLOW",
 )
 
 
@@ -30,8 +42,31 @@ def rerun_settings(config: Config, also: Sequence[str] = ()) -> list[str]:
     return [f"{name}={shlex.quote(value)}" for name, value in given.items() if value]
 
 
-def jax_variables(config: Config) -> dict[str, str]:
-    """What a suite's tests inherit, and JAX or XLA obey."""
-    names = sorted(name for name in config.environment if re.fullmatch(r"(JAX|XLA)_\w+", name))
-    pairs = [redacted(f"{name}={config.environment[name]}").partition("=") for name in names]
-    return {name: value for name, _, value in pairs if "REDACTED" not in value}
+def known_variables(config: Config, names: Iterable[str]) -> dict[str, str]:
+    """Those of the named variables that are known to matter and to hold no secret."""
+    known = {name: config.environment[name] for name in sorted(names) if _KNOWN.fullmatch(name)}
+    return {k: v for k, v in known.items() if run_environment.is_repeatable(k, v)}
+
+
+def rerun_environment(config: Config, inherited: Iterable[str], also: Sequence[str]) -> list[str]:
+    """Assignments for the settings, and for the `inherited` variables that tests get.
+
+    Known variables are spelled out, so that the command works on another machine. The others
+    come from a private record.
+    """
+    given = without_secrets(config.environment)
+    names = [name for name in inherited if name in given]
+    shown = rerun_settings(config, [*also, *known_variables(config, names)])
+    assigned = {assignment.partition("=")[0] for assignment in shown}
+    others = {name: given[name] for name in names if name not in assigned}
+    return [*shown, *run_environment.record(others, config.environment)]
+
+
+def rerun_results(config: Config, results: Path) -> str:
+    """The flag that keeps a rerun from overwriting the run that printed it."""
+    directory = results.absolute()
+    if not directory.is_relative_to(config.cwd):  # Such as a night's, which must not change.
+        directory = config.root / DEFAULT_RESULTS
+    directory /= "rerun"
+    is_near = directory.is_relative_to(config.cwd) and not config.elsewhere
+    return f"--results-dir={os.path.relpath(directory, config.cwd) if is_near else directory}"

@@ -12,6 +12,7 @@ from jaxci.bazel.queue import QueueWatch
 from jaxci.errors import RemoteError
 from jaxci.jobs.remote import Remote
 from jaxci.model import Cause, Problem
+from jaxci.redaction import scrubbed
 from jaxci.report.progress import Progress
 from jaxci.text import printable, shorten
 from jaxci.toolchain.bazel import Bazel
@@ -77,7 +78,12 @@ class Runner:
         self._queue_timeout = remote.queue_timeout
         self.properties = remote.properties  # What a worker must have, for the message if none has.
         # A command needs these for its output and its events to be read.
-        self.flags = ("--color=no", "--curses=no", f"--build_event_json_file={events}")
+        self.flags = (
+            "--color=no",
+            "--curses=no",
+            "--nobuild_event_json_file_path_conversion",
+            f"--build_event_json_file={events}",
+        )
         self.chores: list[Callable[[], None]] = []  # Each is done once, while Bazel works.
 
     def run(
@@ -97,7 +103,7 @@ class Runner:
             if action := queue.overdue():
                 raise self._untaken(action, queue.seconds)
 
-        listener = _Listener(self._log, self.progress, on_event, tick, queue)
+        listener = _Listener(self._log, self.progress, on_event, tick, queue, command)
         status = run_bazel(command, self._bazel.environment, self._cwd, self._events, listener)
         if status == _INTERRUPTED:
             raise KeyboardInterrupt
@@ -120,7 +126,9 @@ class _Listener:
         on_event: Callable[[BuildEvent], None],
         on_tick: Callable[[], None],
         queue: QueueWatch,
+        command: Sequence[str],
     ) -> None:
+        self._command = tuple(command)
         self._queue = queue
         self._log = log
         self._progress = progress
@@ -130,6 +138,7 @@ class _Listener:
         self.finished = False
 
     def output(self, line: str) -> None:
+        line = scrubbed(line, self._command)
         print(line, file=self._log, flush=True)
         line = printable(line.rstrip())
         if _STATUS.match(line):

@@ -30,6 +30,7 @@ def with_python_version(config: Config) -> Config:
 def prepare_bazel(config: Config) -> Bazel:
     """Bazel, with one spelling of the settings that repository rules watch."""
     settings = with_python_version(config).settings
+    _require_current_locks(config, settings.python_version)
     bazel = find_bazel(config)
     bazel.environment["JAXCI_CUDA_VERSION"] = settings.cuda_version
     # For workspaces that take jaxci's rules from the jaxci that runs them.
@@ -39,6 +40,17 @@ def prepare_bazel(config: Config) -> Bazel:
     if settings.python_version:
         bazel.environment["JAXCI_HERMETIC_PYTHON_VERSION"] = settings.python_version
     return bazel
+
+
+def _require_current_locks(config: Config, python: str | None) -> None:
+    """Bazel sets a tool up again when its lock file changes, but not when jaxci.toml does."""
+    declared = config.project.toolchain
+    for tool in declared.conda:
+        lockfiles.require_packages(config, tool)
+    if python in declared.python_versions:
+        lockfiles.require_requirements(config, python, None)
+        if config.settings.cuda_version in declared.cuda_versions:
+            lockfiles.require_requirements(config, python, config.settings.cuda_version)
 
 
 def compute_capabilities(config: Config, inventory: Inventory | None) -> tuple[str, ...]:

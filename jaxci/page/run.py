@@ -47,7 +47,7 @@ def run_page(stored: Stored, rules: Sequence[TriageRule], baseline: Stored | Non
     return Page(
         wording.headline(run),
         tone_of(judge(run) is Verdict.PASSED),
-        [wording.tally(run), *wording.scores(run)],
+        [wording.tally(run), *wording.scores(run), f"Evidence: {wording.evidence(run)}"],
         _facts(run),
         _compared(run, baseline),
         [*_changes(run, baseline), *_new_causes(found.groups)],
@@ -120,7 +120,7 @@ def _advice(run: Run, directory: Path) -> Iterator[Advice]:
         again = "Add --resume to the same command." if run.suite else "Start it again."
         yield Advice(f"The run did not finish, so it proves nothing. {again}")
     if verdict is Verdict.NOTHING_RAN:
-        yield Advice("No test ran. Check the targets, paths and filters, and why any were skipped.")
+        yield Advice(wording.NO_PASS)
     if failing := wording.failures(run):
         quickest = min(failing, key=lambda result: result.last.seconds)
         yield Advice("Reproduce the quickest failure.", quickest.rerun)

@@ -8,6 +8,7 @@ from jaxci.model import Outcome
 from jaxci.report import junit, markdown, wording
 from jaxci.results import directory
 from jaxci.results.events import FORMAT
+from jaxci.results.evidence import evidence_of
 from jaxci.results.run import Result, Run
 from jaxci.results.standing import standing, standings
 from jaxci.results.verdict import judge
@@ -32,6 +33,7 @@ def results_json(run: Run) -> Iterator[bytes]:
         "context": run.context,
         "problems": [{"cause": problem.cause, "text": problem.text} for problem in run.problems],
         "notices": run.notices,
+        "evidence": evidence_of(run),
     }
     if run.suite:
         document["standings"] = {each.value: count for each, count in standings(run).items()}

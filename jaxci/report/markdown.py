@@ -11,6 +11,7 @@ _MAX_REMARKS = 100
 
 def summary(run: Run) -> str:
     blocks = [f"# {code_span(wording.headline(run))}", wording.tally(run), *wording.scores(run)]
+    blocks.append(f"Evidence: {code_span(wording.evidence(run))}")
     if software := wording.software(run):
         blocks.append(f"Ran with {code_span(software)}")
     failures, remarks = wording.failures(run), wording.remarks(run)

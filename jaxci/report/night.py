@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from jaxci.report.wording import MANY_ALONE
+from jaxci.results.changes import PASSED_ONLY_ALONE
 from jaxci.results.night import Night
 from jaxci.text import code_span
 
@@ -10,7 +12,9 @@ _MAX_NAMES = 30
 
 def headline(night: Night) -> str:
     devices = f" on {' and '.join(night.devices)}" if night.devices else ""
-    return f"{'PASSED' if night.passed else 'FAILED'}{devices}: the night of {night.name}"
+    text = f"{'PASSED' if night.passed else 'FAILED'}{devices}: the night of {night.name}"
+    alone = sum(len(change.names) for change in night.changes if change.what == PASSED_ONLY_ALONE)
+    return f"{text}; {alone} tests passed only alone" if alone >= MANY_ALONE else text
 
 
 def opening(night: Night) -> str:

@@ -28,6 +28,7 @@ def summary(run: Run, directory: Path) -> str:
     for heading, text in wording.remarks(run):
         lines.append(f"{style(heading, fg='yellow')}: {' '.join(printable(text).split())}")
     lines += [wording.tally(run), *wording.scores(run)]
+    lines.append(f"Evidence: {printable(wording.evidence(run))}")
     if software := wording.software(run):
         lines.append(f"Ran with {printable(software)}")
     if run.suite and any(outcome.is_failure for outcome in run.counts()):

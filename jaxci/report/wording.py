@@ -4,15 +4,28 @@ from collections import Counter
 from itertools import groupby
 
 from jaxci.model import Accelerator, Expectation, Outcome
+from jaxci.results.evidence import evidence_of
 from jaxci.results.run import Result, Run
 from jaxci.results.standing import Standing, by_standing, standings
-from jaxci.results.verdict import judge
+from jaxci.results.verdict import Verdict, judge
 from jaxci.text import commit_words, plural
+
+# From this many on, the tests are unlikely to be flaky each by itself.
+MANY_ALONE = 5
 
 
 def headline(run: Run) -> str:
     """Whether it is green, and on which devices."""
-    return f"{judge(run).replace('_', ' ').upper()} on {place(run)}"
+    verdict, counts = judge(run), run.counts()
+    word = verdict.replace("_", " ").upper()
+    if verdict is Verdict.NOTHING_RAN and any(outcome.is_failure for outcome in counts):
+        word = "NOTHING PASSED"
+    text = f"{word} on {place(run)}"
+    if verdict is Verdict.PASSED and not counts[Outcome.PASSED]:
+        text += ", as a shard without a pass: the other shards decide"
+    if (alone := sum(result.passed_only_alone for result in run.results())) >= MANY_ALONE:
+        text += f"; {alone} tests passed only alone"
+    return text
 
 
 def place(run: Run) -> str:
@@ -64,6 +77,24 @@ def scores(run: Run) -> list[str]:
     return lines
 
 
+def evidence(run: Run) -> str:
+    """What shows that the tests ran, and where."""
+    found = evidence_of(run)
+    parts = [f"{found.reported} of {found.planned} planned tests reported"]
+    parts += [f"{count} passed computing on {name}" for name, count in found.computed_on.items()]
+    counts = {
+        "passed without a JAX computation": found.no_computation,
+        "passed unobserved": found.unobserved,
+        "ran off the devices under test": found.off_device,
+        "deselected by pytest's configuration": found.deselected,
+        "loaded files fingerprinted": found.loaded_files,
+    }
+    parts += [f"{count} {words}" for words, count in counts.items() if count]
+    if waived := run.context.settings.get("JAXCI_ALLOW"):
+        parts.append(f"not checked: {waived}")
+    return "; ".join(parts)
+
+
 def pass_rate(passed: int, ran: int) -> str:
     """Rounded down, so that only a clean run shows 100%."""
     return f"{1000 * passed // ran / 10:.1f}%" if ran else "none"
@@ -83,8 +114,10 @@ def failures(run: Run) -> list[Result]:
 
 
 def failure_label(result: Result) -> str:
-    if result.expected is not Expectation.PASS:
+    if not result.must_pass:
         return result.outcome.words
+    if result.last.off_device:
+        return "regression (off device)"
     return (
         f"regression ({'missing' if result.outcome is Outcome.NOT_RUN else result.outcome.words})"
     )
@@ -100,7 +133,11 @@ def remarks(run: Run) -> list[tuple[str, str]]:
         ("contention", f"{target} ran out of device memory and passed alone. {advice}")
         for target in dict.fromkeys(result.planned.test for result in results if result.contention)
     ]
-    whole_targets = [r for r in results if r.outcome is Outcome.SKIPPED and r.id == r.planned.test]
+    if judge(run) is Verdict.NOTHING_RAN:
+        lines.append(("error", NO_PASS))
+    skipped = by_standing(run, Standing.SKIPPED)
+    whole_targets = [r for r in skipped if r.id == r.planned.test and not r.last.off_device]
+    lines += _by_reason("no pass", [result for result in skipped if result.last.off_device])
     lines += _by_reason("not run", by_standing(run, Standing.NOT_RUN))
     lines += _by_reason("newly passing", by_standing(run, Standing.NEWLY_PASSING))
     lines += _by_reason("skipped", whole_targets)
@@ -108,6 +145,10 @@ def remarks(run: Run) -> list[tuple[str, str]]:
 
 
 _CONTENTION_ADVICE = 'Add the tag "jaxci_exclusive", or "jaxci_memory:SIZE" with its real need.'
+NO_PASS = (
+    "No test passed, so nothing shows that this works. "
+    "Check the targets, paths and filters, and why tests were skipped or failed."
+)
 _SUITE_ADVICE = "Raise JAXCI_GPU_MEMORY_PER_TEST, or lower --jobs."
 
 

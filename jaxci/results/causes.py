@@ -1,6 +1,7 @@
 """Why a test failed, in words that are the same for every test that failed that way. Pure."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from jaxci.model import Outcome
@@ -25,11 +26,28 @@ _VARYING = [
         (r"\s+", " "),
     )
 ]
-_NAME = re.compile(r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b(?![A-Z_]+:)\w+(?:[_.]\w+)+|\b[A-Za-z]+\d\w*")
+_NAME = re.compile(
+    r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b(?![A-Z_]+:)\w+(?:[_.]\w+)+|\b[A-Za-z]+\d\w*|\b(?:bool|pred)\b"
+)
+# In a message that says what is lacking, the dtype is the cause and no accident of the test.
+_LACKING = re.compile(
+    r"un(?:supported|implemented|handled|recognized)|not (?:yet |currently )?(?:support|implement)"
+    r"|n't (?:support|implement)|no (?:support|kernel|lowering)|NotImplemented"
+    r"|(?:invalid|unknown|unexpected|illegal) (?:\w+ )?d?type",
+    re.IGNORECASE,
+)
+_DTYPE_OF_SHAPE = re.compile(rf"(?:\b|(?<=\dx))(?:{_DTYPE})(?=[\[>])")
 _NATIVE = re.compile(
     r"^[EF]\d{4} |^[\d-]+ [\d:.]+: [EF] |Check failed|what\(\):|LLVM ERROR|Assertion .* failed"
-    r"|(?:^|: )(?:fatal )?error: |panicked at|^(?:FATAL|ERROR)\b"
+    r"|(?:^|: )(?:fatal )?error: |panicked at"
 )
+# A plugin's own logger: a level among the first words, or a [tag] before words of failure.
+_TAGGED = re.compile(
+    r"^(?:\S+\s+){0,5}?\S*?(?<![A-Za-z])(?:ERROR|ERR|FATAL|CRITICAL|PANIC)(?![A-Za-z_])"
+    r"|^(?:\S+\s+){0,5}?\S*?[\[<(](?i:(?:[\w.-]+[ :/])?(?:e|err|error|fatal|critical))[\]>)]"
+    r"|^\[[^\]]+\](?i:.*(?:error|fail|cannot|unsupported|unimplemented|not (?:support|implement)))"
+)
+_HARMLESS = re.compile(r"^.{0,60}?(?<![A-Za-z])(?:INFO|DEBUG|TRACE|WARN|\[(?i:info|debug|warn))")
 # Where Abseil's or Python's report of a signal begins.
 _STACK = re.compile(
     r"\*\*\* (?:SIG|Check failure)|Fatal Python error|^(?:Current thread|Thread|Stack) ",
@@ -45,12 +63,20 @@ def cause_of(outcome: Outcome, message: str, output: str) -> str:
     if outcome is Outcome.TIMED_OUT:
         return f"timed out{_place(output)}"
     if outcome is Outcome.CRASHED:
-        said = _native_error(output) or _last_words(output)
+        said = next(_native_errors(output), "") or _last_words(output)
         return f"{message}: {_normalised(said)}" if said else message + _place(output)
     cause = _normalised(_headline(message)) or outcome.words
-    if _RUNTIME_ERROR.search(cause) and (said := _normalised(_native_error(output))):
-        return cause if said[-40:] in cause or cause[-40:] in said else f"{cause} | {said}"
+    if _RUNTIME_ERROR.search(cause):
+        for said in map(_normalised, _native_errors(output)):
+            if not _repeats(said, cause):
+                return f"{cause} | {said}"
     return cause
+
+
+def _repeats(said: str, cause: str) -> bool:
+    """Whether a line of output only says what the exception says."""
+    words = re.split(r"[]:|] ", said)[-1]
+    return said[-40:] in cause or cause[-40:] in said or f": {words}" in cause
 
 
 def family_of(cause: str) -> str:
@@ -62,9 +88,14 @@ def family_of(cause: str) -> str:
 @lru_cache(4096)  # Thousands of tests fail with the same words.
 def _normalised(text: str) -> str:
     text = text[:1000]
+    names_lack = _LACKING.search(text)
+    says_type = names_lack and re.search(r"\bd?types?\b", text)
+    in_shapes = dict.fromkeys(_DTYPE_OF_SHAPE.findall(text)) if says_type else {}
     for pattern, replacement in _VARYING:
-        text = pattern.sub(replacement, text)
-    return shorten(text.strip(), 300)
+        if not (names_lack and replacement == "<dtype>"):
+            text = pattern.sub(replacement, text)
+    text = shorten(text.strip(), 300)
+    return f"{text} ({', '.join(in_shapes)})" if in_shapes else text
 
 
 def _headline(message: str) -> str:
@@ -74,9 +105,12 @@ def _headline(message: str) -> str:
     return f"{first} {rest[0]}" if rest and re.fullmatch(r"\w+:", first) else first
 
 
-def _native_error(output: str) -> str:
-    lines = [line[:1000] for line in _STACK.split(output)[0].splitlines()]
-    return next((line.strip() for line in reversed(lines) if _NATIVE.search(line)), "")
+def _native_errors(output: str) -> Iterator[str]:
+    """The error lines of native code and of plugins, from the last to the first."""
+    for line in reversed(_STACK.split(output)[0].splitlines()):
+        line = line[:1000]
+        if _NATIVE.search(line) or (_TAGGED.match(line[:200]) and not _HARMLESS.match(line)):
+            yield line.strip()
 
 
 def _last_words(output: str) -> str:

@@ -16,22 +16,34 @@ class Change(Struct):
     names: list[str] = []
 
 
+PASSED_ONLY_ALONE = "passed only alone"
+_IS_BAD = {
+    "newly failing": True,
+    "no longer passing, and on no golden list": True,
+    PASSED_ONLY_ALONE: True,
+    "recovered": False,
+    "newly passing": False,
+}
+
+
 def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
     before = (
         {r.id: standing(r, earlier.has_golden_list) for r in earlier.results()} if earlier else {}
     )
-    found: dict[str, list[str]] = {"newly failing": [], "recovered": [], "newly passing": []}
+    found: dict[str, list[str]] = {what: [] for what in _IS_BAD}
     for result in now.results():
         new, old = standing(result, now.has_golden_list), before.get(result.id)
         if new.fails and not (old and old.fails):
             found["newly failing"].append(result.id)
+        elif new is Standing.KNOWN_FAILURE and old in (Standing.PASSING, Standing.NEWLY_PASSING):
+            found["no longer passing, and on no golden list"].append(result.id)
+        elif result.passed_only_alone:
+            found[PASSED_ONLY_ALONE].append(result.id)
         elif result.outcome is Outcome.PASSED and old and old.fails:
             found["recovered"].append(result.id)
         elif new is Standing.NEWLY_PASSING and old is not new:
             found["newly passing"].append(result.id)
-    yield from (
-        Change(step, what, what == "newly failing", ids) for what, ids in found.items() if ids
-    )
+    yield from (Change(step, what, _IS_BAD[what], ids) for what, ids in found.items() if ids)
 
 
 def changed_context(step: str, earlier: Run, now: Run) -> Iterator[Change]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from jaxci.host.logs import MAX_LOG_BYTES, gap
 
 EVENTS, RESULTS, JUNIT, SUMMARY = "events.jsonl", "results.json", "junit.xml", "summary.md"
 PAGE = "report.html"
+COVERAGE = "coverage-parts"  # A directory, in which each of a suite's workers keeps its data.
 _MANIFEST = ".jaxci-files"
 
 
@@ -28,6 +30,12 @@ class ResultsDirectory:
         self.note(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+    def coverage_directory(self) -> Path:
+        """It is made only if it is used, and a resumed run adds to it."""
+        if COVERAGE not in self._names():
+            self.claim(COVERAGE)
+        return self.path.absolute() / COVERAGE
 
     def note(self, name: str) -> None:
         """Lists a file as jaxci's, for the next run to remove."""
@@ -82,6 +90,22 @@ class ResultsDirectory:
         """What jaxci has written here."""
         return [self.path / name for name in (_MANIFEST, *self._names()) if name]
 
+    def remove_reports(self) -> None:
+        """Removes whatever states a verdict. The events and the logs stay."""
+        names = [name for name in self._names() if name]
+        kept = [name for name in names if name in (EVENTS, COVERAGE) or "/" in name]
+        for name in set(names).difference(kept):
+            (self.path / name).unlink(missing_ok=True)
+        if names:
+            write_atomically(self.path / _MANIFEST, "".join(f"{name}\n" for name in kept))
+
+    def was_written_since(self, moment: float) -> bool:
+        manifest = self.path / _MANIFEST
+        return manifest.exists() and manifest.stat().st_mtime >= moment
+
+    def holds_run(self) -> bool:
+        return EVENTS in self._names() and (self.path / EVENTS).is_file()
+
     def clear(self, resuming: bool = False) -> None:
         """Removes an earlier run's files and nothing else; to resume it, only its reports."""
         manifest, root = self.path / _MANIFEST, self.path.resolve()
@@ -92,7 +116,11 @@ class ResultsDirectory:
         reports = {RESULTS, JUNIT, SUMMARY, PAGE}.intersection(names)
         for name in reports if resuming else filter(None, names):
             path = root / name
-            if path.parent.resolve().is_relative_to(root) and not path.is_dir():
+            if not path.parent.resolve().is_relative_to(root):
+                continue
+            if name == COVERAGE:
+                shutil.rmtree(path, ignore_errors=True)
+            elif not path.is_dir():
                 path.unlink(missing_ok=True)
         if not resuming:
             with suppress(OSError):
@@ -109,7 +137,7 @@ def read_log_end(directory: Path, name: str, size: int) -> str:
 
 @contextmanager
 def fresh_results(path: Path, resume: bool = False) -> Iterator[ResultsDirectory]:
-    """With `resume`, a run that is there is left as it is."""
+    """With `resume`, a run that is there keeps its events and logs."""
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -119,6 +147,5 @@ def fresh_results(path: Path, resume: bool = False) -> Iterator[ResultsDirectory
         ) from None
     with locked(path, f"another jaxci to finish with {path}"):
         directory = ResultsDirectory(path)
-        if not (resume and (path / EVENTS).exists()):
-            directory.clear()
+        directory.clear(resuming=resume and (path / EVENTS).exists())
         yield directory

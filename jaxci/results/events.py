@@ -7,9 +7,10 @@ from typing import BinaryIO
 import msgspec
 
 from jaxci.errors import UsageError
-from jaxci.model import Event, RunStarted
-from jaxci.results.directory import EVENTS
+from jaxci.model import Cause, Event, Problem, RunStarted
+from jaxci.results.directory import EVENTS, ResultsDirectory
 from jaxci.results.run import Run
+from jaxci.text import printable
 
 FORMAT = 1
 
@@ -33,6 +34,20 @@ def drop_cut_line(path: Path) -> None:
     """Makes a log that a kill cut short fit to be continued."""
     with path.open("r+b") as file:
         file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+
+
+def withdraw_reports(path: Path, reason: str) -> None:
+    """After a command has failed, leaves no verdict in its directory that could pass for its own.
+
+    An earlier run keeps its events and logs, so it can be resumed, but is no longer green.
+    """
+    directory = ResultsDirectory(path)
+    directory.remove_reports()
+    if directory.holds_run() and (path / EVENTS).stat().st_size:
+        drop_cut_line(path / EVENTS)
+        text = f"A later command that was to write these results failed: {reason}"
+        with (path / EVENTS).open("ab") as file:
+            file.write(msgspec.json.encode(Problem(Cause.USAGE, printable(text))) + b"\n")
 
 
 def read_run(path: Path) -> Run:

@@ -13,6 +13,8 @@ from jaxci.text import read_text
 FORMAT = 1
 MAX_LIST_BYTES = 256 << 20
 _HEADER = "# jaxci:"
+# In a line's comment: the test may pass without computing on the list's backend.
+ANYWHERE = "jaxci:anywhere"
 
 
 class Entry(NamedTuple):
@@ -36,6 +38,14 @@ class TestList(NamedTuple):
         entries = sorted([*kept, *map(Entry, set(add) - present)])
         postscript = (*self.postscript, *orphans)
         return TestList(entries, {**self.facts, **facts}, self.preamble, postscript)
+
+    def marked_anywhere(self, ids: Collection[str]) -> "TestList":
+        def mark(entry: Entry) -> Entry:
+            if entry.id not in ids or ANYWHERE in entry.comment:
+                return entry
+            return entry._replace(comment=f"{ANYWHERE} {entry.comment}".strip())
+
+        return self._replace(entries=list(map(mark, self.entries)))
 
 
 def read_list(path: Path) -> TestList:
@@ -63,6 +73,8 @@ def _split(line: str, where: str) -> tuple[str, str]:
             id, end = json.JSONDecoder().raw_decode(line)
         except ValueError:
             raise UsageError(f"{where} has an unclosed quote.", "Correct it.") from None
+        if "\0" in id or not id:
+            raise UsageError(f"{where} is empty or holds a NUL.", "Correct it.")
         return id, line[end:].strip().lstrip("#").strip()
     depth = 0
     for mark in re.finditer(r"\[|\]|\s#", line) if "#" in line else ():

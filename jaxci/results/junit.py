@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -10,6 +11,7 @@ from jaxci.model import Outcome
 from jaxci.text import encoding_of, printable, shorten
 
 MAX_XML_BYTES = 64 << 20
+MAX_PROPERTIES = 100
 _CONTROL_REFERENCE = re.compile(r"&#(?:x0*1?[0-9a-fA-F]|0*(?:[12]?[0-9]|3[01]));")
 _WHITESPACE_REFERENCE = re.compile(r"&#(?:x0*[9aAdD]|0*(?:9|10|13));")
 _MARKS = {"error": Outcome.ERRORED, "failure": Outcome.FAILED, "skipped": Outcome.SKIPPED}
@@ -23,6 +25,7 @@ class Case(NamedTuple):
     seconds: float
     message: str
     detail: str
+    properties: tuple[tuple[str, str], ...] = ()
 
 
 class BrokenXml(Exception):
@@ -33,7 +36,11 @@ def read_cases(path: Path) -> list[Case]:
     root = _parse(path)
     if root.tag not in ("testsuites", "testsuite"):
         raise BrokenXml("it is not JUnit XML")
-    return [_case(element) for element in root.iter("testcase")]
+    cases = [_case(element) for element in root.iter("testcase")]
+    if not any(case.outcome.is_failure for case in cases):
+        suites = [root, *root.iter("testsuite")]
+        cases += [case for suite in suites if (case := _failure_of_suite(suite))][-1:]
+    return cases
 
 
 def _parse(path: Path) -> ElementTree.Element:
@@ -44,33 +51,62 @@ def _parse(path: Path) -> ElementTree.Element:
         raise BrokenXml(error.strerror) from None
     if size > MAX_XML_BYTES:
         raise BrokenXml(f"it is over {MAX_XML_BYTES >> 20} MiB")
-    # Tests print anything, and runners copy it in without the escaping that XML demands.
-    text = printable(data.decode(encoding_of(data), errors="replace")).lstrip()
-    text = _CONTROL_REFERENCE.sub(
-        lambda m: m[0] if _WHITESPACE_REFERENCE.match(m[0]) else "?", text
-    )
-    if "<!ENTITY" in text.partition("<testsuite")[0]:
+    if b"<!ENTITY" in data.partition(b"<testsuite")[0]:
         raise BrokenXml("it declares entities")
     try:
-        return ElementTree.fromstring(text)
-    except ElementTree.ParseError as error:
+        with suppress(ElementTree.ParseError):
+            return ElementTree.fromstring(data)
+        return ElementTree.fromstring(_without_raw_output(data))
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise BrokenXml(error) from None
+
+
+def _without_raw_output(data: bytes) -> str:
+    """Tests print anything, and runners copy it in without the escaping that XML demands."""
+    text = printable(data.decode(encoding_of(data), errors="replace")).lstrip()
+    return _CONTROL_REFERENCE.sub(
+        lambda m: m[0] if _WHITESPACE_REFERENCE.match(m[0]) else "?", text
+    )
 
 
 def _case(element: ElementTree.Element) -> Case:
     group = element.get("classname", "").removeprefix("__main__.")
     name = ".".join(filter(None, (group, element.get("name", "unnamed"))))
+    outcome, message, detail = _marked(element) or _by_attributes(element)
+    properties = tuple(
+        (shorten(each.get("name", ""), 1000), shorten(each.get("value", ""), 1000))
+        for each in element.findall("properties/property")[:MAX_PROPERTIES]
+    )
     name, seconds = shorten(" ".join(name.split()), 1000), _seconds(element.get("time", ""))
+    return Case(name, outcome, seconds, message, detail, properties)
+
+
+def _marked(element: ElementTree.Element) -> tuple[Outcome, str, str] | None:
     for tag, outcome in _MARKS.items():
         if (mark := element.find(tag)) is not None:
             message, detail = mark.get("message", "").strip(), (mark.text or "").strip()
-            return Case(name, outcome, seconds, shorten(message, 1000), shorten(detail, 8000))
+            return outcome, shorten(message, 1000), shorten(detail, 8000)
+    return None
+
+
+def _by_attributes(element: ElementTree.Element) -> tuple[Outcome, str, str]:
     status, result = element.get("status", "run").lower(), element.get("result", "").lower()
     if status in _NOT_RUN or result in _NOT_RUN:
-        return Case(name, Outcome.SKIPPED, seconds, "", "")
+        return Outcome.SKIPPED, "", ""
     if status in ("run", "passed", "pass", "") and result in ("completed", "passed", ""):
-        return Case(name, Outcome.PASSED, seconds, "", "")
-    return Case(name, Outcome.ERRORED, seconds, f"unknown status {status} {result}".strip(), "")
+        return Outcome.PASSED, "", ""
+    return Outcome.ERRORED, f"unknown status {status} {result}".strip(), ""
+
+
+def _failure_of_suite(suite: ElementTree.Element) -> Case | None:
+    """A failure that no test case carries, such as one in a suite's set-up."""
+    name = shorten(suite.get("name") or suite.tag, 1000)
+    if (marked := _marked(suite)) and marked[0].is_failure:
+        return Case(name, marked[0], 0.0, *marked[1:])
+    for key in ("failures", "errors"):
+        if re.fullmatch(r"0*[1-9][0-9]*", count := suite.get(key, "").strip()):
+            return Case(name, Outcome.ERRORED, 0.0, f"its XML counts {key}={count[:20]}", "")
+    return None
 
 
 def _seconds(text: str) -> float:

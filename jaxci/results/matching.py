@@ -28,21 +28,25 @@ class Spelling:
             key=lambda f: (not f.is_relative_to(root), abs(len(f.parts) - len(root.parts)), f),
         )
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
-        self.unplaced: list[str] = []  # The listed files that are nowhere to be found.
+        self.gone: set[str] = set()  # The listed files that are nowhere to be found.
         votes: Counter[Path] = Counter()
-        for name, lines in listed.items():
+        for name, lines in list(listed.items()):
             if base := next((base for base in bases if os.path.isfile(base / name)), None):
-                self._lines[os.path.relpath(base / name, root)] += lines
+                self._lines[os.path.relpath(base / name, root)] += listed.pop(name)
                 votes[base] += len(lines)
-            else:
-                self.unplaced.append(name)
         self._base = votes.most_common(1)[0][0] if votes else root
+        for name, lines in listed.items():
+            # It was where its directory still is, or else where the other lines start.
+            homes = (b for b in (self._base, *bases) if os.path.isdir((b / name).parent))
+            file = os.path.relpath(next(homes, self._base) / name, root)
+            self._lines[file] += lines
+            self.gone.add(file)
 
     def _absolute(self, file: str) -> Path:
         return Path(os.path.normpath(self._root / file))
 
     def files(self) -> set[str]:
-        """The listed files that exist, as the run would call them."""
+        """The listed files, as the run would call them."""
         return set(self._lines)
 
     def listed(self, file: str) -> dict[str, str]:

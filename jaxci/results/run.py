@@ -12,10 +12,12 @@ from jaxci.model import (
     ActionsCounted,
     Attempt,
     AttemptFinished,
+    Cause,
     Context,
     Event,
     Expectation,
     Expected,
+    FilesLoaded,
     Interference,
     Notice,
     Outcome,
@@ -55,6 +57,21 @@ class Result(Struct, gc=False):
         return Outcome.NOT_RUN if self.last.interference else self.last.outcome
 
     @property
+    def must_pass(self) -> bool:
+        """Whether the golden list makes any outcome but a pass a regression."""
+        if self.expected is Expectation.PASS_ANYWHERE:
+            return not self.last.off_device
+        return self.expected is Expectation.PASS
+
+    @property
+    def passed_only_alone(self) -> bool:
+        """Whether it did not pass beside other tests, and then did in a process of its own."""
+        if self.outcome is not Outcome.PASSED or not self.last.alone:
+            return False
+        excused = (None, Interference.PROCESS)
+        return any(a.interference in excused and not a.alone for a in self.attempts[:-1])
+
+    @property
     def flaky(self) -> bool:
         failed = any(a.outcome.is_failure and not a.interference for a in self.attempts)
         return failed and self.outcome is Outcome.PASSED
@@ -72,7 +89,8 @@ class Run:
         self.notices: list[str] = []
         self.problems: list[Problem] = []
         self.actions = ActionsCounted(0, 0, 0)
-        self.collected: dict[tuple[str, str], str] = {}  # By file and phase.
+        self.collected: dict[tuple[str, str], TestPlanned] = {}  # By file and phase.
+        self.loaded: dict[str, str] = {}  # The digest of each file that the tests loaded.
         self.end: RunFinished | None = None
         self._planned: dict[str, TestPlanned] = {}
         self._results: dict[str, dict[str, Result]] = {}
@@ -109,21 +127,30 @@ class Run:
                 self.actions = ActionsCounted(
                     *map(sum, zip(astuple(self.actions), astuple(event), strict=True))
                 )
-            case Problem():
+            case FilesLoaded():
+                self.loaded = event.digests | self.loaded
+            case Problem() if event not in self.problems:
                 self.problems.append(event)
             case RunFinished():
                 self.end = event
             case RunResumed():
-                self.end, self.problems = None, []
+                # The machine or the command may be mended by now. A failure stays one.
+                self.problems = [p for p in self.problems if p.cause is Cause.TESTS]
+                self.end = None
 
     def _plan(self, event: TestPlanned) -> None:
         planned = self._planned[event.test] = replace(event, cases=None)
         if event.collected:
-            self.collected[event.test, event.phase] = event.collected
+            self.collected[event.test, event.phase] = planned
         if event.cases is None:
             return
         before = self._results.get(event.test, {})
-        now = {id: r for id, r in before.items() if r.planned.phase != event.phase}
+        # A file is planned again when a run is resumed, which must not drop a failure.
+        now = {
+            id: result
+            for id, result in before.items()
+            if result.planned.phase != event.phase or result.outcome.is_failure
+        }
         for id in event.cases:
             now[id] = Result(id, planned, before[id].attempts if id in before else ())
         self._results[event.test] = now

@@ -25,12 +25,14 @@ class Standing(StrEnum):
 def standing(result: Result, has_golden_list: bool) -> Standing:
     outcome, expected = result.outcome, result.expected
     if outcome is Outcome.PASSED:
-        if result.flaky or (expected and result.attempts[0].outcome is Outcome.SKIPPED):
+        first = result.attempts[0]
+        skipped_first = first.outcome is Outcome.SKIPPED and not first.interference
+        if result.flaky or (expected and skipped_first):
             return Standing.FLAKY
         return Standing.NEWLY_PASSING if has_golden_list and not expected else Standing.PASSING
     if not result.attempts or result.last.interference:
         return Standing.NOT_RUN
-    if expected is Expectation.PASS:
+    if result.must_pass:
         return Standing.REGRESSION
     if outcome in (Outcome.SKIPPED, Outcome.NOT_RUN):
         return Standing(outcome.value)

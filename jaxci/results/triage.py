@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from jaxci.config.project import TriageRule
-from jaxci.model import Expectation, Outcome
+from jaxci.model import Outcome
 from jaxci.results.causes import cause_of, family_of
 from jaxci.results.directory import read_log_end
 from jaxci.results.run import Result, Run
@@ -72,7 +72,7 @@ def _group(cause: str, results: list[Result], rules: Sequence[TriageRule], new: 
     return Group(
         cause=cause,
         count=len(results),
-        regressions=sum(result.expected is Expectation.PASS for result in results),
+        regressions=sum(result.must_pass for result in results),
         new=new,
         label=rule.label if rule else "",
         link=rule.link if rule else "",

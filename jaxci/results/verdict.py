@@ -22,7 +22,6 @@ def judge(run: Run) -> Verdict:
     """The first that applies. What makes a result untrustworthy outranks the result."""
     outcomes, causes = set(run.counts()), {problem.cause for problem in run.problems}
     failed = any(by_standing(run, each) for each in Standing if each.fails)
-    ran = any(outcome.is_failure or outcome is Outcome.PASSED for outcome in outcomes)
     conditions = {
         Verdict.INTERRUPTED: run.end is None or run.end.interrupted,
         Verdict.USAGE: Cause.USAGE in causes,
@@ -30,6 +29,21 @@ def judge(run: Run) -> Verdict:
         Verdict.REMOTE: Cause.REMOTE in causes,
         Verdict.BUILD_FAILED: Cause.BUILD in causes or Outcome.BUILD_FAILED in outcomes,
         Verdict.FAILED: Cause.TESTS in causes or failed,
-        Verdict.NOTHING_RAN: not ran,
+        Verdict.NOTHING_RAN: Outcome.PASSED not in outcomes and not defers_to_other_shards(run),
     }
     return next((verdict for verdict, holds in conditions.items() if holds), Verdict.PASSED)
+
+
+def defers_to_other_shards(run: Run) -> bool:
+    """Whether a shard needs no pass of its own, because another is red if nothing passes.
+
+    That holds if another shard has a test that must pass, or if the others have all the tests.
+    """
+    if not run.suite or run.suite.shard in (None, (1, 1)):
+        return False
+    files = run.collected.values()
+    if any(file.listed_in_other_shards for file in files):
+        return True
+    # Every shard reports a file that is skipped as a whole.
+    has_tests = any(result.id != result.planned.test for result in run.results())
+    return not has_tests and any(file.in_other_shards for file in files)

@@ -9,13 +9,19 @@ import marshal
 import posix
 import time
 
-from . import linux
+from . import linux, output_limit
+from .bazel_evidence import BazelEvidence
 from .ledger import Lease, Ledger
 from .order import Offer, Order
 from .supervisor import Supervisor, say
 
 ORDERS, LOCK, SUSPECT, BROKEN = "orders", "lock", "suspect.", "broken."
 _MACHINE_ERROR = 36
+_PAUSE_SECONDS = 1.0
+EARLY_EXIT = (
+    "it exited with 0 before its end, and left TEST_PREMATURE_EXIT_FILE behind. "
+    "Find what calls exit, or set JAXCI_ALLOW=early-exit"
+)
 
 
 class _Refused(Exception):
@@ -23,20 +29,68 @@ class _Refused(Exception):
 
 
 class _TestSupervisor(Supervisor):
-    def __init__(self, ledger: Ledger, lease: Lease, session: str, ids: list[str]) -> None:
+    """Supervises a Bazel test, or without `evidence` a suite's worker."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        lease: Lease,
+        session: str,
+        environment: dict[str, str],
+        max_output: int,
+        evidence: BazelEvidence | None,
+    ) -> None:
         super().__init__(ledger, lease)
         self._session = session
-        self._ids = ids
+        self._environment = environment
+        self._max_output = max_output  # MiB
+        self._evidence = evidence
+        self._flooded = False
+        self._paused = False
+        self._last_seen_running = time.monotonic()
 
-    def ended(self, status: int) -> None:
+    def poll(self, pid: int) -> None:
+        if self._evidence:
+            self._notice_pause(pid)
+        else:  # Bazel would read and copy the holes, but jaxci reads only the ends.
+            output_limit.free_middle()
+        if output_limit.disk_bytes() > self._max_output << 20:
+            self._flooded = True
+            linux.send(pid, _signal.SIGKILL)
+
+    def _notice_pause(self, pid: int) -> None:
+        """Says so at once, since Bazel's timeout may leave no time afterwards."""
+        now = time.monotonic()
+        if now - self._last_seen_running > _PAUSE_SECONDS and not self._paused:
+            self._paused = True
+            say("lease paused: the test was stopped for a while")
+        if not linux.is_stopped(pid):
+            self._last_seen_running = now
+
+    def ended(self, status: int) -> int:
         number = _fatal_signal(status)
         if number or self.stopped:
             # Marked before the release, so that no other test starts here ahead of the probe.
-            for device in self._ids:
+            for device in self._environment["JAXCI_LEASED_DEVICES"].split(","):
                 mark(self._session, SUSPECT, device)
-        if number:
+        if self._flooded:
+            output_limit.keep_start()
+        if self._evidence:
+            self._evidence.write()
+        failure = self._failure(status)
+        if failure or number:
             posix.write(2, b"\n")
-            say(f"lease ended: signal={number}")
+            say(f"lease failed: {failure}" if failure else f"lease ended: signal={number}")
+        return 1 << 8 if failure else status
+
+    def _failure(self, status: int) -> str:
+        if self._flooded:
+            return f"it printed more than {self._max_output} MiB, which is JAXCI_MAX_TEST_OUTPUT"
+        unfinished = self._environment.get("TEST_PREMATURE_EXIT_FILE", "")
+        allowed = "early-exit" in self._environment.get("JAXCI_ALLOW", "")
+        if status == 0 and self._evidence and posix.access(unfinished, posix.F_OK) and not allowed:
+            return EARLY_EXIT
+        return ""
 
 
 def _fatal_signal(status: int) -> int:
@@ -61,26 +115,36 @@ def main(session: str, command: list[str]) -> None:
     environment = linux.original_environment()
     target = environment.get("TEST_TARGET", "")
     try:
-        ledger, order, owner = _load(session, target)
+        ledger, order, owner, max_output, under_bazel = _load(session, target)
         order, lease, waited = _acquire(ledger, order, session, f"{owner} {target}")
     except (OSError, _Refused) as error:
         say(f"lease refused: {error}")
         posix._exit(_MACHINE_ERROR)
-    ids = order.ids(lease)
-    say(f"lease granted: devices={','.join(ids)} waited={waited:.3f} need={order.need}")
-    _TestSupervisor(ledger, lease, session, ids).run(command, order.environment(lease, environment))
+    environment = order.environment(lease, environment)
+    devices, platform = environment["JAXCI_LEASED_DEVICES"], _platform(environment)
+    say(f"lease granted: devices={devices} waited={waited:.3f} need={order.need} on={platform}")
+    evidence = BazelEvidence(session, command, environment) if under_bazel else None
+    supervisor = _TestSupervisor(ledger, lease, session, environment, max_output, evidence)
+    supervisor.run(command, environment)
 
 
-def _load(session: str, target: str) -> tuple[Ledger, Order, str]:
+def _platform(environment: dict[str, str]) -> str:
+    """The platform that JAX is told to use, or `any` for a test that may choose."""
+    if environment.get("JAXCI_REQUIRE_PLATFORM") == "0":
+        return "any"
+    return environment["JAX_PLATFORMS"].partition(",")[0].strip()
+
+
+def _load(session: str, target: str) -> tuple[Ledger, Order, str, int, bool]:
     with open(f"{session}/{ORDERS}", "rb", buffering=0) as file:
-        path, identity, owner, orders, targets = marshal.loads(file.read())
+        path, identity, owner, orders, targets, max_output, under_bazel = marshal.loads(file.read())
     # Bazel's versions differ in how many @ start a label.
     index = targets.get(target.lstrip("@"))
     if index is None:
         raise _Refused(f"jaxci planned no devices for {target}. Start it with `jaxci test`.")
     accelerator, need, count, offers = orders[index]
     order = Order(accelerator, need, count, [Offer(*fields) for fields in offers])
-    return _open_shared(path, identity), order, owner
+    return _open_shared(path, identity), order, owner, max_output, under_bazel
 
 
 def _open_shared(path: str, identity: tuple[int, int]) -> Ledger:

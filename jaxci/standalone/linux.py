@@ -10,6 +10,8 @@ _PRCTL = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
 
 # Python ignores these for itself, and a program that it starts would inherit that.
 IGNORED_BY_PYTHON = (_signal.SIGPIPE, _signal.SIGXFSZ)
+# Out of the way of scripts that redirect descriptors 3 to 9.
+LOWEST_INHERITED_FD = 100
 
 
 def _prctl(option: int, value: int) -> None:
@@ -24,6 +26,43 @@ def adopt_orphans() -> None:
 
 def signal_when_parent_ends(number: int) -> None:
     _prctl(_PR_SET_PDEATHSIG, number)
+
+
+class DeadMansSwitch:
+    """Makes the kernel kill a command when this process dies, even by SIGKILL.
+
+    The command inherits the read end of a pipe that asks for SIGKILL in place of SIGIO. This
+    process has the only write end, and closing that sends the signal.
+    """
+
+    def __init__(self) -> None:
+        """Call it before starting the command."""
+        reader, self._writer = posix.pipe()
+        self._reader = fcntl.fcntl(reader, fcntl.F_DUPFD, LOWEST_INHERITED_FD)
+        posix.close(reader)
+        fcntl.fcntl(self._reader, fcntl.F_SETSIG, _signal.SIGKILL)
+        fcntl.fcntl(self._reader, fcntl.F_SETFL, posix.O_ASYNC)
+
+    def aim(self, target: int) -> None:
+        """`target` is a process id, the negative id of a process group, or 0 for nothing."""
+        try:
+            fcntl.fcntl(self._reader, fcntl.F_SETOWN, target)
+        except ProcessLookupError:
+            pass
+
+
+def is_stopped(pid: int) -> bool:
+    """Whether a process is suspended, as by SIGSTOP or a debugger."""
+    return _status_fields(pid)[:1] in ([b"T"], [b"t"])
+
+
+def _status_fields(pid: int) -> list[bytes]:
+    """Those of /proc/PID/stat that follow the name. Empty if the process has ended."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            return file.read().rpartition(b")")[2].split()
+    except OSError:
+        return []
 
 
 def original_environment() -> dict[str, str]:
@@ -58,16 +97,37 @@ def kill_descendants() -> None:
 
 
 def _children() -> list[int]:
-    me, found = b"%d" % posix.getpid(), []
-    for name in posix.listdir("/proc"):
-        if name.isdigit():
-            try:
-                with open(f"/proc/{name}/stat", "rb", buffering=0) as file:
-                    if file.read().rpartition(b")")[2].split()[1] == me:
-                        found.append(int(name))
-            except (OSError, IndexError):  # It ended meanwhile.
-                continue
-    return found
+    me = [b"%d" % posix.getpid()]
+    pids = [int(name) for name in posix.listdir("/proc") if name.isdigit()]
+    return [pid for pid in pids if _status_fields(pid)[1:2] == me]
+
+
+def reap(child: int) -> int | None:
+    """Collects ended children, adopted ones too. Returns the wait status of `child` if it ended."""
+    while True:
+        pid, status = posix.waitpid(-1, posix.WNOHANG)
+        if pid == child:
+            return status
+        if pid == 0:
+            return None
+
+
+def spawn(command: list[str], environment: dict[str, str], group: int, mask: set[int]) -> int:
+    """Starts a command in a process group, or in its own for 0, and returns its process id."""
+    try:
+        return posix.posix_spawnp(
+            command[0],
+            command,
+            environment,
+            setpgroup=group,
+            setsigmask=mask,
+            setsigdef=IGNORED_BY_PYTHON,
+        )
+    except OSError as error:
+        if error.errno != 8:  # ENOEXEC
+            raise
+    # A script with no #! line, which shells and execvp run with sh.
+    return spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, group, mask)
 
 
 def send(pid: int, number: int) -> None:

@@ -3,8 +3,9 @@
     caller -> front (this process) -> keeper (a fork, in its own process group) -> command
 
 Both hold the lease and adopt orphans. When the command ends, or either of them is killed, the
-one that is left kills every descendant before the lease is released. The command has the
-lease's descriptor too, so if both are killed at once the lease lasts as long as it does.
+one that is left kills every descendant before the lease is released. If both are killed at once,
+the kernel kills the command's process group. The command has the lease's descriptor too, so the
+lease lasts as long as any process that has left that group.
 """
 
 import _signal
@@ -20,8 +21,7 @@ _FORWARDED = (*_STOPPING, _signal.SIGUSR1, _signal.SIGUSR2, _signal.SIGALRM, _si
 _FRONT_ENDED = _signal.SIGRTMIN
 _WATCHED = (*_FORWARDED, _signal.SIGCHLD, PortServer.SIGNAL, _FRONT_ENDED)
 _SENT_BY_TERMINAL = 0x80  # SI_KERNEL
-# Out of the way of scripts that redirect descriptors 3 to 9.
-_LOWEST_LEASE_FD = 100
+_POLL_SECONDS = 0.05
 
 
 class Supervisor:
@@ -32,8 +32,12 @@ class Supervisor:
         self._ports: PortServer | None = None
         self.stopped = False
 
-    def ended(self, status: int) -> None:
-        """Called with the command's wait status while its devices are still held."""
+    def poll(self, pid: int) -> None:
+        """Called many times a second while the command runs."""
+
+    def ended(self, status: int) -> int:
+        """Called with the command's wait status while its devices are held. Returns our own."""
+        return status
 
     def run(self, command: list[str], environment: dict[str, str]) -> None:
         """Never returns: this process ends the way the command did."""
@@ -64,7 +68,7 @@ class Supervisor:
             if posix.getppid() == self._front:
                 status = self._run_command(command, environment, group, mask)
             linux.kill_descendants()
-            self.ended(status)
+            status = self.ended(status)
             self._ledger.release(self._lease)
         except OSError as error:
             say(f"error: cannot supervise {command[0]}: {error}")
@@ -77,21 +81,28 @@ class Supervisor:
         self._ports = PortServer(self._ledger.open_shared("ports"))
         environment["JAX_PORTSERVER_ADDRESS"] = self._ports.address
         environment["PORTSERVER_ADDRESS"] = self._ports.address
-        fcntl.fcntl(self._lease.fd, fcntl.F_DUPFD, _LOWEST_LEASE_FD)
+        fcntl.fcntl(self._lease.fd, fcntl.F_DUPFD, linux.LOWEST_INHERITED_FD)
+        switch = linux.DeadMansSwitch()
         try:
-            child = _spawn(command, environment, group, mask)
+            child = linux.spawn(command, environment, group, mask)
         except OSError as error:
             say(f"error: cannot run {command[0]}: {error.strerror}. Check its name and mode.")
             return (127 if isinstance(error, FileNotFoundError) else 126) << 8
-        return self._watch(child, child if group else -child)
+        target = child if group else -child
+        switch.aim(target)
+        return self._watch(child, target)
 
     def _watch(self, child: int, stop_target: int) -> int:
         """Passes signals on until `child` ends, and returns its wait status."""
         while True:
-            received = _signal.sigwaitinfo(_WATCHED)
+            if not self._ports:  # This process only watches the one that runs the command.
+                received = _signal.sigwaitinfo(_WATCHED)
+            elif not (received := _signal.sigtimedwait(_WATCHED, _POLL_SECONDS)):
+                self.poll(child)
+                continue
             number = received.si_signo
             if number == _signal.SIGCHLD:
-                status = _reap(child)
+                status = linux.reap(child)
                 if status is not None:
                     return status
             elif number == _FRONT_ENDED:
@@ -107,33 +118,6 @@ class Supervisor:
 def _is_own_hangup(number: int) -> bool:
     """A terminal signals the whole group, except that a hang-up goes to the leader alone."""
     return number == _signal.SIGHUP and posix.getsid(0) == posix.getpid()
-
-
-def _spawn(command: list[str], environment: dict[str, str], group: int, mask: set[int]) -> int:
-    try:
-        return posix.posix_spawnp(
-            command[0],
-            command,
-            environment,
-            setpgroup=group,
-            setsigmask=mask,
-            setsigdef=linux.IGNORED_BY_PYTHON,
-        )
-    except OSError as error:
-        if error.errno != 8:  # ENOEXEC
-            raise
-    # A script with no #! line, which shells and execvp run with sh.
-    return _spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, group, mask)
-
-
-def _reap(child: int) -> int | None:
-    """Collects ended children, adopted ones too, up to `child` if it is among them."""
-    while True:
-        pid, status = posix.waitpid(-1, posix.WNOHANG)
-        if pid == child:
-            return status
-        if pid == 0:
-            return None
 
 
 def _has_terminal() -> bool:

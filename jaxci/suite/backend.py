@@ -1,13 +1,10 @@
 """Which backend a suite is meant to test, and the proof that JAX is on it."""
 
-import hashlib
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.errors import MachineError, UsageError
-from jaxci.host.cache import digest
 from jaxci.host.process import Environment, capture
 from jaxci.model import Accelerator
 from jaxci.suite.messages import Backend
@@ -130,16 +127,8 @@ def software(found: Backend, environment: Environment) -> dict[str, str]:
         "jaxlib": found.jaxlib,
         "backend": f"{found.name} ({found.platform_version})" if found.name else "",
         "plugin_packages": " ".join(found.packages),
-        "plugin_sha256": _digest_of(found.libraries),
+        "hash_seed": environment["PYTHONHASHSEED"],
         "x64": str(int(found.x64)) if found.jax else "",
         "generated_cases": environment.get("JAX_NUM_GENERATED_CASES", "10") if found.jax else "",
     }
     return {name: value for name, value in facts.items() if value}
-
-
-def _digest_of(libraries: Sequence[str]) -> str:
-    sums = []
-    for library in libraries:
-        with open(library, "rb") as file:
-            sums.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
-    return sums[0] if len(sums) == 1 else digest(*sums) if sums else ""

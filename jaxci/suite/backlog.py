@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from jaxci.suite.messages import File
+from jaxci.model import Interference
+from jaxci.suite.messages import File, Role
 
 _UNKNOWN_SECONDS = 0.01
 # A test is long if it is this share of one worker's work. Shorter ones keep their order, which
@@ -14,11 +15,15 @@ _LONG_SECONDS = 0.1
 
 
 class Task(NamedTuple):
-    """To run a test; without one, to collect the file; without that, to look around."""
+    """To run a test; without one, to collect the file; without that, what its role says."""
 
     file: File | None = None
     test: str = ""
     alone: bool = False  # In a fresh process that does nothing else.
+    role: Role = Role.TESTS
+    after: tuple[File, ...] | None = None  # If set, a fresh process imports just these first.
+    excuses: tuple[Interference, ...] = ()  # Why earlier tries did not count.
+    until_computation: bool = False
 
 
 class Forecast(NamedTuple):
@@ -37,7 +42,7 @@ class _Stretch(NamedTuple):
 
 
 class Backlog:
-    """Each seat works through a stretch of one file, and then takes or splits another."""
+    """Each slot works through a stretch of one file, and then takes or splits another."""
 
     def __init__(self, tasks: Iterable[Task] = ()) -> None:
         self._first = deque(tasks)
@@ -51,11 +56,11 @@ class Backlog:
         return len(self._first) + len(self._last) + sum(len(s.tests) for s in stretches)
 
     def add_tests(
-        self, tests: Mapping[File, Sequence[str]], forecast: Forecast, seats: int
+        self, tests: Mapping[File, Sequence[str]], forecast: Forecast, slots: int
     ) -> None:
         """Tests that ended their worker go first, before it has compiled anything to lose."""
         seconds, fatal, cost = forecast.seconds, forecast.fatal, forecast.cost
-        threshold = max(_LONG_SECONDS, _LONG_SHARE * sum(map(cost, tests.values())) / seats)
+        threshold = max(_LONG_SECONDS, _LONG_SHARE * sum(map(cost, tests.values())) / slots)
         early = {id for id, value in seconds.items() if value >= threshold}.union(fatal)
         first = []
         for file, ids in tests.items():
@@ -85,17 +90,17 @@ class Backlog:
         for tasks in (self._first, self._unclaimed, self._claimed, self._last):
             tasks.clear()
 
-    def take(self, seat: int, collected: Collection[File] = ()) -> Task | None:
+    def take(self, slot: int, collected: Collection[File] = ()) -> Task | None:
         if self._first:
             return self._first.popleft()
-        stretch = self._claimed.get(seat)
+        stretch = self._claimed.get(slot)
         if not (stretch and stretch.tests):
             # Whole tasks before half a stretch, which costs one more import of its file.
             if self._last and not self._unclaimed:
                 return self._last.popleft()
             if not (stretch := self._claim(collected) or self._split()):
                 return None
-            self._claimed[seat] = stretch
+            self._claimed[slot] = stretch
         return Task(stretch.file, stretch.tests.popleft())
 
     def _claim(self, collected: Collection[File]) -> _Stretch | None:

@@ -4,15 +4,27 @@ The worker says `Started` once it has its lease, reads a `Setup`, and then answe
 time. Just before a test's teardown it asks for the `Next` task, and gets one or null.
 """
 
+from enum import StrEnum
+
 from msgspec import DecodeError, Struct, json
 
 from jaxci.model import Outcome
+
+
+class Role(StrEnum):
+    """What a worker is started for."""
+
+    TESTS = "tests"
+    SMOKE_TEST = "smoke_test"
+    CONTROL = "control"  # To collect a file without the pytest options that the user typed.
+    COVERAGE = "coverage"  # To combine and judge the other workers' coverage data.
 
 
 class File(Struct, frozen=True):
     id: str  # Relative to pytest's root directory.
     path: str
     selectors: tuple[str, ...] = ()  # What follows `::` in the node ids that named it.
+    undiscovered: bool = False  # It is on the golden list, and pytest ignores it or it is gone.
 
 
 class Setup(Struct, frozen=True):
@@ -20,13 +32,17 @@ class Setup(Struct, frozen=True):
     marker: str
     memory: int  # MiB. A worker that has grown past this leaves.
     variables: dict[str, str]  # These overrule the lease's.
+    typed: list[str] = []  # The arguments that stood on jaxci's command line.
+    role: Role = Role.TESTS
+    backend: str = ""
     cache: str = ""
     hlo: str = ""
-    smoke_test: bool = False
+    coverage: str = ""  # The directory for pytest-cov's data.
+    source_tree: str = ""  # Of a project that is to be tested as installed.
 
 
 class Discover(Struct, frozen=True, tag="discover"):
-    """Asks for `Discovered`, or of a smoke test for its `Backend`."""
+    """Asks for `Discovered`, or by the worker's role for `Backend` or `Coverage`."""
 
 
 class Collect(Struct, frozen=True, tag="collect"):
@@ -36,6 +52,7 @@ class Collect(Struct, frozen=True, tag="collect"):
 
 class RunTest(Struct, frozen=True, tag="run"):
     test: str
+    until_computation: bool = False  # Only to see whether it skips.
 
 
 class Report(Struct, frozen=True):
@@ -46,6 +63,9 @@ class Report(Struct, frozen=True):
     hlo: str = ""
     seconds: float = 0.0
     shared_teardown: bool = False
+    backends: tuple[str, ...] | None = None
+    counted_devices: bool = False
+    properties: tuple[tuple[str, str], ...] = ()
 
 
 class Started(Struct, frozen=True, tag="started"):
@@ -64,7 +84,9 @@ class Backend(Struct, frozen=True, tag="backend"):
     jax: str = ""
     jaxlib: str = ""
     x64: bool = False
-    libraries: list[str] = []
+    libraries: list[str] = []  # The PJRT plugins.
+    loaded: list[str] = []  # jaxlib's libraries, and all that starting the backend loaded.
+    is_watched: bool = False  # Whether jaxci can see where this JAX computes.
     packages: list[str] = []
     cacheable: bool = False
 
@@ -72,14 +94,45 @@ class Backend(Struct, frozen=True, tag="backend"):
 class Discovered(Struct, frozen=True, tag="discovered"):
     root: str
     files: list[File]
-    folders: list[str]  # Those that were asked for whole.
+    typed_paths: list[str]  # The files and directories on the command line.
+    has_other_options: bool  # Whether that has options besides pytest's own selectors.
     maxfail: int
+    measures_coverage: bool
+    has_coverage_gate: bool
+
+
+class Coverage(Struct, frozen=True, tag="coverage"):
+    percent: float | None
+    required: float | None
+    is_enough: bool
+    report: str
+
+
+class JaxImported(Struct, frozen=True, tag="jax_imported"):
+    jax: str
+    jaxlib: str
+
+
+class BackendStart(Struct, frozen=True, tag="backend_start"):
+    """Sent before and after JAX starts its backends. The last says what went wrong, if anything."""
+
+    error: str
+
+
+class Loaded(Struct, frozen=True, tag="loaded"):
+    paths: list[str]
 
 
 class Collected(Struct, frozen=True, tag="collected"):
     tests: list[str] = []
+    signatures: list[int] = []  # Of each test's parameters, less the elements of arrays.
+    samples: list[int] = []  # The same with them. Empty if no test has an array.
     multi: list[str] = []
-    absent: list[str] = []  # Listed, and neither collected nor deselected.
+    # Of the tests that the command line selects: those that something else deselected, those of
+    # them that it names by node id, and the listed ones that do not exist.
+    hidden: list[str] = []
+    named: list[str] = []
+    absent: list[str] = []
     trouble: Report | None = None
     unknown: str = ""  # What pytest says of a node id that names nothing.
 
@@ -95,11 +148,13 @@ class Failing(Struct, frozen=True, tag="failing"):
 class Finished(Struct, frozen=True, tag="finished"):
     report: Report | None  # None after `Failing`.
     backend: str | None
+    device_count: int | None
     healthy: bool
     leaving: bool
 
 
-Message = Started | Backend | Discovered | Collected | Next | Failing | Finished
+Answer = Backend | Discovered | Collected | Coverage
+Message = Started | Answer | JaxImported | BackendStart | Loaded | Next | Failing | Finished
 _DECODER: json.Decoder[Message] = json.Decoder(Message)
 
 

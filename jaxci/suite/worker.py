@@ -7,7 +7,6 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,11 +16,12 @@ import msgspec
 from msgspec.structs import replace
 
 from jaxci.devices.testlog import read_lease_log
+from jaxci.host.clock import RunningClock
 from jaxci.model import Outcome
 from jaxci.standalone import worker as package
-from jaxci.standalone.linux import send, signal_when_parent_ends
+from jaxci.standalone.linux import is_stopped, send, signal_when_parent_ends
 from jaxci.standalone.worker import evidence
-from jaxci.suite.messages import Inbox, Message, Report, Setup
+from jaxci.suite.messages import BackendStart, Inbox, Message, Report, Role, Setup
 from jaxci.text import signal_name
 
 # Loads the worker's package by its path, so that nothing is added to the tests' sys.path.
@@ -35,9 +35,10 @@ main(int(sys.argv[2]), int(sys.argv[3]))
 _DUMP_SIGNAL = signal.SIGRTMIN + 4
 _DUMP_SECONDS = 0.5
 _STUCK_SECONDS = 10
+_SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
-class Recipe(NamedTuple):
+class WorkerSpec(NamedTuple):
     """How to start a worker."""
 
     launcher: Sequence[str]
@@ -47,32 +48,44 @@ class Recipe(NamedTuple):
     scratch: Path
     setup: Setup
     keep_hlo: bool = False
+    paths: Sequence[str] = ()  # The part of the setup's arguments that is no option.
 
 
 class Worker:
-    def __init__(self, recipe: Recipe) -> None:
-        self.born = time.monotonic()
+    def __init__(self, spec: WorkerSpec, clock: RunningClock) -> None:
+        self._clock = clock
+        self.born = self._since = self._last_checked = clock.now()
+        self.role: Role = spec.setup.role
+        self.backend = spec.setup.backend
+        self.has_backend = False  # Whether JAX has started it.
+        self.tests_run = 0
+        self.is_poisoned = False  # Whether its backend has failed, which can explain a bad exit.
+        self.was_killed = False  # From outside. Known once it is closed.
+        self._start_error = ""
+        self._stopped_seconds = 0.0
+        self._stayed_stopped = False
         self.devices: tuple[str, ...] = ()
         self.waited = 0.0
-        self.deadline = float("inf")
+        self._deadline = float("inf")
         self._allowed = 0.0
         self._pid = 0  # Known once the worker has its lease.
         self._strikes = 0
         self._inbox = Inbox()
-        self._home = Path(tempfile.mkdtemp(dir=recipe.scratch))
-        self._hlo = self._home / "hlo" if recipe.keep_hlo else None
+        self._home = Path(tempfile.mkdtemp(dir=spec.scratch))
+        self._hlo = self._home / "hlo" if spec.keep_hlo else None
         # absltest's default is one directory for every process and user of the host.
-        environment = {"TEST_TMPDIR": str(self._home), **recipe.environment}
-        self._output, name = tempfile.mkstemp(dir=recipe.scratch)
+        environment = {"TEST_TMPDIR": str(self._home), **spec.environment}
+        self._output, name = tempfile.mkstemp(dir=spec.scratch)
         os.unlink(name)
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)  # The worker keeps emptying it.
         self.socket, theirs = socket.socketpair()
         with theirs:
             self._process = _start(
-                recipe._replace(environment=environment), theirs.fileno(), self._output
+                spec._replace(environment=environment), theirs.fileno(), self._output
             )
         self._unsent = bytearray()
-        self.send(replace(recipe.setup, hlo=str(self._hlo or "")))
+        coverage = spec.setup.coverage or str(self._home)
+        self.send(replace(spec.setup, hlo=str(self._hlo or ""), coverage=coverage))
 
     @property
     def started(self) -> bool:
@@ -94,7 +107,11 @@ class Worker:
             chunk = self.socket.recv(1 << 18)
         except ConnectionResetError:
             chunk = b""
-        yield from self._inbox.feed(chunk)
+        for message in self._inbox.feed(chunk):
+            if isinstance(message, BackendStart):
+                self._start_error, self.has_backend = message.error, not message.error
+            else:
+                yield message
         if not chunk:
             yield None
         elif self._inbox.garbled:
@@ -105,23 +122,39 @@ class Worker:
         self.waited = read_lease_log(evidence.read_output(self._output), "").waited
         self.allow(self._allowed)
 
+    def take_start_error(self) -> str:
+        """Why JAX's backend did not start, if it was tried since the last call."""
+        error, self._start_error = self._start_error, ""
+        return error
+
     def allow(self, seconds: float) -> None:
         """Sets the time for what it does next. None of it runs while it waits for a lease."""
         if not self._strikes:
-            self._allowed = seconds
-            self.deadline = time.monotonic() + seconds if self.started else float("inf")
+            self._allowed, self._since, self._stopped_seconds = seconds, self._clock.now(), 0.0
+            self._deadline = self._since + seconds if self.started else float("inf")
 
     @property
-    def condemned(self) -> bool:
+    def is_overdue(self) -> bool:
         return bool(self._strikes)
 
-    def strike(self) -> bool:
-        """At each missed deadline: dump the stacks, kill, and at last give up. True then."""
+    def enforce_deadline(self, longest_stop: float) -> bool:
+        """At each missed deadline: dump the stacks, kill, and at last give up. True then.
+
+        Time for which the worker is stopped does not count, up to `longest_stop` seconds.
+        """
+        now = self._clock.now()
+        elapsed, self._last_checked = now - self._last_checked, now
+        if self.started and not self._strikes and is_stopped(self._pid):
+            self._stopped_seconds += elapsed
+            self._stayed_stopped = self._stopped_seconds > longest_stop
+            self._deadline = 0.0 if self._stayed_stopped else self._deadline + elapsed
+        if now <= self._deadline:
+            return False
         self._strikes += 1
-        if self._strikes > 2:  # Stuck in a driver. Its keeper holds the lease until that ends.
+        if self._strikes > 2:  # Stuck in a driver. Its launcher holds the lease until that ends.
             return True
         send(self._pid, _DUMP_SIGNAL if self._strikes == 1 else signal.SIGKILL)
-        self.deadline = time.monotonic() + (_DUMP_SECONDS if self._strikes == 1 else _STUCK_SECONDS)
+        self._deadline = now + (_DUMP_SECONDS if self._strikes == 1 else _STUCK_SECONDS)
         return False
 
     def dismiss(self, seconds: float) -> None:
@@ -146,11 +179,18 @@ class Worker:
         os.close(self._output)
         self.socket.close()
         shutil.rmtree(self._home, ignore_errors=True)
-        return Report(*self._ending(status), output=output, hlo=hlo)
+        failure = read_lease_log("", output).failure
+        is_ours = self._inbox.garbled or self._strikes
+        self.was_killed = self._stayed_stopped or (-status in _SENT_FROM_OUTSIDE and not is_ours)
+        outcome, message = (Outcome.CRASHED, failure) if failure else self._ending(status)
+        seconds = self._clock.now() - self._since
+        return Report(outcome, message, output=output, hlo=hlo, seconds=seconds)
 
     def _ending(self, status: int) -> tuple[Outcome, str]:
         if self._inbox.garbled:
             return Outcome.CRASHED, "wrote to a file descriptor that belongs to jaxci"
+        if self._stayed_stopped:
+            return Outcome.TIMED_OUT, f"stayed suspended for {self._stopped_seconds:.0f} s"
         if self._strikes:
             return Outcome.TIMED_OUT, f"stopped after {self._allowed:g} s"
         if status == -signal.SIGKILL:
@@ -160,12 +200,12 @@ class Worker:
         return Outcome.CRASHED if status else Outcome.PASSED, f"exited with status {status}"
 
 
-def _start(recipe: Recipe, channel: int, output: int) -> "subprocess.Popen[bytes]":
-    worker = [recipe.python, "-u", "-c", _START, package.__file__, str(channel), str(_DUMP_SIGNAL)]
+def _start(spec: WorkerSpec, channel: int, output: int) -> "subprocess.Popen[bytes]":
+    worker = [spec.python, "-u", "-c", _START, package.__file__, str(channel), str(_DUMP_SIGNAL)]
     return subprocess.Popen(
-        [*recipe.launcher, *worker],
-        env=recipe.environment,
-        cwd=recipe.cwd,
+        [*spec.launcher, *worker],
+        env=spec.environment,
+        cwd=spec.cwd,
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,

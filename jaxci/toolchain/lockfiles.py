@@ -77,3 +77,43 @@ def read_packages(path: Path) -> list[Package]:
 def pinned_versions(path: Path) -> dict[str, str]:
     """The version of each Python package in a requirements lock."""
     return dict(re.findall(r"^\s*([\w.-]+)==([^\s;\\]+)", read_lock(path), re.MULTILINE))
+
+
+def require_requirements(config: Config, python: str, cuda: str | None) -> None:
+    """Raises unless the lock file has all that jaxci.toml asks of the hermetic Python."""
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.utils import canonicalize_name
+
+    declared, path = config.project.toolchain, requirements_lock(config, python, cuda)
+    pins = {canonicalize_name(name): pin for name, pin in pinned_versions(path).items()}
+    for text in declared.requirements_for(cuda):
+        try:
+            wanted = Requirement(text)
+        except InvalidRequirement:
+            problem = f"jaxci.toml requires {text!r}, which is no requirement."
+            raise UsageError(problem, "Write it as pip does, such as einops>=0.8.") from None
+        versions = {"python_version": python, "python_full_version": f"{python}.0"}
+        if wanted.url or (wanted.marker and not wanted.marker.evaluate(versions)):
+            continue
+        pin = pins.get(canonicalize_name(wanted.name))
+        if pin is None or not wanted.specifier.contains(pin, prereleases=True):
+            raise _out_of_date(path, text, pin)
+
+
+def require_packages(config: Config, tool: str) -> None:
+    """The same for a conda tool. Of a version it understands `=` and `==`."""
+    path = conda_lock(config, tool)
+    locked = {name: version for name, version, _ in map(Package.identity, read_packages(path))}
+    for spec in config.project.toolchain.conda.get(tool, ()):
+        match = re.match(r"(?:.*::)?\s*([\w.-]*)(?:\s*==?\s*([0-9.]*[0-9])(?:\.?\*)?\s*$)?", spec)
+        assert match
+        version = locked.get(match[1].lower())
+        if version is None or (match[2] and not f"{version}.0.0.".startswith(f"{match[2]}.")):
+            raise _out_of_date(path, spec, version)
+
+
+def _out_of_date(path: Path, wanted: str, locked: str | None) -> UsageError:
+    return UsageError(
+        f"{path} is out of date: jaxci.toml requires {wanted}, and it has {locked or 'none'}.",
+        "Run `jaxci lock`.",
+    )

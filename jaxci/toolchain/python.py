@@ -118,6 +118,7 @@ def install_python(config: Config, version: str, cuda: str | None) -> Path:
     packages = lockfiles.read_packages(lockfiles.conda_lock(config, f"python-{version}"))
     lock = lockfiles.requirements_lock(config, version, cuda)
     requirements = lockfiles.read_lock(lock)
+    lockfiles.require_requirements(config, version, cuda)
 
     def build(prefix: Path) -> None:
         channel(config).install(f"Python {version}", packages, prefix)

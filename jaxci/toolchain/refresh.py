@@ -43,9 +43,8 @@ def _requirements_locks(config: Config) -> dict[Path, str]:
     locks = {}
     for python in declared.python_versions:
         for cuda in (None, *declared.cuda_versions):
-            extra = [r.replace("{cuda_version}", cuda) for r in declared.cuda_requirements if cuda]
             path = lockfiles.requirements_lock(config, python, cuda)
-            locks[path] = _resolve(config, path.name, python, [*declared.requirements, *extra])
+            locks[path] = _resolve(config, path.name, python, declared.requirements_for(cuda))
     return locks
 
 

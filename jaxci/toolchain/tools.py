@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from jaxci.config.load import Config
 from jaxci.host.cache import Cache
-from jaxci.toolchain.lockfiles import conda_lock, format_packages, read_packages
+from jaxci.toolchain.lockfiles import conda_lock, format_packages, read_packages, require_packages
 
 if TYPE_CHECKING:
     from jaxci.toolchain.conda import Channel
@@ -19,6 +19,7 @@ def channel(config: Config) -> "Channel":
 
 def install_tool(config: Config, tool: str) -> Path:
     """The prefix that holds the packages of a tool's lock file."""
+    require_packages(config, tool)
     packages = read_packages(conda_lock(config, tool))
     return Cache(config.settings.cache_dir).entry(
         tool,

@@ -37,7 +37,7 @@ def test_every_way_to_go_wrong(workspace):
     run = workspace.test("//bad/...", "//good:multi", "--", SHORT_IS_3_SECONDS, status=1)
     assert run.outcomes == {
         "//bad:all_skipped::a": "skipped",
-        "//bad:broken_xml": "passed",
+        "//bad:broken_xml": "errored",
         "//bad:crash": "crashed",
         "//bad:fail::bad": "failed",
         "//bad:fail::good": "passed",
@@ -51,7 +51,7 @@ def test_every_way_to_go_wrong(workspace):
     assert run.last("//bad:crash")["message"] == "killed by SIGSEGV"
     assert "last words" in run.text(run.last("//bad:crash")["log"])
     assert "syntax error" in run.text(run.last("//bad:no_build")["log"])
-    assert "The test.xml of //bad:broken_xml is ignored" in run.process.stdout
+    assert "its test.xml cannot be read" in run.last("//bad:broken_xml")["message"]
     assert junitparser.JUnitXml.fromfile(str(run.directory / "junit.xml")).tests == 10
     assert not running_with(f"{workspace.state}/hanging")
 
@@ -119,6 +119,13 @@ def test_the_dry_run_prints_the_commands_that_a_run_starts(workspace):
     started = [shlex.split(line) for line in log.splitlines() if line.startswith("$ ")]
     assert len(printed) == 3
     assert [c[c.index("test") :] for c in printed] == [c[c.index("test") :] for c in started]
+
+
+def test_a_secret_in_a_mistyped_flag_reaches_no_result(workspace):
+    run = workspace.test("//good:pass", "--", "--remote_heder=x-api=hunter2", status=2)
+    texts = [path.read_text() for path in run.directory.rglob("*") if path.is_file()]
+    assert "hunter2" not in "".join([*texts, run.process.stdout, run.process.stderr])
+    assert "--remote_heder" in run.process.stdout
 
 
 def test_secrets_reach_no_result(workspace):

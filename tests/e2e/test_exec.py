@@ -110,17 +110,15 @@ def test_after_a_sigkill_nothing_runs_on_the_released_device(jaxci, victim):
     finish(successor)
 
 
-def test_a_command_keeps_its_lease_if_both_supervisors_are_killed(jaxci, tmp_path):
-    process, pid = hold(jaxci, script="echo $$; exec cat")
-    supervisors = [process.pid, psutil.Process(int(pid)).ppid()]
+def test_no_child_survives_if_both_supervisors_are_killed(jaxci, tmp_path):
+    process, pids = hold(jaxci, script="sleep 600 & echo $$ $!; wait")
+    children = list(map(int, pids.split()))
+    supervisors = [process.pid, psutil.Process(children[0]).ppid()]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for supervisor in supervisors:
             os.kill(supervisor, number)
-    wait_until(lambda: not any(map(is_running, supervisors)))
-    ledger = open_ledger(tmp_path / "locks")
-    assert len(entries(ledger)) == is_running(int(pid))
-    finish(process, -signal.SIGKILL)
-    wait_until(lambda: not entries(ledger))
+    wait_until(lambda: not any(map(is_running, children)), seconds=30)
+    wait_until(lambda: not entries(open_ledger(tmp_path / "locks")))
 
 
 def test_a_lease_inside_a_lease_divides_it(jaxci):

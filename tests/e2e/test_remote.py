@@ -20,6 +20,7 @@ _BUILT = """\
 
     genrule(name = "input", srcs = ["//:act.sh"], outs = ["input.txt"], cmd = "cp $< $@")
     act("pass", data = [":input"])
+    act("premature", tags = ["manual"])
     act("staying", does = "pass", tags = ["local", "manual"])
 """
 BUILT = "//built:pass"
@@ -58,6 +59,21 @@ def test_remote_tests_bring_their_cases_and_logs_also_from_the_cache(workspace, 
     workspace.jaxci("bazel", "clean")
     again = workspace.test("//good/...", **remote)
     assert (len(again.tests), counts(again)) == (4, {"cached"})
+    assert all("lease granted" in again.log(id) for id in again.tests)
+
+
+def test_a_remote_test_that_exits_early_is_no_pass(workspace, engine):
+    remote = {"JAXCI_REMOTE_EXECUTOR": engine.url, "JAXCI_REMOTE_TESTS": 1, **RBE}
+    results = workspace.test("//built:premature", status=3, **remote)
+    assert "TEST_PREMATURE_EXIT_FILE" in results.last("//built:premature")["message"]
+
+
+def test_logs_and_xml_arrive_from_a_cache_that_only_bazels_flags_name(workspace, engine):
+    flags = ["--", f"--remote_cache={engine.url}", "--remote_download_outputs=minimal"]
+    workspace.test("//good:cases", *flags)
+    workspace.jaxci("bazel", "clean")
+    again = workspace.test("//good:cases", *flags)
+    assert [again.last(id).get("cached") for id in again.tests] == [True, True]
     assert all("lease granted" in again.log(id) for id in again.tests)
 
 

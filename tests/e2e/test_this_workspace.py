@@ -54,10 +54,26 @@ def test_nothing_of_the_hosts_is_used_and_flipping_x64_recompiles_nothing(run, t
     first = cpu_job(run, ATOMICS, "--", "--subcommands", **host)
     assert "Compiling kernels/cpu_handlers.cc" in first.text("logs/bazel.log")
     assert first.document["context"]["software"]["jaxlib"]
+    assert first.document["evidence"]["computed_on"] == {"cpu": len(first.tests)}
 
     flipped = cpu_job(run, ATOMICS, "--", "--subcommands", JAXCI_ENABLE_X64=1, **host, **NO_SOURCES)
     assert "Compiling" not in flipped.text("logs/bazel.log")
     assert not any(flipped.last(id).get("cached") for id in flipped.tests)
+
+
+def test_a_pytest_style_file_runs_its_tests_in_shards(run):
+    target = 'name = "bare", srcs = ["dtypes_test.py"], main = "dtypes_test.py", shard_count = 2'
+    with (run.cwd / "tests/accelerator/BUILD").open("a") as file:
+        file.write(f"accelerator_test({target})\n")
+    source = "def test_right(): pass\ndef test_wrong(): assert 1 + 1 == 3"
+    (run.cwd / "tests/accelerator/dtypes_test.py").write_text(source)
+    result = cpu_job(run, "//tests/accelerator:bare", status=3)
+    assert list(result.outcomes.values()) == ["passed", "failed"]
+
+
+def test_a_lock_file_that_lacks_a_requirement_is_refused(run):
+    edit(run.cwd / "jaxci.toml", '"portpicker"', '"portpicker", "einops"')
+    assert "requires einops, and it has none" in cpu_job(run, ATOMICS, status=2).process.stdout
 
 
 def test_a_kernel_that_does_not_compile_is_a_build_failure(run):

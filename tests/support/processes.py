@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import psutil
@@ -18,7 +19,9 @@ _KEPT = ("JAXCI_CACHE_DIR", "JAXCI_CONDA_CHANNEL")
 def clean_environment():
     dropped = ("JAXCI_", "GITHUB_", "PYTEST_XDIST_", *_DEVICE_VARIABLES)
     kept = {k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith(dropped)}
-    return kept | {"JAXCI_DISK_CACHE_SIZE": "0"}  # No test may find another's work there.
+    state = os.path.join(tempfile.gettempdir(), f"jaxci-test-state-{os.getuid()}")
+    # No test may find another's work in the disk cache.
+    return kept | {"JAXCI_DISK_CACHE_SIZE": "0", "XDG_STATE_HOME": state}
 
 
 class Jaxci:

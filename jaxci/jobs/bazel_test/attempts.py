@@ -1,5 +1,6 @@
 """What one execution of a shard means, given Bazel's status and the test's log. Pure."""
 
+import signal
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -7,12 +8,13 @@ from msgspec.structs import replace
 from jaxci.bazel.cases import OUTCOMES
 from jaxci.bazel.events import ShardFinished
 from jaxci.devices.testlog import LeaseLog
-from jaxci.model import Attempt, Interference, Outcome
+from jaxci.model import Accelerator, Attempt, Interference, Outcome
 from jaxci.text import shorten, signal_name
 
 _EXCERPT_LINES = 30
 # A shorter wait than this share of the time allowed is not what made a test time out.
 _TELLING_WAIT = 0.01
+_SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 
 
 def observed(result: ShardFinished, lease: LeaseLog, log_tail: str, sharded: bool) -> Attempt:
@@ -29,7 +31,23 @@ def observed(result: ShardFinished, lease: LeaseLog, log_tail: str, sharded: boo
         shard=result.shard.number if sharded else None,
         devices=lease.devices,
         waited=waited,
+        backends=lease.values("backend") if lease.values("watched") else None,
     )
+
+
+def off_device(attempt: Attempt, lease: LeaseLog, accelerator: Accelerator) -> str:
+    """Why a pass of this attempt would say nothing about the devices under test, if so."""
+    wanted = lease.platform if accelerator is Accelerator.SIMULATED else accelerator.value
+    if lease.platform == "any" or wanted in ("", "cpu"):
+        return ""
+    advice = "If that is meant, put JAXCI_REQUIRE_PLATFORM=0 in its `env`"
+    if set(attempt.backends or ()) - {"cpu"}:
+        return ""
+    if lease.platform == "cpu":
+        return f"its JAX_PLATFORMS is cpu, so it is no pass on {wanted}. {advice}"
+    if attempt.backends:
+        return f"it computed only on cpu, so it is no pass on {wanted}. {advice}"
+    return ""
 
 
 def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
@@ -40,6 +58,8 @@ def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
         return outcome, f"stopped after {result.seconds:.0f} s"
     if outcome is Outcome.FAILED and lease.refusal:
         return Outcome.NOT_RUN, lease.refusal
+    if outcome is Outcome.FAILED and lease.failure:
+        return Outcome.CRASHED, lease.failure
     if outcome is Outcome.FAILED and lease.signal:
         return Outcome.CRASHED, f"killed by {signal_name(lease.signal)}"
     return outcome, result.details
@@ -64,6 +84,9 @@ def excused(
         Interference.DEVICE: any(device in broken for device in attempt.devices),
         Interference.WAITED: attempt.outcome is Outcome.TIMED_OUT
         and attempt.waited > _TELLING_WAIT * allowed,
+        Interference.PAUSED: attempt.outcome is Outcome.TIMED_OUT and lease.paused,
+        Interference.KILLED: attempt.outcome is Outcome.CRASHED
+        and lease.signal in _SENT_FROM_OUTSIDE,
         Interference.MEMORY: lease.out_of_memory and shared,
     }
     excuses = [excuse for excuse, holds in applies.items() if holds and excuse not in spent]

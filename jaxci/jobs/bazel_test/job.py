@@ -100,9 +100,11 @@ class TestJob:
             runner = Runner(bazel, plan.remote, config.cwd, plan.paths.events, log, progress)
             runner.chores.append(lambda: load_engine(config.settings.cache_dir))
             quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
-            tools = Tools(plan, runner, ledger, session, quarantine, recorder, results)
+            tools = Tools(
+                plan, runner, ledger, session, quarantine, recorder, results, config.settings, {}
+            )
             listing = Listing(
-                plan, config.project, recorder, lambda t: plan.rerun_command(self._program, t)
+                plan, config.project, recorder, plan.rerun_command(self._program, results.path)
             )
             phases = listing.phases(runner)
             progress.total = sum(len(phase.tests) for phase in phases)

@@ -1,5 +1,6 @@
 """Runs one phase: its Bazel command, then another try for each failure that proved nothing."""
 
+import time
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from jaxci.bazel import events as bep
 from jaxci.bazel.cases import Target
+from jaxci.config.settings import Settings
 from jaxci.devices.lockdir import owner_name
 from jaxci.devices.session import Session
 from jaxci.devices.testlog import LeaseLog, read_lease_log
@@ -22,13 +24,19 @@ from jaxci.model import (
     Attempt,
     AttemptFinished,
     Cause,
+    Event,
+    FilesLoaded,
     Interference,
     Need,
     Outcome,
     Problem,
+    SoftwareFound,
+    Waiver,
 )
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.events import Recorder
+from jaxci.standalone.bazel_evidence import DIGESTS
+from jaxci.standalone.digests import Digests
 from jaxci.standalone.ledger import Ledger
 from jaxci.standalone.order import Order
 from jaxci.text import plural
@@ -38,7 +46,10 @@ _EXCUSES = {
     Interference.WAITED: "it waited for a device",
     Interference.MEMORY: "it ran out of memory on a shared device",
     Interference.DEVICE: "its device is broken",
+    Interference.KILLED: "it was killed from outside",
+    Interference.PAUSED: "it was stopped for a while",
 }
+_PAUSE_SECONDS = 2.0
 
 
 class Tools(NamedTuple):
@@ -49,6 +60,8 @@ class Tools(NamedTuple):
     quarantine: Quarantine
     recorder: Recorder
     results: ResultsDirectory
+    settings: Settings
+    versions: dict[str, set[str]]  # Of jax and jaxlib, as the tests imported them.
 
 
 class PhaseRun:
@@ -58,8 +71,11 @@ class PhaseRun:
         self._progress = tools.runner.progress
         self._tests = {test.label: test for test in phase.tests}
         self._targets: dict[str, Target] = {}
-        # Shards to run again, and why. None means that a cached result does not fit the need.
-        self._open: dict[bep.Shard, Interference | None] = {}
+        self._open: dict[bep.Shard, Interference] = {}  # Shards to run again, and why.
+        self._stale: set[str] = set()  # Targets with a cached result that does not hold here.
+        self._digests = Digests(str(tools.session.directory / DIGESTS))
+        self._last_tick = time.time()
+        self._last_resumed = 0.0  # When this process last went on after being suspended.
         self._settled: set[bep.Shard] = set()
         self._spent: defaultdict[str, set[Interference]] = defaultdict(set)
         self._seen: set[Outcome] = set()
@@ -71,6 +87,13 @@ class PhaseRun:
         labels = [] if phase.by_tag else list(orders)
         try:
             self._invoke(orders, tools.plan.phase(phase.name, list(orders.values()), labels))
+            if stale := {label: orders[label] for label in sorted(self._stale)}:
+                self._progress.line(f"jaxci: cached results do not hold for {' '.join(stale)}")
+                self._open = {s: why for s, why in self._open.items() if s.label not in stale}
+                again = tools.plan.phase(
+                    phase.name, list(stale.values()), list(stale), cached=False
+                )
+                self._invoke(stale, again)
             while self._open:
                 self._try_again()
         finally:
@@ -81,10 +104,17 @@ class PhaseRun:
         tools = self._tools
         tools.session.publish(tools.ledger, orders)
         self._seen.clear()
+        self._last_tick = time.time()
         tools.runner.properties = tools.plan.properties(next(iter(orders.values())))
-        end = tools.runner.run(arguments, self._on_event, tools.quarantine.check)
+        end = tools.runner.run(arguments, self._on_event, self._tick)
         if not self._explains(end):
             tools.recorder.emit(end.problem())
+
+    def _tick(self) -> None:
+        if time.time() - self._last_tick > _PAUSE_SECONDS:
+            self._last_resumed = time.time()
+        self._tools.quarantine.check()
+        self._last_tick = time.time()
 
     def _explains(self, end: BazelExit) -> bool:
         """Whether the results account for Bazel's exit status."""
@@ -101,13 +131,13 @@ class PhaseRun:
         for shard, reason in reasons.items():
             self._settled.discard(shard)
             # Another device may break as well, so that excuse is never used up.
-            self._spent[shard.label].update({reason} - {Interference.DEVICE} if reason else ())
+            self._spent[shard.label].update({reason} - {Interference.DEVICE})
         try:
             order = self._tools.plan.pool.order(need).without(self._tools.quarantine.broken)
         except MachineError:
             return
         if len(order.offers) >= order.count:
-            self._rerun_in_lease(order, labels, uncached=None in reasons.values())
+            self._rerun_in_lease(order, labels)
 
     def _need_now(self, label: str) -> Need:
         reasons = {why for shard, why in self._open.items() if shard.label == label}
@@ -115,7 +145,7 @@ class PhaseRun:
         need = self._tests[label].need
         return replace(need, exclusive=need.exclusive or alone)
 
-    def _rerun_in_lease(self, order: Order, labels: list[str], uncached: bool) -> None:
+    def _rerun_in_lease(self, order: Order, labels: list[str]) -> None:
         """This process does the waiting, where no timeout runs, and lends the tests its lease."""
         ledger = self._tools.ledger
         self._progress.line(f"jaxci: running again with {order.need}: {' '.join(labels)}")
@@ -123,6 +153,7 @@ class PhaseRun:
         lease = ledger.acquire(request, f"jaxci: waiting for devices ({order.need})\n")
         try:
             orders = dict.fromkeys(labels, order.inside(lease))
+            uncached = not self._stale.isdisjoint(labels)
             self._invoke(orders, self._tools.plan.second_try(labels, uncached))
         finally:
             ledger.release(lease)
@@ -130,7 +161,9 @@ class PhaseRun:
     def _on_event(self, event: bep.BuildEvent) -> None:
         match event:
             case bep.Built() if event.label in self._tests and event.label not in self._targets:
-                self._targets[event.label] = Target(event.label, event.shards)
+                self._targets[event.label] = Target(
+                    event.label, event.shards, self._tools.settings.allows(Waiver.BAD_XML)
+                )
                 self._progress.total += len(event.shards) - 1
             case bep.Metrics() if event.executed or event.cached:
                 self._tools.recorder.emit(ActionsCounted(event.local, event.remote, event.cached))
@@ -150,21 +183,46 @@ class PhaseRun:
         self._seen.add(attempt.outcome)
         if result.cached and shard in self._settled:
             return  # A rerun reports the target's other shards once more.
-        # Tags are not part of Bazel's cache key, but the number of devices changes a test.
-        if result.cached and lease.devices and len(lease.devices) != test.order.count:
-            self._open[shard] = None
+        if result.cached and self._is_stale(result, lease, test):
+            self._stale.add(test.label)
             return
+        self._note_software(lease)
+        if result.started < self._last_resumed or time.time() - self._last_tick > _PAUSE_SECONDS:
+            lease = lease._replace(paused=True)
         attempt = self._judged(attempt, lease, test)
         if result.log:
             attempt = replace(
                 attempt, log=self._tools.results.keep_log(target.name_of(shard), result.log)
             )
-        self._announce(target.name_of(shard), attempt, first=target.is_unreported(shard))
-        self._tools.recorder.emit(*target.record(shard, attempt, result.xml))
+        is_first = target.is_unreported(shard)
+        events = target.record(shard, attempt, result.xml, self._off_device(attempt, lease))
+        self._tools.recorder.emit(*events)
+        self._announce(target.name_of(shard), _summed_up(attempt, events), is_first)
         self._settled.add(shard)
         self._open.pop(shard, None)
         if attempt.interference:
             self._open[shard] = attempt.interference
+
+    def _is_stale(self, result: bep.ShardFinished, lease: LeaseLog, test: Test) -> bool:
+        """Whether a cached result lacks its evidence, or depends on what Bazel's key leaves out."""
+        if not all(file and file.is_file() for file in (result.log, result.xml)):
+            return True
+        has_other_count = lease.devices and len(lease.devices) != test.order.count
+        return bool(has_other_count) or any(self._digests.of(p) != was for was, p in lease.files)
+
+    def _note_software(self, lease: LeaseLog) -> None:
+        versions, recorder = self._tools.versions, self._tools.recorder
+        for name in ("jax", "jaxlib"):
+            if new := set(lease.values(name)) - versions.setdefault(name, set()):
+                versions[name] |= new
+                recorder.emit(SoftwareFound({name: " and ".join(sorted(versions[name]))}))
+        if files := {path: d for d, path in lease.files if path not in recorder.run.loaded}:
+            recorder.emit(FilesLoaded(files))
+
+    def _off_device(self, attempt: Attempt, lease: LeaseLog) -> str:
+        if self._tools.settings.allows(Waiver.CPU_ONLY):
+            return ""
+        return attempts.off_device(attempt, lease, self._tools.plan.pool.inventory.accelerator)
 
     def _judged(self, attempt: Attempt, lease: LeaseLog, test: Test) -> Attempt:
         quarantine = self._tools.quarantine
@@ -185,8 +243,17 @@ class PhaseRun:
         self._progress.done += first
         self._progress.failed += attempt.outcome.is_failure and not attempt.interference
         facts = ["cached" if attempt.cached else f"{attempt.seconds:.1f} s"]
-        if attempt.devices and not attempt.cached:
+        if attempt.devices and not attempt.cached and attempt.outcome is not Outcome.SKIPPED:
             facts.append(f"on {','.join(device[:12] for device in attempt.devices)}")
         if attempt.interference:
             facts.append(f"does not count: {_EXCUSES[attempt.interference]}")
         self._progress.line(f"{attempt.outcome.words:>12}  {name} ({', '.join(facts)})")
+
+
+def _summed_up(attempt: Attempt, events: list[Event]) -> Attempt:
+    """A shard that Bazel passed, with the outcome that its cases give it."""
+    cases = [event.attempt.outcome for event in events if isinstance(event, AttemptFinished)]
+    if attempt.outcome is not Outcome.PASSED:
+        return attempt
+    without_failure = Outcome.PASSED if Outcome.PASSED in cases else Outcome.SKIPPED
+    return replace(attempt, outcome=next((o for o in cases if o.is_failure), without_failure))

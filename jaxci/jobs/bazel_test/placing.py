@@ -12,6 +12,7 @@ from jaxci.host.cache import Cache
 from jaxci.host.files import write_atomically
 from jaxci.jobs.remote import Remote
 from jaxci.model import Accelerator, Device, Inventory
+from jaxci.standalone.launcher import EARLY_EXIT
 from jaxci.standalone.order import Order
 from jaxci.standalone.visibility import confine
 
@@ -37,8 +38,11 @@ _ON_WORKER = (
     "n={count}; ids=$({list} | head -n $n | paste -sd,); {choice}"
     'if [ "$(echo "$ids" | tr , "\\n" | grep -c .)" != $n ]; then '
     'echo "jaxci: lease refused: the worker lacks $n {kind} devices"; exit 36; fi; '
-    'echo "jaxci: lease granted: devices=$ids waited=0.0"; '
-    'export JAXCI_LEASED_DEVICES="$ids"; exec "$@"'
+    'on=${{JAX_PLATFORMS%%,*}}; [ "$JAXCI_REQUIRE_PLATFORM" != 0 ] || on=any; '
+    'echo "jaxci: lease granted: devices=$ids waited=0.0 on=$on"; '
+    'export JAXCI_LEASED_DEVICES="$ids"; "$@" || exit; '
+    '[ ! -e "$TEST_PREMATURE_EXIT_FILE" ] || [ -n "$JAXCI_ALLOW" ] || '
+    "{{ printf '\\njaxci: lease failed: %s\\n' {early_exit}; exit 1; }}"
 )
 _STAYING_TAGS = ("exclusive", "local", "no-remote", "no-remote-exec")
 
@@ -117,7 +121,13 @@ class OnWorkers:
         """Proves that the worker has the devices, since an engine may ignore properties."""
         kind, count = self._accelerator, order.count if order else 1
         choice = _CUDA_CHOICE if kind is Accelerator.CUDA else ""
-        script = _ON_WORKER.format(count=count, list=_LIST_DEVICES[kind], choice=choice, kind=kind)
+        script = _ON_WORKER.format(
+            count=count,
+            list=_LIST_DEVICES[kind],
+            choice=choice,
+            kind=kind,
+            early_exit=shlex.quote(EARLY_EXIT),
+        )
         variables = confine({}, kind, [""] * count, [], alone=False)
         kept = [f"{k}={v}" for k, v in variables.items() if k.startswith(("XLA_", "JAXCI_ACC"))]
         required = " ".join(

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.bazel.flags import shown, take_flag, values_of
@@ -14,9 +15,9 @@ from jaxci.host.cache import digest
 from jaxci.host.machine import Machine
 from jaxci.jobs.bazel_test.placing import Local, OnWorkers, Paths
 from jaxci.jobs.remote import Remote
-from jaxci.jobs.rerun import rerun_settings
+from jaxci.jobs.rerun import rerun_environment, rerun_results
 from jaxci.jobs.workspace import format_command, project_flags, with_backend
-from jaxci.model import MULTI, SINGLE, Inventory, Need
+from jaxci.model import MULTI, SINGLE, Accelerator, Inventory, Need, Waiver
 from jaxci.standalone.order import Order
 
 _FIXED_FLAGS = (
@@ -26,7 +27,11 @@ _FIXED_FLAGS = (
     "--show_result=0",
     "--color=no",
     "--curses=no",
+    # With any remote cache, Bazel would name logs and XML by bytestream URIs.
+    "--nobuild_event_json_file_path_conversion",
 )
+# With a bare name, each of these passes on a variable of jaxci's own environment.
+_ENVIRONMENT_FLAGS = ("test_env", "action_env", "repo_env")
 
 
 class Request(NamedTuple):
@@ -51,6 +56,7 @@ class Plan:
         self.multi_tag = config.project.test.multi_tag
         self._config = config
         self._machine = machine
+        self._allows_early_exit = config.settings.allows(Waiver.EARLY_EXIT)
         self._targets = with_backend(
             request.targets or config.project.test.targets, pool.inventory.accelerator
         )
@@ -79,6 +85,9 @@ class Plan:
             if is_remote
             else Local(config, paths, self.remote)
         )
+        self._machine_variables = [
+            name for name in _machine_variables(config, pool.inventory) if name not in variables
+        ]
         self._first_order = pool.order(Need()) if is_remote else None
 
     def _common(self, order: Order | None = None) -> list[str]:
@@ -94,8 +103,10 @@ class Plan:
             *_FIXED_FLAGS,
             *self.remote.around([*lean, *self.flags]),
             *self.xla_flags,
+            *(f"--test_env={name}" for name in self._machine_variables),
             f"--test_env=JAX_ENABLE_X64={self._config.settings.enable_x64:d}",
             f"--test_env=JAXCI_DEVICE_KIND={device_kind(self.pool.inventory)}",
+            f"--test_env=JAXCI_ALLOW={Waiver.EARLY_EXIT if self._allows_early_exit else ''}",
             f"--run_under={wrapper}",
             *self.placing.flags(order),
         ]
@@ -108,7 +119,9 @@ class Plan:
     def listing(self) -> list[str]:
         return [*self._common(), "--nobuild", "--", *self._targets]
 
-    def phase(self, name: str, orders: Sequence[Order], labels: Sequence[str] = ()) -> list[str]:
+    def phase(
+        self, name: str, orders: Sequence[Order], labels: Sequence[str] = (), cached: bool = True
+    ) -> list[str]:
         """Selects by tag, or by `labels` where the tag alone would select other tests."""
         jobs = fitting_at_once(orders, self._host_limit)
         limits = [f"--local_test_jobs={jobs}"]
@@ -116,6 +129,8 @@ class Plan:
             limits.append(f"--jobs={jobs}")
         common = self._common(orders[0])
         limits = [] if self.pool.inventory.executor else limits
+        if not cached:
+            limits.append("--nocache_test_results")
         if labels:
             return [*common, *limits, "--", *labels]
         # A test needs only one of a filter's positive tags, so the multi phase has just its own.
@@ -132,14 +147,22 @@ class Plan:
         fresh = ["--nocache_test_results"] if uncached else []
         return [*self._common(), "--local_test_jobs=1", *fresh, "--", *labels]
 
-    def rerun_command(self, program: str, label: str) -> str:
-        """What a person types to run one target again the same way."""
+    def rerun_command(self, program: str, results: Path) -> Callable[[str], str]:
+        """From a target's label, what a person types to run it again the same way."""
         if self.request.rerun:
-            return self.request.rerun(label)
+            return self.request.rerun
         wheels = ["--wheels"] if "wheels" in self.request.software else []
-        settings = rerun_settings(self._config, ["JAXCI_OUTPUT_DIR"] if wheels else [])
+        given = [v for name in _ENVIRONMENT_FLAGS for v in values_of(self.remote.effective, name)]
+        inherited = [*self._machine_variables, *(name for name in given if "=" not in name)]
+        settings = rerun_environment(
+            self._config, inherited, ["JAXCI_OUTPUT_DIR"] if wheels else []
+        )
+        start = [
+            *settings,
+            *shown([program, "test", *wheels, rerun_results(self._config, results)]),
+        ]
         flags = ["--", *shown(self.request.flags)] if self.request.flags else []
-        return " ".join([*settings, *shown([program, "test", *wheels, label]), *flags])
+        return lambda label: " ".join([*start, *shown([label]), *flags])
 
     def describe(self, program: str) -> str:
         """The commands as a shell script, for tests with the default needs."""
@@ -158,6 +181,17 @@ class Plan:
             )
             blocks.append("\n".join([f"# {title}", *command]))
         return "\n\n".join(blocks)
+
+
+def _machine_variables(config: Config, inventory: Inventory) -> list[str]:
+    """Where a container has put the driver, and how this machine's collectives are set up."""
+    if inventory.accelerator is Accelerator.SIMULATED or inventory.executor:
+        return []
+    return sorted(
+        name
+        for name in config.environment
+        if name == "LD_LIBRARY_PATH" or name.startswith(("NCCL_", "RCCL_", "UCX_", "FI_"))
+    )
 
 
 def device_kind(inventory: Inventory) -> str:

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,19 +18,24 @@ from jaxci.host.console import say
 from jaxci.host.files import write_atomically
 from jaxci.host.locks import locked
 from jaxci.jobs.nightly import changes, state
-from jaxci.jobs.nightly.steps import run_logged
+from jaxci.jobs.nightly.steps import StepProcesses
 from jaxci.jobs.report import page_of_night
+from jaxci.jobs.suite.lists import lists_of_finished_run
+from jaxci.jobs.suite.request import Request as SuiteRequest
+from jaxci.jobs.suite.request import runs_configured_suite
 from jaxci.page.file import write_page
 from jaxci.report import wording
 from jaxci.report.night import summary
 from jaxci.results.changes import changed_context, changed_tests
-from jaxci.results.directory import PAGE, SUMMARY
+from jaxci.results.directory import PAGE, SUMMARY, ResultsDirectory
 from jaxci.results.events import run_in
+from jaxci.results.locations import default_results, named_results, option_value, own_arguments
 from jaxci.results.night import FORMAT, NIGHT, Night, Rates, StepResult
+from jaxci.results.run import Run
+from jaxci.results.verdict import Verdict, judge
 from jaxci.toolchain import shipped
 
 _MAX_RATES = 400
-_WITH_RESULTS = ("test", "suite", "bench")
 
 
 class Request(NamedTuple):
@@ -53,7 +59,8 @@ def run_night(config: Config, request: Request) -> tuple[Night, Path]:
                 else state.last_night(home)
             )
         directory, name = state.begin(home, earlier)
-        night = _Night(config, request, earlier, directory, name).run()
+        with StepProcesses() as processes:
+            night = _Night(config, request, earlier, directory, name, processes).run()
         write_atomically(directory / SUMMARY, summary(night, markdown=True))
         write_atomically(directory / NIGHT, msgspec.json.encode(night))
         state.finish(home, directory, config.project.nightly.keep)
@@ -69,7 +76,11 @@ class _Night:
         earlier: state.Earlier | None,
         directory: Path,
         name: str,
+        processes: StepProcesses,
     ) -> None:
+        self._processes = processes
+        self._loan = ExitStack()
+        self._is_lent = False
         self._config, self._request, self._earlier, self._directory = (
             config,
             request,
@@ -89,11 +100,12 @@ class _Night:
         night, history = self._night, self._directory / state.HISTORY
         rules = Rules(self._config.project.bench)
         known = changes.benchmark_steps(history, rules)
-        for step in self._config.project.nightly.steps:
-            actions.fold(f"nightly: {step.name}")
-            say(f"step {step.name}")
-            night.steps.append(self._step(step))
-            actions.unfold()
+        with self._loan:
+            for step in self._config.project.nightly.steps:
+                actions.fold(f"nightly: {step.name}")
+                say(f"step {step.name}")
+                night.steps.append(self._step(step))
+                actions.unfold()
         if self._earlier:
             night.changes += changes.changed_benchmarks(
                 known, changes.benchmark_steps(history, rules)
@@ -125,8 +137,11 @@ class _Night:
         fresh.mkdir()
         status = self._start(step, self._command(step, fresh), fresh)
         if status == 0 and any(fresh.iterdir()):
+            self._loan.close()
+            self._is_lent = False
             shutil.rmtree(kept, ignore_errors=True)
-            fresh.rename(kept)
+            state.copy_build(fresh, kept)
+            shutil.rmtree(fresh, ignore_errors=True)
             night.build = night.name
             return StepResult(step.name, 0)
         shutil.rmtree(fresh)
@@ -141,21 +156,54 @@ class _Night:
     def _other(self, step: NightlyStep) -> StepResult:
         build, results = self._directory / state.BUILD, self._directory / step.name
         golden = state.golden_list(self._directory, step.name)
-        is_suite, had_list = step.jaxci[:1] == ("suite",), golden.exists()
+        uses_nights_list = self._uses_nights_list(step)
+        starts_list = uses_nights_list and not golden.exists()
+        if not self._is_lent:
+            self._loan.enter_context(state.build_on_loan(self._directory))
+            self._is_lent = True
         result = StepResult(step.name, self._start(step, self._command(step, build), build))
+        self._copy_own_results(step)
         if run := run_in(results):
             result.summary = "; ".join([wording.tally(run), *wording.scores(run)])
             self._night.devices = list(dict.fromkeys([*self._night.devices, wording.place(run)]))
-            if self._earlier and (had_list or not is_suite):
+            if self._earlier and not starts_list:
                 before = run_in(self._earlier.directory / step.name)
                 self._night.changes += changed_tests(step.name, before, run)
                 self._night.changes += changed_context(step.name, before, run) if before else []
             if run.suite:
                 self._night.rates[-1].files |= changes.rates_by_file(run)
                 self._after_suite(step, result)
-        if is_suite and golden.exists() and not had_list:
+            if uses_nights_list:
+                self._remember_passes(run, golden)
+        if starts_list and golden.exists():
             self._night.notes.append(f"{step.name} started its golden list.")
         return result
+
+    def _uses_nights_list(self, step: NightlyStep) -> bool:
+        """Whether it is a suite that would have no golden list if it were run alone."""
+        if step.jaxci[:1] != ("suite",) or not default_results(step.jaxci):
+            return False
+        has_projects = self._config.project.suite.expected and runs_configured_suite(step.jaxci)
+        return not has_projects and not option_value(step.jaxci, "--expected")
+
+    def _remember_passes(self, run: Run, golden: Path) -> None:
+        """The suite adds to its list only when it is green. A first pass counts on any night."""
+        if run.suite and judge(run) in (Verdict.FAILED, Verdict.MACHINE):
+            request = SuiteRequest(expected=golden, update_golden=True)
+            lists_of_finished_run(request, self._config, run).add_to_golden(run)
+
+    def _copy_own_results(self, step: NightlyStep) -> None:
+        """A step that names a results directory keeps it, and the night takes a copy."""
+        results = self._directory / step.name
+        words = self._filled(step, self._directory / state.BUILD)
+        if step.jaxci and default_results(words) and (named := named_results(words)):
+            own = self._config.root / named
+            for path in ResultsDirectory(own).files() if own.resolve() != results.resolve() else ():
+                if path.is_file() and path.resolve().is_relative_to(own.resolve()):
+                    (copy := results / path.relative_to(own)).parent.mkdir(
+                        parents=True, exist_ok=True
+                    )
+                    shutil.copyfile(path, copy)
 
     def _after_suite(self, step: NightlyStep, result: StepResult) -> None:
         results = self._directory / step.name
@@ -163,28 +211,32 @@ class _Night:
         if self._earlier and run_in(self._earlier.directory / step.name):
             triage.append(f"--baseline={self._earlier.directory / step.name}")
         self._start(step, [*triage, logdir], None, results / "triage.txt")
-        if self._request.accept and result.status == 3:
-            accepted = self._start(step, [*shipped.own_command(), "accept", logdir], None) == 0
-            self._night.notes += [f"The regressions of {step.name} were accepted."] * accepted
+        accept = [*shipped.own_command(), "accept", logdir]
+        if self._request.accept and result.status == 3 and self._start(step, accept, None) == 0:
+            self._night.notes.append(f"The regressions of {step.name} were accepted.")
+
+    def _filled(self, step: NightlyStep, build: Path) -> list[str]:
+        results = str(self._directory / step.name)
+        words = step.jaxci or step.run
+        return [word.replace("{build}", str(build)).replace("{results}", results) for word in words]
 
     def _command(self, step: NightlyStep, build: Path) -> list[str]:
-        results = self._directory / step.name
+        """The step's command, with the night's options wherever it does not have its own."""
+        results, words = self._directory / step.name, self._filled(step, build)
         results.mkdir(exist_ok=True)
-        words = [
-            w.replace("{build}", str(build)).replace("{results}", str(results))
-            for w in step.jaxci or step.run
-        ]
         if not step.jaxci:
             return words
-        own = [f"--results-dir={results}"] if words[0] in _WITH_RESULTS else []
-        if words[0] == "suite":
-            own += [
-                f"--expected={state.golden_list(self._directory, step.name)}",
-                "--update-golden",
-            ]
-            own += [f"--{kind}={results}/{kind}.txt" for kind in ("passing", "failing")]
-        at = words.index("--") if "--" in words else len(words)
-        return [*shipped.own_command(), *words[:at], *own, *words[at:]]
+        added = []
+        if default_results(words) and not named_results(words):
+            added.append(f"--results-dir={results}")
+        if self._uses_nights_list(step):
+            golden = state.golden_list(self._directory, step.name)
+            added += [f"--expected={golden}", "--update-golden"]
+        for kind in ("passing", "failing") if words[0] == "suite" else ():
+            if not option_value(words, f"--{kind}"):
+                added.append(f"--{kind}={results}/{kind}.txt")
+        at = len(own_arguments(words))
+        return [*shipped.own_command(), *words[:at], *added, *words[at:]]
 
     def _start(
         self, step: NightlyStep, command: list[str], build: Path | None, log: Path | None = None
@@ -201,4 +253,4 @@ class _Night:
         if build and (step.builds or step.needs) and build.exists():
             environment["JAXCI_OUTPUT_DIR"] = str(build)
         log = log or self._directory / f"{step.name}.log"
-        return run_logged(command, environment, config.root, log, step.timeout)
+        return self._processes.run(command, environment, config.root, log, step.timeout)

@@ -1,7 +1,10 @@
 """The nights in a state directory. Each holds all that the next one needs, and is not changed."""
 
+import os
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +12,7 @@ from jaxci.config.load import Config
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import link_tree
+from jaxci.host.run_environment import state_home
 from jaxci.results.night import NIGHT, Night, read_night
 
 CARRIED, BUILD, HISTORY = "carried", "carried/build", "carried/bench-history"
@@ -26,9 +30,8 @@ def golden_list(night: Path, step: str) -> Path:
 
 def state_directory(config: Config) -> Path:
     """Not in the cache, which is safe to delete."""
-    base = config.environment.get("XDG_STATE_HOME") or Path.home() / ".local/state"
     own = f"{config.root.name}-{digest(str(config.root))[:8]}"
-    return config.settings.nightly_state or Path(base, "jaxci", own)
+    return config.settings.nightly_state or state_home(config.environment) / own
 
 
 def _nights(state: Path) -> list[Path]:
@@ -81,6 +84,40 @@ def begin(state: Path, earlier: Earlier | None) -> tuple[Path, str]:
         path.unlink()
         path.write_bytes(data)
     return directory, time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime())
+
+
+def copy_build(source: Path, destination: Path) -> None:
+    """Copies a build into files of its own, so that no link lets anything change it later."""
+    root = source.resolve()
+
+    def copy(folder: Path, target: Path, within: tuple[Path, ...]) -> None:
+        target.mkdir()
+        for path in folder.iterdir():
+            real, new = path.resolve(), target / path.name
+            if path.is_symlink() and real.is_relative_to(root):  # Such as libx.so to libx.so.1.
+                new.symlink_to(os.path.relpath(destination / real.relative_to(root), target))
+            elif path.is_dir() and real not in within:
+                copy(path, new, (*within, real))
+            elif path.is_file():
+                shutil.copy2(path, new)
+
+    copy(source, destination, (root,))
+
+
+@contextmanager
+def build_on_loan(night: Path) -> Iterator[None]:
+    """Lets steps use a copy of the stored build in its place, since they may write to it."""
+    build, stored = night / BUILD, night / ".stored-build"
+    if not build.is_dir():
+        yield
+        return
+    build.rename(stored)
+    try:
+        copy_build(stored, build)
+        yield
+    finally:
+        shutil.rmtree(build, ignore_errors=True)
+        stored.rename(build)
 
 
 def finish(state: Path, directory: Path, keep: int) -> None:

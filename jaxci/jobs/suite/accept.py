@@ -6,7 +6,7 @@ from pathlib import Path
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
-from jaxci.jobs.suite.lists import editing, read_golden, root_here
+from jaxci.jobs.suite.lists import editing, planned_files, read_golden, root_here
 from jaxci.results.golden import Entry, write_list
 from jaxci.results.matching import Patterns, Spelling
 from jaxci.results.run import Run
@@ -27,11 +27,11 @@ def accept(run: Run, patterns: Sequence[str], expected: Path | None, config: Con
     path, files = expected or Path(run.suite.golden), sorted({r.planned.test for r in regressions})
     with editing(Cache(config.settings.cache_dir), path):
         golden = read_golden(path)
-        spelling = Spelling(root_here(run, config.root), files, golden.entries)
+        spelling = Spelling(root_here(run, config.root), planned_files(run), golden.entries)
         lines = {line for f in files for line, id in spelling.listed(f).items() if id in chosen}
-        if not lines and chosen and spelling.unplaced:
+        if not lines and chosen and spelling.gone == spelling.files() != set():
             raise UsageError(
-                f"The files of {path}, such as {spelling.unplaced[0]}, are not here.",
+                f"The files of {path}, such as {min(spelling.gone)}, are not here.",
                 "Run this in the repository that has the tests.",
             )
         if lines:

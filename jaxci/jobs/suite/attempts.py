@@ -5,11 +5,11 @@ from collections.abc import Collection
 from enum import Enum, auto
 
 from jaxci.devices.testlog import read_lease_log
-from jaxci.model import Expectation, Interference, Outcome
+from jaxci.model import Interference, Outcome
 from jaxci.results.run import Result
 from jaxci.results.triage import OUTPUT_HEADING
 from jaxci.suite.messages import Report
-from jaxci.suite.seat import Circumstances
+from jaxci.suite.slot import AttemptContext
 from jaxci.text import shorten
 
 _EXCERPT_LINES = 25
@@ -29,17 +29,17 @@ def next_step(result: Result) -> Step | None:
     last = result.last
     if last.interference:
         return Step.WHOLE_DEVICE if last.interference is Interference.MEMORY else Step.ALONE
-    regressed = result.expected is Expectation.PASS and last.outcome is not Outcome.PASSED
+    regressed = result.must_pass and last.outcome is not Outcome.PASSED
     # Alone, a test does not set up the fixtures of others, so a pass there would prove nothing.
     repeatable = last.outcome is not Outcome.NOT_RUN and not last.shared_teardown
     return Step.ALONE if regressed and repeatable and not last.alone else None
 
 
 def interference(
-    report: Report, at: Circumstances, shared: bool, cache_matters: bool, broken: Collection[str]
+    report: Report, at: AttemptContext, shared: bool, cache_matters: bool, broken: Collection[str]
 ) -> Interference | None:
-    if not report.outcome.is_failure:
-        return None
+    if at.excuse or not report.outcome.is_failure:
+        return at.excuse
     if any(device in broken for device in at.devices):
         return Interference.DEVICE
     # Not the traceback, which quotes the source of tests that expect such errors.
@@ -47,6 +47,20 @@ def interference(
         return Interference.MEMORY
     poisoned = not at.healthy and not at.fresh
     return Interference.PROCESS if poisoned or cache_matters else None
+
+
+def off_device(report: Report, at: AttemptContext, backend: str, device_count: int) -> str:
+    """Why a pass says nothing about the backend or the devices under test, if it does not."""
+    if report.outcome is not Outcome.PASSED or not report.backends:
+        return ""
+    if backend != "cpu" and backend not in report.backends:
+        return (
+            f"it computed only on {' and '.join(report.backends)}, so it is no pass on {backend}. "
+            "Find what moves it there, or set JAXCI_ALLOW=cpu-only"
+        )
+    if at.device_count and at.device_count < device_count:
+        return f"it needs {device_count} devices, and {backend} showed {at.device_count}"
+    return ""
 
 
 def is_about_caching(id: str, report: Report) -> bool:

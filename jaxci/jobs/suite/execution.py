@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from jaxci.devices.testlog import read_lease_log
 from jaxci.errors import MachineError
-from jaxci.jobs.suite.attempts import Step, interference, is_about_caching, next_step
+from jaxci.jobs.suite.attempts import Step, interference, is_about_caching, next_step, off_device
 from jaxci.jobs.suite.journal import Journal
 from jaxci.jobs.suite.request import Request
-from jaxci.jobs.suite.site import require_start
-from jaxci.model import Expectation, Notice
+from jaxci.jobs.suite.site import Site, require_start
+from jaxci.model import Accelerator, Need, Notice, Outcome, Waiver, phase_of
 from jaxci.results.standing import standing
 from jaxci.suite.backlog import Backlog, Forecast, Task
-from jaxci.suite.messages import File, Message, Report
-from jaxci.suite.seat import Circumstances
+from jaxci.suite.messages import Answer, File, Report
+from jaxci.suite.slot import AttemptContext
 
 
 class Execution:
-    def __init__(
-        self, request: Request, journal: Journal, backend: str, maxfail: int, cached: bool
-    ) -> None:
+    def __init__(self, request: Request, journal: Journal, site: Site, maxfail: int) -> None:
         self.backlog = Backlog()
         self.need_whole_device: list[Task] = []
         self.shared = True
@@ -26,13 +26,19 @@ class Execution:
         self._request = request
         self._journal = journal
         self._run = journal.recorder.run
-        self._backend = backend
+        self._site = site
+        self._backend = site.spec.setup.backend
         self._failures_left = maxfail or float("inf")
-        self._cached = cached
+        self._device_count = 1
 
-    def begin(self, phase: str, files: Sequence[File], forecast: Forecast, seats: int) -> None:
+    def begin(self, need: Need, files: Sequence[File], forecast: Forecast, slots: int) -> None:
         """Queues what is still to do. After --resume that is not all."""
         self.backlog, self.need_whole_device = Backlog(), []
+        order, phase = self._site.pool.order(need), phase_of(need)
+        self.shared = order.is_shared()
+        # Simulated devices say nothing of how many a plugin has, so "all" is any number there.
+        is_counted = need.devices or order.accelerator != Accelerator.SIMULATED
+        self._device_count = order.count if is_counted else 1
         fresh: dict[File, list[str]] = {}
         for file in files:
             for result in self._run.cases(file.id).values():
@@ -44,7 +50,7 @@ class Execution:
         if self._request.keep_order:
             self.backlog.add_whole_files(fresh, forecast)
         else:
-            self.backlog.add_tests(fresh, forecast, seats)
+            self.backlog.add_tests(fresh, forecast, slots)
         results, progress = self._run.results(), self._journal.progress
         progress.total, progress.done = len(results), sum(not next_step(r) for r in results)
 
@@ -54,17 +60,29 @@ class Execution:
     def listed(self, file: File) -> list[str]:
         return []
 
-    def answered(self, task: Task, answer: Message) -> None:
+    def answered(self, task: Task, answer: Answer) -> None:
         raise AssertionError(f"a test was answered with {answer}")
 
-    def reported(self, task: Task, report: Report, circumstances: Circumstances) -> None:
+    def reported(self, task: Task, report: Report, context: AttemptContext) -> None:
         assert task.file
-        require_start(report, circumstances)
-        self._require_backend(task, circumstances.backend)
-        cached = self._cached and not task.alone and is_about_caching(task.test, report)
-        broken = self._broken_devices(report, circumstances)
-        excuse = interference(report, circumstances, self.shared, cached, broken)
-        self._journal.record(task.file.id, task.test, report, circumstances, task.alone, excuse)
+        require_start(report, context)
+        self._require_backend(task, context.backend)
+        cached = (
+            bool(self._site.spec.setup.cache)
+            and not task.alone
+            and is_about_caching(task.test, report)
+        )
+        broken = self._broken_devices(report, context)
+        excuse = interference(report, context, self.shared, cached, broken)
+        is_waived = self._site.config.settings.allows(Waiver.CPU_ONLY)
+        misplaced = (
+            "" if is_waived else off_device(report, context, self._backend, self._device_count)
+        )
+        if misplaced:
+            report = replace(report, outcome=Outcome.SKIPPED, message=misplaced)
+        self._journal.record(
+            task.file.id, task.test, report, context, task.alone, excuse, bool(misplaced)
+        )
         result = self._run.cases(task.file.id)[task.test]
         if step := next_step(result):
             if not self.stopped:
@@ -72,10 +90,7 @@ class Execution:
             return
         self._journal.progress.done += 1
         if standing(result, self._run.has_golden_list).fails:
-            self._failed(
-                task.test,
-                "regression" if result.expected is Expectation.PASS else report.outcome.words,
-            )
+            self._failed(task.test, "regression" if result.must_pass else report.outcome.words)
 
     def _failed(self, id: str, words: str) -> None:
         self._journal.progress.failed += 1
@@ -94,7 +109,7 @@ class Execution:
                 "a file imported before it. --skip leaves out a test, `-- --ignore=FILE` a file.",
             )
 
-    def _broken_devices(self, report: Report, at: Circumstances) -> list[str]:
+    def _broken_devices(self, report: Report, at: AttemptContext) -> list[str]:
         if not report.outcome.is_failure:
             return []
         suspect = not at.healthy or read_lease_log(report.message, report.output).device_error

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,33 +11,48 @@ from msgspec.structs import replace
 from jaxci.bazel.flags import shown
 from jaxci.config.load import Config
 from jaxci.devices.session import Session
-from jaxci.errors import UsageError
+from jaxci.errors import MachineError, UsageError, machine_error
 from jaxci.host import git
 from jaxci.host.cache import Cache, digest
 from jaxci.host.console import say
 from jaxci.jobs.quarantine import Quarantine
 from jaxci.jobs.recording import CannotResume, context_of, recording
-from jaxci.jobs.rerun import jax_variables, rerun_settings
+from jaxci.jobs.rerun import known_variables, rerun_environment, rerun_results, rerun_settings
 from jaxci.jobs.suite.collection import Collection, needs_own_process, source_of
+from jaxci.jobs.suite.coverage import judge_coverage, require_whole_suite
 from jaxci.jobs.suite.execution import Execution
 from jaxci.jobs.suite.journal import Journal
 from jaxci.jobs.suite.lists import Lists
 from jaxci.jobs.suite.preparation import Prepared, prepare
 from jaxci.jobs.suite.request import Request
-from jaxci.jobs.suite.site import Question
-from jaxci.model import MULTI, SINGLE, Context, Need, Notice, SuiteFound, TestPlanned
+from jaxci.jobs.suite.site import Query, WaitMonitor
+from jaxci.jobs.suite.small_leases import SkipCheck
+from jaxci.model import (
+    Cause,
+    Context,
+    FilesLoaded,
+    Need,
+    Notice,
+    Problem,
+    SuiteFound,
+    TestPlanned,
+    Waiver,
+    phase_of,
+)
+from jaxci.redaction import scrubbed
 from jaxci.report.progress import Progress
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
-from jaxci.results.events import read_run
+from jaxci.results.events import read_run, withdraw_reports
 from jaxci.results.run import Run
 from jaxci.suite import backend
 from jaxci.suite.backlog import Backlog
-from jaxci.suite.crew import Crew
 from jaxci.suite.history import History
+from jaxci.suite.listings import Listings
 from jaxci.suite.messages import Discovered, File
+from jaxci.suite.pool import WorkerPool
 from jaxci.text import plural
 
-_TELLING = ("JAXCI_PYTHON", "JAXCI_JAX_VERSION", "JAXCI_OUTPUT_DIR", backend.PLUGINS_VARIABLE)
+_TELLING = ("JAXCI_PYTHON", "JAXCI_JAX_VERSION", "JAXCI_OUTPUT_DIR")
 
 
 def run_suite(config: Config, request: Request, cwd: Path, program: str, results_dir: Path) -> Run:
@@ -47,21 +63,21 @@ def run_suite(config: Config, request: Request, cwd: Path, program: str, results
         earlier = _to_resume(results) if request.resume else None
         with session.opened():
             prepared = prepare(config, request, session, cwd)
-            notices = [*prepared.notices, *lists.mismatches(prepared.software)]
+            notices = [*prepared.notices, *lists.check_software(prepared.software)]
             context = _context(config, prepared)
             say(f"testing on {context.plugin or context.inventory.describe()}")
             with recording(config, context, results, earlier) as recorder, Progress() as progress:
                 recorder.emit(*map(Notice, notices))
                 quarantine = Quarantine(config, context.inventory, session, recorder, progress)
-                journal = Journal(recorder, results, progress, quarantine)
-                _Suite(request, prepared, lists, journal, program).run(results_dir)
-    if recorder.run.suite:
-        lists.write(recorder.run)
+                journal = Journal(recorder, results, progress, quarantine, prepared)
+                _Suite(request, prepared, lists, journal, program, results).run()
+        try:
+            if recorder.run.suite:
+                lists.write(recorder.run)
+        except OSError as error:
+            withdraw_reports(results_dir, str(machine_error(error)))
+            raise
     return recorder.run
-
-
-def _variables(config: Config) -> list[str]:
-    return rerun_settings(config, [*_TELLING, *jax_variables(config)])
 
 
 def _to_resume(results: ResultsDirectory) -> Run | None:
@@ -78,54 +94,83 @@ def _context(config: Config, prepared: Prepared) -> Context:
     found = prepared.backend
     plugin = f"the plugin {found.name} ({found.device_kind})" if backend.is_plugin(found) else ""
     context = context_of(config, "suite", prepared.site.pool.inventory, prepared.software, plugin)
-    return replace(context, settings=context.settings | jax_variables(config))
+    return replace(context, settings=context.settings | known_variables(config, config.environment))
 
 
 class _Suite:
     def __init__(
-        self, request: Request, prepared: Prepared, lists: Lists, journal: Journal, program: str
+        self,
+        request: Request,
+        prepared: Prepared,
+        lists: Lists,
+        journal: Journal,
+        program: str,
+        results: ResultsDirectory,
     ) -> None:
         self._request = request
         self._prepared = prepared
-        self._site = prepared.site
         self._lists = lists
         self._journal = journal
-        self._program = program
+        self._results = results
+        self._site = prepared.site.with_setup(coverage=str(results.coverage_directory()))
         self._solitary: set[File] = set()
-        marker = self._site.recipe.setup.marker
-        self._collection = Collection(request, lists, journal, marker, self._rerun)
+        self._rerun_start = self._rerun_command(program)
 
-    def run(self, results_dir: Path) -> None:
-        site, collection, name = self._site, self._collection, self._prepared.backend.name
-        with site.crew(Need(), self._journal, self._solitary) as crew:
-            found = self._discover(crew)
-            history = History(Cache(site.config.settings.cache_dir), found.root, name)
-            self._begin(found, history)
-            cached = bool(site.recipe.setup.cache)
-            execution = Execution(self._request, self._journal, name, found.maxfail, cached)
-            self._phase(SINGLE, Need(), found.files, crew, execution, history)
-        self._on_whole_devices(Need(), execution)
-        if collection.for_multi and not execution.stopped:
-            with site.crew(Need(devices=None), self._journal, self._solitary) as crew:
-                self._phase(
-                    MULTI, Need(devices=None), collection.for_multi, crew, execution, history
-                )
-            self._on_whole_devices(Need(devices=None), execution)
-        subset = self._request.arguments or any(file.selectors for file in found.files)
-        whole_files = not subset and self._request.shard == (1, 1)
-        history.add(self._journal.recorder.run, results_dir, whole_files)
+    def run(self) -> None:
+        site, journal, request = self._site, self._journal, self._request
+        listings = self._new_listings()
+        with site.workers(Need(), journal, self._solitary, listings) as pool:
+            found = self._discover(pool)
+            history = History(
+                Cache(site.config.settings.cache_dir), found.root, site.spec.setup.backend
+            )
+            files = self._begin(found, history)
+            collection = Collection(
+                request, site, self._lists, journal, self._rerun, found.has_other_options
+            )
+            execution = Execution(request, journal, site, found.maxfail)
+            self._phase(Need(), files, pool, collection, execution, history)
+        self._on_whole_devices(Need(), execution, listings)
+        while collection.later and not execution.stopped:
+            need = min(collection.later, key=lambda need: need.devices or float("inf"))
+            if self._can_lease(need, later := collection.later.pop(need)):
+                listings = self._new_listings()
+                with site.workers(need, journal, self._solitary, listings) as pool:
+                    self._phase(need, later, pool, collection, execution, history)
+                self._on_whole_devices(need, execution, listings)
+        journal.conclude_sessions()
+        if not execution.stopped:
+            if found.measures_coverage:
+                judge_coverage(site, journal)
+            self._point_out_small_leases(found.files)
+        self._prepared.build.require_unchanged()
+        subset = request.arguments or any(file.selectors for file in found.files)
+        history.add(
+            journal.recorder.run, self._results.path, not subset and request.shard == (1, 1)
+        )
 
-    def _discover(self, crew: Crew) -> Discovered:
-        question = Question()
-        crew.work(question)
-        if not isinstance(question.answer, Discovered):
+    def _new_listings(self) -> Listings:
+        return Listings(self._site.config.settings.allows(Waiver.VARYING_PARAMETERS))
+
+    def _discover(self, pool: WorkerPool) -> Discovered:
+        query = Query()
+        pool.work(query)
+        if not isinstance(query.answer, Discovered):
             raise UsageError(
-                f"pytest could not start: {question.ending}",
+                f"pytest could not start: {scrubbed(query.ending, self._pytest_arguments())}",
                 "Check the paths, the pytest arguments and the conftest files.",
             )
-        return question.answer
+        require_whole_suite(query.answer, self._request, self._site)
+        return query.answer
 
-    def _begin(self, found: Discovered, history: History) -> None:
+    def _pytest_arguments(self) -> list[str]:
+        added = self._site.spec.environment.get("PYTEST_ADDOPTS", "")
+        with suppress(ValueError):
+            return [*self._request.arguments, *shlex.split(added)]
+        return list(self._request.arguments)
+
+    def _begin(self, found: Discovered, history: History) -> list[File]:
+        """Starts or resumes the run, and returns the files to collect."""
         recorder, golden = self._journal.recorder, self._request.expected
         fingerprint = self._fingerprint(found)
         if not (earlier := recorder.run.suite):
@@ -138,7 +183,8 @@ class _Suite:
                     history.causes(),
                     self._request.shard,
                     self._selection(found),
-                )
+                ),
+                FilesLoaded(self._prepared.build.backend_files),
             )
             recorder.emit(*(TestPlanned(f.id, rerun_parts=self._rerun(f)) for f in found.files))
         elif earlier.fingerprint != fingerprint:
@@ -146,11 +192,18 @@ class _Suite:
                 "The run to resume had other arguments, sources, devices or software.",
                 "Resume it as it was started, or leave out --resume.",
             )
+        elif changed := self._prepared.build.changed(recorder.run.loaded):
+            raise CannotResume(
+                f"{changed[0]} has changed since the tests of the run to resume loaded it.",
+                "Their results are of another build, so leave out --resume.",
+            )
         self._solitary.update(filter(needs_own_process, found.files))
-        notices = self._lists.place(Path(found.root), [f.id for f in found.files], found.folders)
+        self._lists.place(Path(found.root), [file.id for file in found.files])
+        notices = self._lists.notices()
         if kept := sum(bool(result.attempts) for result in recorder.run.results()):
             notices.append(f"Resumed, with the results of {plural(kept, 'test')} carried over.")
         recorder.emit(*map(Notice, notices))
+        return [*found.files, *self._lists.undiscovered(found)]
 
     def _selection(self, found: Discovered) -> dict[str, str]:
         files = sorted(found.files, key=lambda file: file.id)
@@ -166,57 +219,90 @@ class _Suite:
         }
 
     def _fingerprint(self, found: Discovered) -> str:
-        request, site = self._request, self._site
+        request, site, config = self._request, self._site, self._site.config
         folders = sorted({folder for file in found.files for folder in Path(file.path).parents})
         files = [*found.files, *(File("", str(folder / "conftest.py")) for folder in folders)]
         sources = [digest(repr(file), source_of(file).decode("latin-1")) for file in files]
-        sources.append(git.state(Path(found.root), site.config.environment))
-        variables = _variables(site.config)
+        sources.append(git.state(Path(found.root), config.environment))
+        variables = rerun_settings(
+            config, [*_TELLING, *known_variables(config, config.environment)]
+        )
         asked = (request.arguments, request.shard, request.expected, self._lists.digest())
         balance = [self._lists.sharding.digest()] if request.durations else []
         machine = (site.pool.inventory.describe(), self._prepared.software)
-        return digest(repr(asked), repr(machine), *variables, *sources, *balance)
+        needs = repr(config.project.devices.needs)
+        return digest(repr(asked), repr(machine), needs, *variables, *sources, *balance)
 
     def _phase(
         self,
-        name: str,
         need: Need,
         files: Sequence[File],
-        crew: Crew,
+        pool: WorkerPool,
+        collection: Collection,
         execution: Execution,
         history: History,
     ) -> None:
         journal = self._journal
         journal.activity = f"collecting {plural(len(files), 'file')}"
-        self._collection.begin(name, files, crew.size)
-        crew.work(self._collection)
-        execution.begin(name, files, history.forecast(), crew.size)
-        execution.shared, journal.activity = self._site.pool.order(need).is_shared(), ""
+        collection.begin(need, files, pool.size)
+        pool.work(collection)
+        execution.begin(need, files, history.forecast(), pool.size)
+        journal.activity = ""
         left = plural(len(execution.backlog), "test")
-        journal.progress.line(f"jaxci: {name} phase: {left}, {plural(crew.size, 'worker')}")
-        crew.work(execution)
+        journal.progress.line(
+            f"jaxci: {phase_of(need)} phase: {left}, {plural(pool.size, 'worker')}"
+        )
+        pool.work(execution)
 
-    def _on_whole_devices(self, need: Need, execution: Execution) -> None:
+    def _can_lease(self, need: Need, files: Sequence[File]) -> bool:
+        try:
+            self._site.pool.order(need)
+        except MachineError as error:
+            text = f"Tests in {files[0].id} cannot run. {error}"
+            self._journal.recorder.emit(Problem(Cause.MACHINE, text))
+            return False
+        return True
+
+    def _on_whole_devices(self, need: Need, execution: Execution, listings: Listings) -> None:
         """After the other workers have gone, since an exclusive lease would wait for them."""
         if execution.need_whole_device and not execution.stopped:
             execution.backlog, execution.shared = Backlog(execution.need_whole_device), False
-            with self._site.crew(replace(need, exclusive=True), self._journal) as crew:
-                crew.work(execution)
+            whole = replace(need, exclusive=True)
+            with self._site.workers(whole, self._journal, listings=listings) as pool:
+                pool.work(execution)
 
-    def _rerun(self, file: File) -> tuple[str, str, str]:
-        request, recipe = self._request, self._site.recipe
+    def _point_out_small_leases(self, files: Sequence[File]) -> None:
+        site, journal = self._site, self._journal
+        check = SkipCheck(journal.recorder.run, files, len(site.pool.group()))
+        if len(site.pool.group()) > 1 and len(check.backlog) and not journal.quarantine.broken:
+            journal.progress.line("jaxci: checking whether skipped tests would run on all devices")
+            site = site.with_setup(coverage="")._replace(jobs=1)
+            with site.workers(Need(devices=None), WaitMonitor(), self._solitary) as pool:
+                pool.work(check)
+            journal.recorder.emit(*map(Notice, check.advice(site.spec.setup.marker)))
+
+    def _rerun_command(self, program: str) -> str:
+        """All that comes before the test's id."""
+        request, config = self._request, self._site.config
         options = {
             "--python": request.python,
             "--plugin": request.plugin and "=".join(map(str, request.plugin)),
             "--platform": request.platform,
             "--timeout": request.timeout != Request().timeout and f"{request.timeout:g}",
         }
-        words = [self._program, "suite", *(f"{k}={v}" for k, v in options.items() if v)]
-        words += ["--jax-tests"] * request.jax_tests
-        words += ["--wheels" if request.wheels else "--fresh-env"] * request.fresh_env
-        settings = _variables(self._site.config)
-        base = recipe.cwd if request.jax_tests else Path.cwd()
+        words = [program, "suite", *(f"{k}={v}" for k, v in options.items() if v)]
+        if request.jax_tests:
+            words.append("--jax-tests")
+        if request.fresh_env:
+            words.append("--wheels" if request.wheels else "--fresh-env")
+        words.append(rerun_results(config, self._results.path))
+        environment = rerun_environment(config, config.environment, _TELLING)
+        return " ".join([*environment, shlex.join(words)])
+
+    def _rerun(self, file: File) -> tuple[str, str, str]:
+        request = self._request
+        base = self._site.spec.cwd if request.jax_tests else Path.cwd()
         inside = Path(file.path).is_relative_to(base)
         path = os.path.relpath(file.path, base) if inside else file.path
         after = " ".join(["--", *shown(request.arguments)]) if request.arguments else ""
-        return " ".join([*settings, shlex.join(words)]), path, after
+        return self._rerun_start, path, after

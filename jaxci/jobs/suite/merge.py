@@ -12,7 +12,7 @@ from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.jobs.recording import recording
 from jaxci.jobs.suite.lists import digest_of, read_golden
-from jaxci.model import Attempt, AttemptFinished, Event, Expected, Notice, SuiteFound
+from jaxci.model import Attempt, AttemptFinished, Event, Expected, FilesLoaded, Notice, SuiteFound
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
 from jaxci.results.run import Result, Run
@@ -49,6 +49,7 @@ def merge(config: Config, directories: Sequence[Path], output: Path, golden: Pat
             recorder.emit(Notice(f"Merged from {len(shards)} shards."))
             for shard in shards:
                 recorder.emit(*map(Notice, shard.run.notices), *shard.run.problems)
+                recorder.emit(FilesLoaded(shard.run.loaded))
             for event in _tests(shards, results):
                 recorder.emit(event)
     return recorder.run
@@ -102,11 +103,11 @@ def _require_same_list(golden: Path, shard: Shard) -> None:
 def _require_same_tests(shards: Sequence[Shard]) -> None:
     collected: dict[tuple[str, str], str] = {}
     for shard in shards:
-        for key, tests in shard.run.collected.items():
-            if collected.setdefault(key, tests) != tests:
+        for key, file in shard.run.collected.items():
+            if collected.setdefault(key, file.collected) != file.collected:
                 raise UsageError(
                     f"The shards collected different tests from {key[0]}, so some ran nowhere.",
-                    "Make its test ids the same on every runner.",
+                    "Make its test ids and their parameters the same on every runner.",
                 )
 
 

@@ -1,6 +1,5 @@
 """All that comes before a suite's first test: interpreter, leases, and proof of the backend."""
 
-import os
 import platform
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +13,16 @@ from jaxci.devices.pool import open_pool
 from jaxci.devices.session import Session
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
-from jaxci.host.console import say
 from jaxci.host.machine import measure
 from jaxci.jobs.suite.request import Request
-from jaxci.jobs.suite.site import Question, Site
-from jaxci.model import Accelerator, Need
+from jaxci.jobs.suite.site import Query, Site, WaitMonitor
+from jaxci.model import Accelerator, Need, Waiver
 from jaxci.suite import backend
+from jaxci.suite.build import Build, CompilationCache
 from jaxci.suite.jax_tests import fetch_jax_tests
-from jaxci.suite.messages import Backend, Report, Setup
-from jaxci.suite.seat import Limits
-from jaxci.suite.worker import Recipe
+from jaxci.suite.messages import Backend, Role, Setup
+from jaxci.suite.slot import Timeouts
+from jaxci.suite.worker import WorkerSpec
 from jaxci.toolchain.interpreter import choose_python, fresh_environment
 from jaxci.wheels.output import describe as describe_wheels
 
@@ -31,49 +30,58 @@ from jaxci.wheels.output import describe as describe_wheels
 class Prepared(NamedTuple):
     site: Site
     backend: Backend
+    build: Build
+    compilation_cache: CompilationCache | None
     software: dict[str, str]
     notices: list[str]
-
-
-class _SmokeWatcher:
-    def __init__(self) -> None:
-        self._said = False
-
-    def tick(self, waiting: bool) -> None:
-        if waiting and not self._said:
-            self._said = True
-            say("waiting for devices; `jaxci doctor` shows who holds them")
-
-    def bad_exit(self, ending: Report) -> None:
-        """The workers will show it again, where there is a run to note it in."""
 
 
 def prepare(config: Config, request: Request, session: Session, cwd: Path) -> Prepared:
     if request.jax_tests:  # The smoke test must not see what lies here, since the tests will not.
         cwd = session.directory
     site, wanted = _site(config, request, session, cwd)
-    smoke = site.within(cwd, smoke_test=True, cache="try" if request.compilation_cache else "")
-    question = Question()
-    with smoke.crew(Need(), _SmokeWatcher()) as crew:
-        crew.work(question)
-    found = question.answer
-    if not isinstance(found, Backend):
-        raise backend.failed_smoke_test(wanted, question.ending)
-    backend.check(found, wanted, site.recipe.python)
-    software = backend.software(found, site.recipe.environment)
+    found = _smoke_test(site, wanted, request.compilation_cache)
+    environment = site.spec.environment
+    build = Build(Cache(config.settings.cache_dir), found, environment, session.directory)
+    software = backend.software(found, environment) | build.software
     if request.wheels:
         software["wheels"] = describe_wheels(request.wheels)
     notices = [] if found.jax else ["The interpreter has no jax, so no backend was checked."]
-    cache = _compilation_cache(site, found, software) if found.cacheable else ""
+    cache = _compilation_cache(site, found, software, build) if found.cacheable else None
     if request.compilation_cache and not cache:
         notices.append("This backend cannot store what it compiles, so no cache is used.")
     paths = list(request.paths)
     if request.jax_tests:
         cwd = fetch_jax_tests(config, found.jax)
         paths = [p if (cwd / p.partition("::")[0]).exists() else f"tests/{p}" for p in paths]
-        paths = paths or ["tests"]
-    site = site.within(cwd, cache=cache, arguments=[*paths, *request.arguments])
-    return Prepared(site, found, software, notices)
+    typed = [*(paths if request.paths_are_typed else ()), *request.arguments]
+    paths = paths or (["tests"] if request.jax_tests else [])
+    site = site._replace(spec=site.spec._replace(cwd=cwd, paths=paths)).with_setup(
+        arguments=[*paths, *request.arguments],
+        typed=typed,
+        backend=found.name,
+        cache=str(cache.path) if cache else "",
+        source_tree=str(config.root) if request.fresh_env else "",
+    )
+    return Prepared(site, found, build, cache, software, notices)
+
+
+def _smoke_test(site: Site, wanted: str, try_cache: bool) -> Backend:
+    query = Query(Role.SMOKE_TEST)
+    with site.with_setup(cache="try" if try_cache else "").workers(Need(), WaitMonitor()) as pool:
+        pool.work(query)
+    found = query.answer
+    if not isinstance(found, Backend):
+        raise backend.failed_smoke_test(wanted, query.ending)
+    backend.check(found, wanted, site.spec.python)
+    may_compute_anywhere = site.config.settings.allows(Waiver.CPU_ONLY)
+    if found.name not in ("", "cpu") and not (found.is_watched or may_compute_anywhere):
+        raise UsageError(
+            f"jaxci cannot see where jax {found.jax} runs a computation, so no pass would show "
+            f"that {found.name} works.",
+            "Use a newer jaxci, or run without that evidence with JAXCI_ALLOW=cpu-only.",
+        )
+    return found
 
 
 def _site(config: Config, request: Request, session: Session, cwd: Path) -> tuple[Site, str]:
@@ -93,20 +101,25 @@ def _site(config: Config, request: Request, session: Session, cwd: Path) -> tupl
     ledger = open_ledger(settings.lock_dir)
     pool = open_pool(config, ledger)
     environment |= wanted.variables
+    # A set's order follows the hash seed, and decides which parameters a numbered test gets.
+    if not environment.get("PYTHONHASHSEED", "").strip().isdigit():
+        environment["PYTHONHASHSEED"] = "0"
     if "JAXCI_ENABLE_X64" in settings.given:
         environment["JAX_ENABLE_X64"] = str(int(settings.enable_x64))
     setup = Setup(
         [], config.project.test.multi_tag, settings.host_memory_per_test, wanted.variables
     )
     launcher, scratch = session.launcher_command(), session.directory
-    recipe = Recipe(launcher, python, cwd, environment, scratch, setup, request.keep_hlo)
+    spec = WorkerSpec(launcher, python, cwd, environment, scratch, setup, request.keep_hlo)
     timeout, patience = request.timeout, settings.device_timeout
-    limits = Limits(timeout, start=max(timeout, patience), exit=min(timeout, patience))
+    # A session that does not end fails the run, so its hooks get as long as a test does.
+    to_exit = min(timeout, patience) if settings.allows(Waiver.SESSION_FAILURE) else timeout
+    timeouts = Timeouts(timeout, start=max(timeout, patience), exit=to_exit)
     room = measure().room_for_tests(settings.host_memory_per_test)
     jobs = request.jobs or settings.local_test_jobs or room
     kind = pool.inventory.accelerator
     name = wanted.name or ("" if kind is Accelerator.SIMULATED else kind.value)
-    return Site(config, pool, ledger, session, recipe, limits, jobs), name
+    return Site(config, pool, ledger, session, spec, timeouts, jobs), name
 
 
 def _agreed(
@@ -121,12 +134,16 @@ def _agreed(
     return accelerator
 
 
-def _compilation_cache(site: Site, found: Backend, software: dict[str, str]) -> str:
+def _compilation_cache(
+    site: Site, found: Backend, software: dict[str, str], build: Build
+) -> CompilationCache:
     """JAX's own key knows nothing of a plugin's build, or of the CPU that code was made for."""
     flags = [
-        f"{n}={v}" for n, v in site.recipe.environment.items() if n.endswith(("XLA_FLAGS", "_ARGS"))
+        f"{n}={v}" for n, v in site.spec.environment.items() if n.endswith(("XLA_FLAGS", "_ARGS"))
     ]
     with open("/proc/cpuinfo") as cpus:
         features = next((line for line in cpus if line.startswith(("flags", "Features"))), "")
     key = digest(repr(software), found.device_kind, *sorted(flags), platform.machine(), features)
-    return os.fspath(Cache(site.config.settings.cache_dir).directory(f"compiled/{key}"))
+    return CompilationCache(
+        Cache(site.config.settings.cache_dir).directory(f"compiled/{key}"), build
+    )

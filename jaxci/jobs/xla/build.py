@@ -27,7 +27,7 @@ from jaxci.host.stored import readable_json
 from jaxci.jobs.bazel_test import plan
 from jaxci.jobs.bazel_test.job import TestJob
 from jaxci.jobs.remote import Remote
-from jaxci.jobs.rerun import rerun_settings
+from jaxci.jobs.rerun import rerun_results, rerun_settings
 from jaxci.jobs.runner import Runner
 from jaxci.jobs.workspace import (
     compute_capabilities,
@@ -183,7 +183,12 @@ class XlaBuild:
             step(f"Fetch. A failed download is tried {len(_PAUSES)} more times.", "--nobuild"),
             step("Build."),
         ]
-        return "\n\n".join([*blocks, *([self.tests().describe()] if self._request.test else [])])
+        return "\n\n".join(
+            [
+                *blocks,
+                *([self.tests(self.default_results()).describe()] if self._request.test else []),
+            ]
+        )
 
     def build(self, results: ResultsDirectory) -> Build:
         build = Build(self._obtained.software(), "CUDA" if self._request.cuda else "the CPU")
@@ -235,12 +240,13 @@ class XlaBuild:
             return Problem(Cause.USAGE, "Nothing was built: the tag filters leave no target.")
         return end.problem() if end.failed else None
 
-    def tests(self) -> TestJob:
+    def tests(self, results: Path) -> TestJob:
         caller, request = self._caller, self._request
 
         def rerun(label: str) -> str:
             backend = f"--backend={'cuda' if request.cuda else 'cpu'}"
             words = [self._program, "xla", "build", "--test", backend, label]
+            words.append(rerun_results(caller, results))
             words += [f"--configure={argument}" for argument in request.configure]
             flags = ["--", *request.flags] if request.flags else []
             return " ".join([*rerun_settings(caller), *shown([*words, *flags])])

@@ -8,6 +8,33 @@ import traceback
 from importlib import metadata, util
 from typing import Any
 
+from .channel import Channel
+from .jax_watcher import JaxWatcher
+from .loaded_files import mapped_libraries
+
+
+class BackendReporter:
+    """Tells the harness what the watcher sees, so that it knows also if this process dies."""
+
+    def __init__(self, channel: Channel, wanted: str) -> None:
+        self._wanted = wanted
+        self._channel = channel
+
+    def jax_imported(self, jax: str, jaxlib: str, is_watched: bool) -> None:
+        self._channel.notify("jax_imported", jax=jax, jaxlib=jaxlib)
+
+    def backend_starting(self) -> None:
+        self._channel.notify("backend_start", error="its process ended while it was starting")
+
+    def backend_started(self, error: str) -> None:
+        started = sys.modules["jax._src.xla_bridge"]._backends
+        if self._wanted and self._wanted not in started:
+            error = error or f"JAX started without {self._wanted}"
+        self._channel.notify("backend_start", error=error[:2000])
+
+    def first_computation_on(self, backend: str) -> None:
+        pass
+
 
 def default_backend() -> str | None:
     """The name that the default was registered under; a plugin's `platform` can be "cpu" too."""
@@ -21,6 +48,12 @@ def default_backend() -> str | None:
     except RuntimeError:
         return None  # Nothing can run, which is no fallback.
     return next((name for name, found in bridge._backends.items() if found is client), None)
+
+
+def device_count() -> int | None:
+    """Of the default backend, if it has started."""
+    name = default_backend()
+    return sys.modules["jax._src.xla_bridge"]._backends[name].device_count() if name else None
 
 
 def is_healthy() -> bool:
@@ -58,17 +91,23 @@ class _PluginErrors(logging.Handler):
             self.texts.append(record.getMessage() + (f": {error!r}" if error else ""))
 
 
-def smoke_test(try_cache: bool) -> dict[str, Any]:
+def smoke_test(watcher: JaxWatcher, try_cache: bool) -> dict[str, Any]:
     facts: dict[str, Any] = {"python": platform.python_version()}
     facts["missing"] = [name for name in ("pytest", "jax") if not util.find_spec(name)]
     if "jax" in facts["missing"]:
         return facts
     errors = _PluginErrors()
     logging.getLogger("jax._src.xla_bridge").addHandler(errors)
-    before = _mapped_libraries()
     try:
-        _compute()
+        import jax  # noqa: F401  (What it loads by itself is no part of the backend.)
+
+        before = mapped_libraries()
+        seen = []
+        for _ in range(2):  # The second call takes jit's fast path.
+            _compute()
+            seen.append(watcher.take_backends())
         facts.update(_describe(before), cacheable=try_cache and _survives_serialization())
+        facts["is_watched"] = seen == [{facts["name"]}] * 2
     except Exception as error:
         facts["error"] = "".join(traceback.format_exception_only(error)).strip()
     return {**facts, "plugin_errors": errors.texts}
@@ -78,7 +117,15 @@ def _describe(libraries_before: set[str]) -> dict[str, Any]:
     import jax
     import jaxlib
 
-    device = jax.devices()[0]
+    device, libraries = jax.devices()[0], mapped_libraries()
+    jaxlib_directory = os.path.realpath(next(iter(jaxlib.__path__)))
+    standard_library = os.path.realpath(os.path.dirname(os.__file__))
+    of_backend = {
+        path
+        for path in libraries
+        if path.startswith(f"{jaxlib_directory}/")
+        or (path not in libraries_before and not path.startswith(f"{standard_library}/lib-dynload"))
+    }
     return {
         "name": default_backend() or "",
         "platform_version": " ".join(device.client.platform_version.split()),
@@ -86,19 +133,14 @@ def _describe(libraries_before: set[str]) -> dict[str, Any]:
         "jax": jax.__version__,
         "jaxlib": jaxlib.__version__,
         "x64": bool(jax.config.jax_enable_x64),
-        "libraries": sorted(filter(_is_plugin, _mapped_libraries() - libraries_before)),
+        "libraries": sorted(filter(_is_plugin, libraries - libraries_before)),
+        "loaded": sorted(of_backend),
         "packages": sorted(
             f"{point.dist.name}=={point.dist.version}"
             for point in metadata.entry_points(group="jax_plugins")
             if point.dist
         ),
     }
-
-
-def _mapped_libraries() -> set[str]:
-    with open("/proc/self/maps") as maps:
-        rows = [line.rstrip("\n").split(None, 5) for line in maps]
-    return {row[5] for row in rows if len(row) == 6 and "x" in row[1] and os.path.isfile(row[5])}
 
 
 def _is_plugin(path: str) -> bool:

@@ -23,6 +23,11 @@ class Channel:
         self._writer.write(line.encode(errors="replace") + b"\n")
         self._writer.flush()
 
+    def notify(self, type: str, **fields: object) -> None:
+        """Sends from within a test, whose forked children have nothing to say."""
+        if self._getpid() == self._pid:
+            self.send(type, **fields)
+
     def receive(self) -> Message | None:
         """None once the harness has nothing more to say."""
         message: Message | None = loads(self._reader.readline() or "null")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ import pytest
 
 from .channel import Message
 from .outcomes import last_line, skip_reason
+from .parameters import signatures_of
+from .selection import TypedSelection
 
 
 class Collector:
@@ -19,7 +21,7 @@ class Collector:
         self._directories: dict[Path, object] = {}
         self._found: list[Path] | None = None  # Set while files are listed and not imported.
         self._trouble: list[tuple[pytest.Collector, pytest.CollectReport]] = []
-        self._deselected: list[pytest.Item] = []
+        self._before_deselection: list[pytest.Item] = []
 
     @pytest.hookimpl(hookwrapper=True, optionalhook=True)
     def pytest_collect_directory(self, path: Path) -> Generator[None, Any, None]:
@@ -42,8 +44,9 @@ class Collector:
         if outcome.excinfo is None and not (report := outcome.get_result()).passed:
             self._trouble.append((collector, report))
 
-    def pytest_deselected(self, items: Sequence[pytest.Item]) -> None:
-        self._deselected += items
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """A hook can drop a test without telling pytest, so all are noted before any runs."""
+        self._before_deselection.append(item)
 
     def discover(self, session: pytest.Session) -> Message:
         """The files to collect. One that only node ids name comes with their `::` parts."""
@@ -62,8 +65,7 @@ class Collector:
             {"id": os.path.relpath(path, root), "path": str(path), "selectors": selectors}
             for path, selectors in files.items()
         ]
-        folders = [os.path.abspath(path) for path in whole if os.path.isdir(path)]
-        return {"root": str(root), "files": found, "folders": folders}
+        return {"root": str(root), "files": found}
 
     def _list(self, session: pytest.Session, paths: list[str]) -> list[Path]:
         found: list[Path] = []
@@ -73,21 +75,30 @@ class Collector:
         self._found = None
         return found
 
-    def collect(self, session: pytest.Session, file: Message) -> Message:
-        self._trouble, self._deselected = [], []
+    def collect(
+        self, session: pytest.Session, file: Message, listed: list[str], typed: TypedSelection
+    ) -> Message:
+        self._trouble, self._before_deselection = [], []
         path = file["path"]
+        arguments = [f"{path}::{selector}" for selector in file["selectors"]] or [path]
         answer: Message = {}
         try:
-            items = session.perform_collect([f"{path}::{s}" for s in file["selectors"]] or [path])
+            items = [] if file["undiscovered"] else session.perform_collect(arguments)
         except pytest.UsageError as error:
             items, answer = [], {} if self._trouble else {"unknown": str(error)}
         tests = _by_id(file["id"], [item for item in items if isinstance(item, pytest.Item)])
         self.items.update(tests)
         _parse_absl_flags()
+        existing = _by_id(file["id"], self._before_deselection)
+        hidden = typed.wanted({id: item for id, item in existing.items() if id not in tests})
+        gone = [id for id in listed if id not in tests and id not in existing]
         return {
             "tests": list(tests),
+            **signatures_of(list(tests.values()), str(session.config.rootpath)),
             "multi": [id for id, item in tests.items() if item.get_closest_marker(self._marker)],
-            "deselected": list(_by_id(file["id"], self._deselected)),
+            "hidden": hidden,
+            "named": typed.named(hidden, list(tests)),
+            "absent": typed.wanted(dict.fromkeys(gone)),
             **self._explain_trouble(),
             **answer,
         }
@@ -120,17 +131,3 @@ def _parse_absl_flags() -> None:
     """absltest.main would have, and `create_tempdir` and others refuse to work until then."""
     if (flags := sys.modules.get("absl.flags")) and not flags.FLAGS.is_parsed():
         flags.FLAGS.mark_as_parsed()
-
-
-def matching(keyword: str, ids: list[str]) -> list[str]:
-    """The ids that -k would select, for tests that no longer exist to be asked."""
-    from _pytest.mark.expression import Expression
-
-    def selects(id: str) -> bool:
-        def matcher(name: str, /, **_: object) -> bool:
-            return name.lower() in id.lower()
-
-        return expression.evaluate(matcher)
-
-    expression = Expression.compile(keyword)
-    return list(filter(selects, ids))

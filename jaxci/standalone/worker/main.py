@@ -4,7 +4,9 @@ import faulthandler
 import os
 import sys
 
+from .backend import BackendReporter, smoke_test
 from .channel import Channel
+from .jax_watcher import JaxWatcher
 
 
 def main(fd: int, dump_signal: int) -> None:
@@ -19,16 +21,17 @@ def main(fd: int, dump_signal: int) -> None:
     if setup is None:
         return
     os.environ.update(setup["variables"])
-    if setup["smoke_test"]:
-        from .backend import smoke_test
-
+    watcher = JaxWatcher(BackendReporter(channel, setup["backend"]))
+    watcher.install()
+    if setup["role"] == "smoke_test":
         channel.receive()
-        channel.send("backend", **smoke_test(bool(setup["cache"])))
+        channel.send("backend", **smoke_test(watcher, bool(setup["cache"])))
         return
     import pytest
 
     from .plugin import Plugin
 
+    plugin = Plugin(channel, setup, watcher)
     # Not captured by pytest, whose copy a crash would take with it.
     sys.argv = ["pytest", "--capture=no", *setup["arguments"]]
-    sys.exit(pytest.main(sys.argv[1:], plugins=[Plugin(channel, setup)]))
+    sys.exit(pytest.main(sys.argv[1:], plugins=[plugin, *plugin.helpers]))

@@ -5,6 +5,7 @@ import pytest
 from .channel import Message
 
 _MAX_TEXT = 200_000
+_MAX_PROPERTIES = 100
 
 
 def outcome_of(reports: list[pytest.TestReport], left_parent: bool) -> Message:
@@ -27,6 +28,12 @@ def outcome_of(reports: list[pytest.TestReport], left_parent: bool) -> Message:
     if any(report.when == "call" and report.passed for report in own):
         return {"outcome": "passed"}
     return {"outcome": "errored", "message": "pytest never called the test"}
+
+
+def properties_of(item: pytest.Item) -> list[tuple[str, str]]:
+    """What the test gave to `record_property`."""
+    recorded = item.user_properties[:_MAX_PROPERTIES]
+    return [(str(name)[:1000], str(value)[:1000]) for name, value in recorded]
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:

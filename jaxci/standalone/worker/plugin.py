@@ -12,9 +12,16 @@ from typing import Any
 import pytest
 
 from . import backend, compilation_cache, evidence
+from .attribution import Attribution
 from .channel import Channel, Message
-from .collecting import Collector, matching
-from .outcomes import outcome_of
+from .collecting import Collector
+from .coverage_parts import CoverageParts
+from .installed_project import InstalledProject
+from .jax_watcher import JaxWatcher
+from .loaded_files import LoadedFiles
+from .outcomes import outcome_of, properties_of
+from .selection import TypedSelection
+from .session_status import SessionStatus
 
 # The harness does these for all workers together.
 _TAKEN_OVER = {"numprocesses": 0, "dist": "no", "tx": [], "xmlpath": None, "maxfail": 0}
@@ -43,10 +50,20 @@ class _Following:
 
 
 class Plugin:
-    def __init__(self, channel: Channel, setup: Message) -> None:
+    def __init__(self, channel: Channel, setup: Message, watcher: JaxWatcher) -> None:
         self._channel = channel
         self._setup = setup
         self._collector = Collector(setup["marker"])
+        self._watcher = watcher
+        self._attribution = Attribution(watcher)
+        self._status = SessionStatus()
+        self._coverage = CoverageParts(channel, setup["coverage"], setup["role"] == "coverage")
+        self.helpers = [self._attribution, self._status, self._coverage]  # Further pytest plugins.
+        self._loaded = LoadedFiles()
+        self._project = InstalledProject(setup["source_tree"]) if setup["source_tree"] else None
+        if self._project:
+            sys.meta_path.insert(0, self._project)
+        self._collected = 0
         self._reports: list[pytest.TestReport] = []
         self._next: Message | None = None
         self._maxfail = 0
@@ -63,7 +80,7 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
         self._maxfail = config.option.maxfail or 0
-        vars(config.option).update(_TAKEN_OVER, no_summary=True, no_header=True, color="no")
+        vars(config.option).update(_TAKEN_OVER, no_header=True, color="no")
         config.pluginmanager.register(self._collector)
         yield
 
@@ -72,10 +89,6 @@ class Plugin:
 
     def pytest_collection(self) -> bool:
         return True
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self) -> tuple[str, str, str]:
-        return "", "", ""  # Keeps pytest's dots out of the tests' output.
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
@@ -90,61 +103,106 @@ class Plugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
             terminal.showfspath = False
+        typed = TypedSelection(session.config, self._setup["typed"])
         while task := self._next or self._channel.receive():
             self._next = None
+            if self._setup["role"] == "coverage":
+                self._coverage.gather()
+                break
             if task["type"] == "discover":
-                found = self._collector.discover(session)
-                self._channel.send("discovered", **found, maxfail=self._maxfail)
+                self._discover(session, typed)
             elif task["type"] == "collect":
-                self._collect(session, task)
-            elif not self._run(session, self._collector.items.pop(task["test"])):
+                self._collect(session, task, typed)
+            elif not self._run(session, task):
                 break
         gc.collect()
         gc.freeze()  # pytest and Python would go over the same objects several times more.
-        session.testsfailed = 0  # From here on, a status other than 0 means trouble at exit.
-        session.testscollected = 1
+        self._status.finish(session, self._collected)
         return True
 
-    def _collect(self, session: pytest.Session, task: Message) -> None:
+    def _discover(self, session: pytest.Session, typed: TypedSelection) -> None:
+        self._channel.send(
+            "discovered",
+            **self._collector.discover(session),
+            typed_paths=typed.paths(),
+            has_other_options=typed.has_other_options,
+            maxfail=self._maxfail,
+            measures_coverage=self._coverage.is_measuring,
+            has_coverage_gate=self._coverage.has_gate,
+        )
+
+    def _collect(self, session: pytest.Session, task: Message, typed: TypedSelection) -> None:
         self._clear_evidence()
+        file = task["file"]
+        if self._setup["role"] == "control":
+            discovered = [found["path"] for found in self._collector.discover(session)["files"]]
+            file["undiscovered"] = file["path"] not in discovered
         # Imports make many objects that live for ever, and each collection would visit them all.
         collecting = gc.isenabled()
         gc.disable()
-        answer = self._collector.collect(session, task["file"])
+        if self._project and not file["undiscovered"]:
+            self._project.prepare_for(file["path"])
+        answer = self._collector.collect(session, file, task["listed"], typed)
         gc.freeze()
         if collecting:
             gc.enable()
         if trouble := answer.get("trouble"):
             trouble["output"] = self._read_output()
-        absent = sorted(set(task["listed"]).difference(answer["tests"], answer.pop("deselected")))
-        if keyword := session.config.option.keyword:
-            absent = matching(keyword, absent)
-        self._channel.send("collected", **answer, absent=absent)
+            trouble["counted_devices"] = self._watcher.asked_for_devices
+        self._collected += len(answer["tests"])
+        self._save_progress()
+        self._channel.send("collected", **answer)
 
-    def _run(self, session: pytest.Session, item: pytest.Item) -> bool:
+    def _run(self, session: pytest.Session, task: Message) -> bool:
         """Returns whether this process is fit to go on."""
         self._clear_evidence()
-        if self._setup["cache"]:
-            compilation_cache.install(self._setup["cache"])
-        self._reports, self._backend_in_call, started = [], None, perf_counter()
-        following = _Following(lambda: self._ask_for_next(session))
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-        seconds = perf_counter() - started
-        left_parent = not following.shares_parent_with(item)
-        report = {**outcome_of(self._reports, left_parent), "seconds": seconds}
+        self._backend_in_call = None
+        report = self._report_of(session, task)
+        self._save_progress()
         healthy = True
-        if report["outcome"] in ("failed", "errored"):
+        if report["outcome"] in ("failed", "errored") and not task["until_computation"]:
             report["output"] = self._read_output()
             report["hlo"] = evidence.last_hlo(self._hlo) if self._hlo else ""
             # Said before the check, which a poisoned backend may not survive.
             self._channel.send("failing", report=report)
             healthy, report = backend.is_healthy(), {}
         leaving = not healthy or self._too_large
-        name = self._backend_in_call or backend.default_backend()
         self._channel.send(
-            "finished", report=report or None, backend=name, healthy=healthy, leaving=leaving
+            "finished",
+            report=report or None,
+            backend=self._backend_in_call or backend.default_backend(),
+            device_count=backend.device_count(),
+            healthy=healthy,
+            leaving=leaving,
         )
         return not leaving
+
+    def _report_of(self, session: pytest.Session, task: Message) -> Message:
+        """Runs one test."""
+        if (item := self._collector.items.pop(task["test"], None)) is None:
+            return {"outcome": "not_run", "message": "another process did not collect it"}
+        if self._setup["cache"]:
+            compilation_cache.install(self._setup["cache"])
+        self._attribution.begin_test()
+        self._reports, started = [], perf_counter()
+        following = _Following(lambda: self._ask_for_next(session))
+        self._watcher.refuses_computations = task["until_computation"]
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        self._watcher.refuses_computations = False
+        report = outcome_of(self._reports, left_parent=not following.shares_parent_with(item))
+        report["seconds"] = perf_counter() - started
+        report["backends"] = self._attribution.backends(item)
+        report["counted_devices"] = self._attribution.end_test()
+        report["properties"] = properties_of(item)
+        if self._project and (misplaced := self._project.imported_from_source()):
+            report |= {"outcome": "errored", "message": misplaced}
+        return report
+
+    def _save_progress(self) -> None:
+        """Hands over what a later crash would lose."""
+        self._coverage.save()
+        if paths := self._loaded.new_libraries() + self._loaded.new_modules():
+            self._channel.send("loaded", paths=paths)
 
     def _ask_for_next(self, session: pytest.Session) -> pytest.Item | pytest.Session | None:
         if self._maxfail and any(report.failed for report in self._reports):

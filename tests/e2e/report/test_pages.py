@@ -98,7 +98,7 @@ def test_a_run_answers_in_order_and_works_by_keyboard(regressed, visit, jaxci):
     page.keyboard.press("Enter")
     expect(page.locator("#said")).to_have_text("Copied")
     rerun = page.evaluate("navigator.clipboard.readText()")
-    assert rerun.endswith("jaxci suite 't_test.py::test_op[svd]'")
+    assert rerun.endswith("--results-dir=test-artifacts/rerun 't_test.py::test_op[svd]'")
 
     page.get_by_role("button", name="List 1 test").press("Enter")
     expect(rows).to_have_text([re.compile(r"test_op\[sort\]")])

@@ -2,16 +2,12 @@
 
 import json
 import os
-import sys
 
 import pytest
 
-from jaxci.config.load import load_config
-from jaxci.host.cache import Cache
-from jaxci.toolchain.uv import run_uv
-from support import FIXTURES, ROOT
+from support import ROOT
 from support.device_tools import L4, install_nvidia_smi
-from support.processes import Jaxci, clean_environment
+from support.processes import Jaxci
 from support.workspaces import Results, commit, git
 
 LINALG = """
@@ -20,18 +16,6 @@ LINALG = """
     @pytest.mark.parametrize("name", ["cholesky", "inv", "qr"])
     def test_lapack(name): getattr(jnp.linalg, name)(jnp.eye(4))
 """
-
-
-@pytest.fixture(scope="session")
-def plugin():
-    config, lock = load_config(clean_environment(), ROOT), FIXTURES / "plugin.lock"
-
-    def install(directory):
-        options = ["--no-deps", "--require-hashes", "--python", sys.executable]
-        run_uv(config, ["pip", "install", *options, "--target", directory, "-r", lock], "install")
-
-    entry = Cache(config.settings.cache_dir).entry("test-plugin", lock.read_text(), install)
-    return next(entry.rglob("*.so"))
 
 
 def test_a_real_plugin_from_first_list_to_regression_and_triage(jax_suite, plugin):

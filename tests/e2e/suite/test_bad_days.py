@@ -85,7 +85,7 @@ def test_paths_with_spaces_and_letters_work_and_rerun(suite):
     suite.jaxci("suite", "mes tests", *arguments, JAXCI_CACHE_DIR=suite.root / "ca ché", LC_ALL="C")
     assert "mes tests/é_test.py::test_é" in suite.read("lïst 1.txt")
     said = suite.jaxci("triage", "--logdir=ré sults").stdout
-    assert "suite 'mes tests/é_test.py::test_no'" in said
+    assert "'--results-dir=ré sults/rerun' 'mes tests/é_test.py::test_no'" in said
 
 
 def test_a_full_disk_leaves_the_golden_list_and_a_run_that_resumes(suite):

@@ -76,8 +76,8 @@ def test_a_list_that_guards_nothing_is_pointed_out(suite, golden):
     for text, status, note in (
         ("", 0, "lists no test"),
         ("gone_test.py::t", 2, "this suite's list"),
-        (f"{LIST}gone_test.py::t", 0, "that cannot be found"),
-        (f"{LIST}ignored_test.py::t", 0, "that pytest now ignores"),
+        (f"{LIST}gone_test.py::t", 3, "has moved or gone"),
+        (f"{LIST}ignored_test.py::t", 3, "now ignores its file"),
     ):
         suite.write("golden.txt", text)
         golden(status=status)

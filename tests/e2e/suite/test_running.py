@@ -45,9 +45,9 @@ def test_outcomes_are_those_of_plain_pytest(suite):
     assert "what it printed" in run.log("ordinary_test.py::test_fail")
 
 
-def test_each_crash_is_blamed_on_its_test_and_nothing_runs_twice(suite):
+def test_each_crash_is_blamed_on_its_test_and_only_a_kill_is_tried_again(suite):
     run = suite.run("crashing_test.py", "--jobs=1", status=3)
-    assert sorted(suite.names()) == sorted(short(run))
+    assert sorted(suite.names()) == sorted([*short(run), "test_killed"])
     assert {name: run.last(f"crashing_test.py::{name}").get("message") for name in short(run)} == {
         "test_before": None,
         "test_segfault": "killed by SIGSEGV",
@@ -75,7 +75,7 @@ def test_hangs_in_native_code_in_collection_and_at_exit_are_ended(suite):
     }
     assert "in test_native_hang" in run.log("hanging_test.py::test_native_hang")
     assert 'stuck_test.py", line 1' in run.log("stuck_test.py")
-    assert "A worker ended badly outside any test (stopped after 2 s)" in run.process.stdout
+    assert "failed a session outside any test (stopped after 2 s)" in run.process.stdout
     assert not running_with(f"{suite.root}/hanging_test.py child")
 
 
@@ -224,11 +224,11 @@ def test_resume_refuses_after_a_change_to_a_conftest_or_a_tracked_file(suite):
     suite.run("many_test.py")
     assert "12 tests carried over" in suite.run("many_test.py", "--resume").process.stdout
     suite.write("library.py", "changed = True")
-    assert suite.run("many_test.py", "--resume", status=2).document["verdict"] == "passed"
+    assert "other arguments" in suite.jaxci("suite", "many_test.py", "--resume", status=2).stderr
     shutil.rmtree(suite.root / ".git")
     suite.run("many_test.py")
     suite.write("conftest.py", suite.read("conftest.py") + "changed = True")
-    assert suite.run("many_test.py", "--resume", status=2).document["verdict"] == "passed"
+    assert "other arguments" in suite.jaxci("suite", "many_test.py", "--resume", status=2).stderr
 
 
 def test_a_worker_that_has_grown_too_large_is_replaced(suite):

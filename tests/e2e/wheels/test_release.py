@@ -102,4 +102,4 @@ def test_a_dirty_release_and_an_unknown_artifact_are_refused(releaser):
     declare(releaser, smoke="pass")
     assert "These are declared: demo." in releaser("wheel", "build", "absent", status=2).stderr
     write(releaser.cwd, {"forgotten.txt": ""})
-    assert "has changes: forgotten.txt" in releaser("wheel", "build", status=2).stderr
+    assert "forgotten.txt.\nCommit" in releaser("wheel", "build", status=2).stderr

@@ -3,6 +3,7 @@ import pytest
 from jaxci.bazel.cases import Target
 from jaxci.bazel.events import Shard
 from jaxci.model import Attempt, Outcome
+from jaxci.results.verdict import judge
 from support.runs import run_of
 
 ONE, TWO = Shard("//:t"), Shard("//:t", number=2)
@@ -28,11 +29,30 @@ def outcomes(run):
 
 
 @pytest.mark.parametrize(
-    ("status", "cases"),
-    [("timed_out", GOOD), ("crashed", GOOD), ("failed", GOOD), ("passed", BAD), ("passed", "<")],
+    ("status", "cases", "expected"),
+    [
+        ("timed_out", GOOD, {"//:t": "timed_out"}),
+        ("crashed", GOOD, {"//:t": "crashed"}),
+        ("failed", GOOD, {"//:t": "failed"}),
+        ("failed", "<", {"//:t": "failed"}),
+        ("passed", BAD, {"//:t::a": "failed"}),
+        ("passed", "<", {"//:t": "errored"}),
+    ],
 )
-def test_the_status_of_bazel_wins(report, status, cases):
-    assert outcomes(report((ONE, status, cases))) == {"//:t": status}
+def test_the_worse_of_bazels_status_and_the_xml_counts(report, status, cases, expected):
+    assert outcomes(report((ONE, status, cases))) == expected
+
+
+@pytest.mark.parametrize("xml", [None, "<testsuite", f"<testsuite>{BAD}</testsuite>"])
+def test_only_a_waiver_lets_bazels_pass_stand_without_good_xml(tmp_path, xml):
+    path = tmp_path / "test.xml"
+    path.write_text(xml or "")
+
+    def verdict(waived):
+        target = Target("//:t", [ONE], allows_bad_xml=waived)
+        return judge(run_of(*target.record(ONE, Attempt(Outcome.PASSED), xml and path)))
+
+    assert (verdict(False), verdict(True)) == ("failed", "passed")
 
 
 def test_a_pass_without_any_case_is_a_skip(report):

@@ -13,6 +13,12 @@ def test_the_last_value_of_a_flag_wins_in_either_spelling():
     [
         ["--remote_header=x-api=hunter2"],
         ["--bes_header", "x-api=hunter2"],
+        ["--remote_heder=x-api=hunter2"],
+        ["--remote_haeder", "x-api=hunter2"],
+        ["--anything=Authorization=Bearer hunter2"],
+        ["--anything", "x-api-key: hunter2"],
+        ["--acess_tokn=hunter2"],
+        ["--password", "hunter2"],
         ["--test_env=HF_TOKEN=hunter2"],
         ["--test_env", "my_password=hunter2"],
         ["--remote_cache=https://me:hunter2@cache.invalid"],

@@ -9,6 +9,7 @@ import click
 import pytest
 
 from jaxci.cli.main import _jaxci
+from jaxci.results.locations import WRITING_COMMANDS
 from support import ROOT
 from support.device_tools import install_script
 
@@ -91,3 +92,14 @@ def test_bash_completes(jaxci, tmp_path, line, offered):
         COMP_WORDS=({line}); COMP_CWORD={line.count(" ")}
         $(complete -p jaxci | sed 's/.*-F //') && echo "${{COMPREPLY[@]}}" """
     assert subprocess.check_output(["bash", "-c", script], text=True, cwd=ROOT).strip() == offered
+
+
+def test_the_table_of_commands_that_write_results_is_complete():
+    with_results = {
+        path
+        for path, command in commands()
+        if any("--results-dir" in parameter.opts for parameter in command.params)
+    }
+    assert with_results - {("triage",), ("accept",), ("report",), ("github", "comment")} == set(
+        WRITING_COMMANDS
+    )

@@ -6,6 +6,7 @@ from jaxci.jobs.bazel_test.attempts import excused, observed
 
 HEADER = "Executing tests from //:t\n"
 WAITING = "jaxci: lease waiting: need=1xdefault\n"
+PAUSED = "jaxci: lease paused: the test was stopped for a while\n"
 OOM = "RESOURCE_EXHAUSTED: Out of memory\n"
 
 
@@ -45,6 +46,13 @@ def test_a_signal_is_a_crash_and_the_excerpt_is_the_tests_own():
         ("FAILED", granted() + OOM, {}, "memory"),
         ("FAILED", granted() + OOM, {"shared": False}, None),
         ("FAILED", granted() + OOM, {"spent": ["memory"]}, None),
+        ("FAILED", granted() + "gpusolverDnCreate(&handle) failed: internal error", {}, "memory"),
+        ("FAILED", granted() + "NCCL WARN Cuda failure 2 'out of memory'", {}, "memory"),
+        ("FAILED", granted() + "jaxci: lease ended: signal=9\n", {}, "killed"),
+        ("FAILED", granted() + "jaxci: lease ended: signal=9\n", {"spent": ["killed"]}, None),
+        ("FAILED", granted() + "jaxci: lease ended: signal=11\n", {}, None),
+        ("TIMEOUT", granted() + PAUSED, {}, "paused"),
+        ("FAILED", granted() + PAUSED, {}, None),
         ("PASSED", granted() + OOM, {}, None),
         ("FAILED", granted(), {"broken": ["a"]}, "device"),
         ("FAILED", granted(), {"broken": ["b"]}, None),

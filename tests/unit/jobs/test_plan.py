@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from jaxci.bazel.flags import values_of
 from jaxci.devices.discovery import discover
 from jaxci.devices.pool import Pool
 from jaxci.errors import UsageError
@@ -71,7 +72,21 @@ def test_the_build_event_file_is_not_given_away(plan):
         plan(flags=["--build_event_json_file=x"])
 
 
-def test_the_rerun_command_repeats_settings_and_flags(plan):
-    assert plan(flags=["--test_arg=a b"], JAXCI_ENABLE_X64=1).rerun_command("jaxci", "//:t") == (
-        "JAXCI_ACCELERATOR=auto JAXCI_ENABLE_X64=1 jaxci test //:t -- '--test_arg=a b'"
+def test_the_rerun_command_repeats_settings_and_flags(plan, tmp_path):
+    flags = ["--test_arg=a b", "--test_env=XLA_FLAGS"]
+    made = plan(flags=flags, JAXCI_ENABLE_X64=1, XLA_FLAGS="--x", TF_UNUSED=1)
+    assert made.rerun_command("jaxci", tmp_path / "out")("//:t") == (
+        "JAXCI_ACCELERATOR=auto JAXCI_ENABLE_X64=1 XLA_FLAGS=--x jaxci test "
+        "--results-dir=out/rerun //:t -- '--test_arg=a b' --test_env=XLA_FLAGS"
     )
+
+
+def test_a_gpu_machines_own_settings_reach_its_tests_unless_the_flags_say_otherwise(plan):
+    machine = {"LD_LIBRARY_PATH": "/driver", "NCCL_TOPO_FILE": "/t.xml", "NCCL_DEBUG": "INFO"}
+
+    def passed(**options):
+        flags = plan(flags=["--test_env=NCCL_DEBUG=WARN"], **options, **machine).listing()
+        return [f for f in values_of(flags, "test_env") if not f.startswith("JAX")]
+
+    assert passed() == ["NCCL_DEBUG=WARN", "LD_LIBRARY_PATH", "NCCL_TOPO_FILE"]
+    assert passed(cards=()) == ["NCCL_DEBUG=WARN"]

@@ -14,7 +14,7 @@ def cause(message, output=""):
         ("TypeError: cannot add {}", ["f32[3,4]{1,0}", "bf16[]", "complex64[2]"]),
         ("Error: bad operand {}", ["tensor<3x4xf32>", "tensor<complex<f64>>"]),
         ("ValueError: shapes {} differ", ["(3, 4)", "(5,)", "()"]),
-        ("Error: {} is unsupported", ["float32", "uint8", "bfloat16", "float8_e4m3fn", "bool"]),
+        ("Error: cannot add {}", ["float32", "uint8", "bfloat16", "float8_e4m3fn", "bool"]),
         ("Error: buffer at {} is gone", ["0x7f3a12", "0xdeadbeef"]),
         ("OSError: cannot open {}", ["/tmp/a1/x.mlir", "/var/other.so:12", "build/x.so"]),
         ("AssertionError: \nNot equal to tolerance rtol={}\nMismatch", ["1e-06", "0.5"]),
@@ -57,3 +57,39 @@ def test_a_silent_crash_is_placed_by_its_python_frame():
     assert cause_of(Outcome.CRASHED, "killed by SIGSEGV", stack) == (
         "killed by SIGSEGV in compiler.py:load"
     )
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "RuntimeError: UNIMPLEMENTED: unsupported element type {}",
+        "Error: {} is not supported on device 3",
+        "NotImplementedError: no kernel for {}",
+        "TypeError: unsupported type in {}[3,4]{{1,0}}",
+        "Error: element type of tensor<3x{}> is not implemented",
+    ],
+)
+def test_a_dtype_that_is_the_cause_is_kept_within_one_family(template):
+    causes = {dtype: cause(template.format(dtype)) for dtype in ("f64", "bf16", "pred")}
+    assert all(dtype in text for dtype, text in causes.items())
+    assert len(set(map(family_of, causes.values()))) == 1
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "[XYZ ERROR]",
+        "[xyz] ERROR:",
+        "[xyz]",
+        "XYZ_ERROR:",
+        "[2026-01-02 03:04:05.678] [xyz] [error]",
+        "2026-01-02 03:04:05 | FATAL | compiler.cc:12 |",
+        "\x1b[31m[E]\x1b[0m",
+    ],
+)
+def test_a_plugins_own_error_line_is_the_cause(tag):
+    output = (
+        f"{tag} unsupported op: stablehlo.sort\n{tag} compilation failed\n"
+        "[XYZ INFO] 1 error so far\n[XYZ WARNING] failed to cache\nplain words\n"
+    )
+    assert cause("RuntimeError: INTERNAL: compilation failed", output).endswith("stablehlo.sort")

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -65,7 +67,10 @@ def test_a_lists_paths_can_start_elsewhere(tmp_path, root, file, line):
     spelling = Spelling(tmp_path / root, [file], [Entry(line), Entry("gone_test.py::t")])
     assert spelling.listed(file) == {line: f"{file}::t"}
     assert spelling.new_line(f"{file}::t") == line.removeprefix("./")
-    assert spelling.unplaced == ["gone_test.py"]
+    start = (tmp_path / root / file).as_posix().removesuffix(line.partition("::")[0].lstrip("./"))
+    assert {(tmp_path / root / gone).resolve() for gone in spelling.gone} == {
+        Path(start, "gone_test.py")
+    }
 
 
 @pytest.mark.parametrize(

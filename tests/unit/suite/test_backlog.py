@@ -7,14 +7,14 @@ from jaxci.suite.messages import File
 A, B = File("a", "a"), File("b", "b")
 
 
-def backlog_of(tests, seconds=None, seats=2, fatal=()):
+def backlog_of(tests, seconds=None, slots=2, fatal=()):
     backlog = Backlog()
-    backlog.add_tests(tests, Forecast(seconds or {}, fatal), seats)
+    backlog.add_tests(tests, Forecast(seconds or {}, fatal), slots)
     return backlog
 
 
-def taken(backlog, seats):
-    return "".join(backlog.take(seat).test for seat in seats)
+def taken(backlog, slots):
+    return "".join(backlog.take(slot).test for slot in slots)
 
 
 def test_a_seat_stays_with_its_file_and_then_takes_the_back_half_of_another():

@@ -1,7 +1,16 @@
 """Declaring what a test needs of the accelerators."""
 
+_TEST_MAIN = Label("//private:test_main.py")
+
 def _is_size(text):
     return type(text) == "string" and text[-3:] in ("MiB", "GiB") and text[:-3].isdigit() and int(text[:-3]) > 0
+
+def _main_among(srcs, main):
+    """As py_test does, takes the source whose path ends with `main`."""
+    for source in srcs if type(srcs) == "list" else []:
+        if str(source).replace(":", "/").endswith("/" + str(main)):
+            return source
+    return main
 
 def accelerator_tags(devices = 1, memory = None, exclusive = False):
     """The tags that tell `jaxci test` a test's need, for any test rule.
@@ -27,8 +36,11 @@ def accelerator_tags(devices = 1, memory = None, exclusive = False):
         (["jaxci_exclusive"] if exclusive else [])
     )
 
-def accelerator_test(name, srcs = None, devices = 1, memory = None, exclusive = False, tags = [], env = {}, **kwargs):
+def accelerator_test(name, srcs = None, devices = 1, memory = None, exclusive = False, tags = [], env = {}, main = None, **kwargs):
     """A Python test that runs on leased devices.
+
+    A file of pytest-style tests is run by pytest. Any other is run as a script, and fails if it
+    defines tests that it does not run.
 
     Args:
       name: the target's name.
@@ -38,14 +50,20 @@ def accelerator_test(name, srcs = None, devices = 1, memory = None, exclusive = 
       exclusive: see accelerator_tags.
       tags: further tags.
       env: further environment variables.
+      main: the file with the tests. The default is the name with .py added.
       **kwargs: passed to py_test.
     """
     if "multiaccelerator" in tags:
         fail('tags must not hold "multiaccelerator"; say devices = "all" instead')
+    srcs = srcs or [name + ".py"]
     native.py_test(
         name = name,
-        srcs = srcs or [name + ".py"],
+        srcs = srcs + [_TEST_MAIN],
+        main = _TEST_MAIN,
         tags = tags + accelerator_tags(devices, memory, exclusive),
-        env = env | {"ACCELERATOR_TEST_DEVICES": str(devices)},
+        env = env | {
+            "ACCELERATOR_TEST_DEVICES": str(devices),
+            "ACCELERATOR_TEST_MAIN": "$(rlocationpath %s)" % _main_among(srcs, main or name + ".py"),
+        },
         **kwargs
     )

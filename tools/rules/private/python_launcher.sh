@@ -13,6 +13,8 @@ while [ -n "${imports%:}" ]; do
 done
 # `jaxci bench` drives a benchmark through a sitecustomize in this directory.
 PYTHONPATH="$PYTHONPATH${JAXCI_BENCH_HOOK:+:$JAXCI_BENCH_HOOK}"
+# Through another, `jaxci test` learns which JAX ran, and on which backend.
+PYTHONPATH="$PYTHONPATH${JAXCI_TEST_HOOK:+:$JAXCI_TEST_HOOK}"
 unset PYTHONHOME
 export PYTHONPATH PYTHONNOUSERSITE=1 PYTHONSAFEPATH=1 PYTHONDONTWRITEBYTECODE=1
 export RUNFILES_DIR="$runfiles"
