@@ -123,9 +123,12 @@ class JaxWatcher:
 
         @functools.wraps(execute)
         def watched(instance: Any, *args: Any) -> Any:
-            __tracebackhide__ = True
             self._computing_on(instance.backend)
-            return execute(instance, *args)
+            try:
+                return execute(instance, *args)
+            except BaseException as error:
+                _drop_own_frame(error)
+                raise
 
         executor.__call__ = watched
 
@@ -137,8 +140,12 @@ class JaxWatcher:
 
         def after_jit(function: Any, args: Any, kwargs: Any, output: Any) -> None:
             self._after_jit(function, args, kwargs, output)
-            if (check_for_nans := own.value) is not None:
-                check_for_nans(function, args, kwargs, output)
+            try:
+                if (check_for_nans := own.value) is not None:
+                    check_for_nans(function, args, kwargs, output)
+            except BaseException as error:
+                _drop_own_frame(error)
+                raise
 
         api.jax_jit.set_post_hook_state(type(own)("jaxci_post_hook", after_jit))
 
@@ -163,3 +170,9 @@ class JaxWatcher:
         if name not in self._reported:
             self._reported.add(name)
             self._listener.first_computation_on(name)
+
+
+def _drop_own_frame(error: BaseException) -> None:
+    """A traceback must be as it is without jaxci, since tests assert on it."""
+    if error.__traceback__:
+        error.__traceback__ = error.__traceback__.tb_next

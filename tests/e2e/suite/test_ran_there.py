@@ -28,8 +28,9 @@ PLACES = """
         with jax.default_device(jax.devices(os.environ.get("MOVES_TO", "ext"))[0]): double(2)
     def test_nans_are_still_found():
         divide = jax.jit(lambda x: x / x)
-        with jax.debug_nans(True), pytest.raises(FloatingPointError):
+        with jax.debug_nans(True), pytest.raises(FloatingPointError) as raised:
             divide(1.0), divide(0.0)
+        assert not any("jax_watcher" in str(entry.path) for entry in raised.traceback)
 """
 
 
@@ -160,7 +161,8 @@ def test_resume_refuses_results_of_another_build(suite, build, change):
 def test_a_library_that_is_rebuilt_during_the_run_is_no_one_build(suite, build):
     build("k", "int answer(void) { return 1; }")
     suite.write("helper.py", "import os")
-    waits = "def test_waits():\n open('waiting', 'w').close()\n while not helper.os.path.exists('go'): pass"
+    waits = "def test_waits():\n open('waiting', 'w').close()\n"
+    waits += " while not helper.os.path.exists('go'): pass"
     suite.write("t_test.py", f"{LOADS}\n{waits}")
     process = suite.jaxci.start("suite", "t_test.py", "-j1", "--keep-order")
     wait_until(lambda: (suite.root / "waiting").exists())
