@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.harness.timing import medians, row
 from jaxci.bazel.flags import take_flag
 from jaxci.config.load import load_config
-from jaxci.jobs.workspace import prepare_bazel
+from jaxci.workspace.flags import prepare_bazel
 
 ROUNDS = 15
 

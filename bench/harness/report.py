@@ -9,9 +9,9 @@ from playwright.sync_api import sync_playwright
 from bench.harness.timing import medians, row
 from jaxci import model
 from jaxci.devices.discovery import simulated
-from jaxci.page.file import write_page
-from jaxci.page.run import Stored, run_page
 from jaxci.report.files import results_json
+from jaxci.report.html.file import write_page
+from jaxci.report.html.run import Stored, run_page
 from jaxci.results.run import Run
 
 SMALL, LARGE = 350, 35_000

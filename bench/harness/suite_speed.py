@@ -64,7 +64,9 @@ class Bench:
 
     def jaxci(self, *flags: str, source: str = ".") -> float:
         command = ["suite", FILE, f"--python={self.python}", f"--jobs={WORKERS}", *flags]
-        start = f"import sys; sys.path.insert(0, {os.path.abspath(source)!r}); import jaxci.__main__"
+        start = (
+            f"import sys; sys.path.insert(0, {os.path.abspath(source)!r}); import jaxci.__main__"
+        )
         time = seconds(lambda: self.run(sys.executable, "-c", start, *command))
         results = json.loads((self.directory / "test-artifacts/results.json").read_text())
         self.outcomes = {test["id"]: test["outcome"] for test in results["tests"]}

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from jaxci.bazel.events import Shard
 from jaxci.model import Attempt, AttemptFinished, Event, Notice, Outcome
-from jaxci.results.junit import BrokenXml, Case, read_cases
+from jaxci.results.junit import BrokenXml, JunitCase, read_cases
 
 # Bazel's statuses. Any other is an error, never a pass.
 OUTCOMES = {
@@ -86,7 +86,7 @@ class Target:
 
     def _reconciled(
         self, shard: Shard, attempt: Attempt, xml: Path | None
-    ) -> tuple[Attempt, list[Case] | None, list[Notice]]:
+    ) -> tuple[Attempt, list[JunitCase] | None, list[Notice]]:
         """The attempt as a whole, and its cases unless the XML is of no use."""
         if attempt.outcome not in (Outcome.PASSED, Outcome.FAILED):
             return attempt, None, []
@@ -116,7 +116,7 @@ class Target:
     def _ignoring(self, shard: Shard, reason: str) -> Notice:
         return Notice(f"The test.xml of {self.name_of(shard)} is ignored: {reason}.")
 
-    def _ids(self, shard: Shard, cases: list[Case]) -> list[str]:
+    def _ids(self, shard: Shard, cases: list[JunitCase]) -> list[str]:
         """Tests of one name stay apart, or a pass of one would look like a retry of another."""
         seen: Counter[str] = Counter()
         ids = []
@@ -130,7 +130,7 @@ class Target:
         return ids
 
 
-def _made_by_bazel(cases: list[Case], xml: Path) -> bool:
+def _made_by_bazel(cases: list[JunitCase], xml: Path) -> bool:
     """For a test that writes no XML, Bazel makes up one case and copies the log in."""
     if len(cases) != 1:
         return False
@@ -138,7 +138,7 @@ def _made_by_bazel(cases: list[Case], xml: Path) -> bool:
         return b"Generated test.log (if the file is not UTF-8" in file.read(4096)
 
 
-def _for_case(attempt: Attempt, case: Case) -> Attempt:
+def _for_case(attempt: Attempt, case: JunitCase) -> Attempt:
     return replace(
         attempt,
         outcome=case.outcome,

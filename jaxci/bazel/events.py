@@ -41,7 +41,7 @@ class Incompatible(NamedTuple):
     label: str
 
 
-class Built(NamedTuple):
+class TargetBuilt(NamedTuple):
     label: str
     shards: list[Shard]
 
@@ -84,7 +84,7 @@ class ExecutionRoot(NamedTuple):
     path: Path
 
 
-class Finished(NamedTuple):
+class BuildFinished(NamedTuple):
     pass
 
 
@@ -93,13 +93,13 @@ BuildEvent = (
     | TestFound
     | TargetFound
     | Incompatible
-    | Built
+    | TargetBuilt
     | BuildFailed
     | LoadFailed
     | ShardFinished
     | Metrics
     | ExecutionRoot
-    | Finished
+    | BuildFinished
 )
 # Most of the stream's bytes are in other events, which are not even parsed.
 _WANTED = (b"optionsParsed", b"target", b"test", b"action", b"build", b"pattern", b"conf")
@@ -122,7 +122,7 @@ class Reader:
         if kind == "optionsParsed":
             yield Options(event.get("optionsParsed", {}).get("cmdLine", []))
         elif kind == "buildFinished" and "finished" in event:
-            yield Finished()
+            yield BuildFinished()
         elif "localExecRoot" in event.get("workspaceInfo", {}):
             yield ExecutionRoot(Path(event["workspaceInfo"]["localExecRoot"]))
         elif kind == "buildMetrics":
@@ -145,7 +145,9 @@ class Reader:
         elif "configured" in event:
             yield TargetFound(label, event["configured"].get("tag", []))
         elif event.get("completed", {}).get("success"):
-            yield Built(label, [_shard(c["testResult"]) for c in children if "testResult" in c])
+            yield TargetBuilt(
+                label, [_shard(c["testResult"]) for c in children if "testResult" in c]
+            )
         elif "completed" in event or reason in ("ANALYSIS_FAILURE", "LOADING_FAILURE"):
             causes = [self._causes.get(json.dumps(c, sort_keys=True), "") for c in children]
             yield BuildFailed(label, _failure_message(event) or max(causes, default=""))

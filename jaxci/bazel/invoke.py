@@ -20,7 +20,7 @@ _TICK_SECONDS = 0.05
 _SECONDS_BETWEEN_INTERRUPTS = 10
 
 
-class Listener(Protocol):
+class BazelListener(Protocol):
     def output(self, line: str) -> None: ...
 
     def event(self, event: BuildEvent) -> None: ...
@@ -29,7 +29,11 @@ class Listener(Protocol):
 
 
 def run_bazel(
-    command: Sequence[str], environment: Environment, cwd: Path, events: Path, listener: Listener
+    command: Sequence[str],
+    environment: Environment,
+    cwd: Path,
+    events: Path,
+    listener: BazelListener,
 ) -> int:
     """Returns Bazel's exit status. After an interrupt, raises once Bazel has stopped.
 
@@ -98,7 +102,7 @@ class _Lines:
 
 
 def _pump(
-    process: "subprocess.Popen[bytes]", pipe: int, listener: Listener, interrupts: list[int]
+    process: "subprocess.Popen[bytes]", pipe: int, listener: BazelListener, interrupts: list[int]
 ) -> None:
     assert process.stdout
     output, events = _Lines(process.stdout.fileno(), 1 << 16), _Lines(pipe, 1 << 30)

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 
-from jaxci.bench.comparison import ALPHA, Rules, Verdict, paired_row
-from jaxci.bench.sampler import Case, Sampler
+from jaxci.bench.comparison import ALPHA, BenchmarkVerdict, Rules, paired_row
+from jaxci.bench.sampler import BenchmarkCase, Sampler
 
 
 def sample_until_decided(
     sampler: Sampler,
-    cases: Sequence[Case],
+    cases: Sequence[BenchmarkCase],
     rules: Rules,
     budget: float,
     report: Callable[[int, int], None],
@@ -27,10 +27,10 @@ def sample_until_decided(
         pairs += 1
 
 
-def _is_undecided(case: Case, rules: Rules, alpha: float) -> bool:
+def _is_undecided(case: BenchmarkCase, rules: Rules, alpha: float) -> bool:
     if not case.works():
         return False
     base, head = case.results()
     row = paired_row(case.name, base, head, rules, alpha)
     # The wide margin is only for when time runs out before there is an interval.
-    return row.verdict is Verdict.INCONCLUSIVE or row.low is None
+    return row.verdict is BenchmarkVerdict.INCONCLUSIVE or row.low is None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from jaxci.bench.comparison import ALPHA, Comparison, Row, Verdict
+from jaxci.bench.comparison import ALPHA, BenchmarkVerdict, Comparison, Row
 from jaxci.bench.report import table
 from jaxci.bench.samples import Benchmark, Samples
 
@@ -19,7 +19,7 @@ _METHODS = {
 }
 
 
-class Trial(NamedTuple):
+class CalibrationRound(NamedTuple):
     base: Samples
     head: Samples
     comparison: Comparison
@@ -72,7 +72,7 @@ class Calibration(Struct):
         return "\n".join([*lines, *table([headings, *rows]), *warning])
 
 
-def calibrate(trials: list[Trial], identical: bool) -> Calibration:
+def calibrate(trials: list[CalibrationRound], identical: bool) -> Calibration:
     from scipy.stats import binom
 
     calls = [_calls(trial) for trial in trials]
@@ -92,12 +92,14 @@ def calibrate(trials: list[Trial], identical: bool) -> Calibration:
     )
 
 
-def _calls(trial: Trial) -> dict[tuple[str, str], int]:
+def _calls(trial: CalibrationRound) -> dict[tuple[str, str], int]:
     """By benchmark and method: 1 for slower, -1 for faster and 0 for neither."""
     calls = {}
     for row in [row for row in trial.comparison.rows if row.ratio]:
         base, head = trial.base.benchmarks[row.name], trial.head.benchmarks[row.name]
-        calls[row.name, "jaxci"] = (row.verdict is Verdict.SLOWER) - (row.verdict is Verdict.FASTER)
+        calls[row.name, "jaxci"] = (row.verdict is BenchmarkVerdict.SLOWER) - (
+            row.verdict is BenchmarkVerdict.FASTER
+        )
         calls[row.name, "one"] = _mann_whitney(base, head, 1)
         calls[row.name, "pooled"] = _mann_whitney(base, head, row.samples)
     return calls
@@ -113,7 +115,10 @@ def _mann_whitney(base: Benchmark, head: Benchmark, processes: int) -> int:
 
 
 def _sensitivity(
-    name: str, trials: list[Trial], calls: list[dict[tuple[str, str], int]], identical: bool
+    name: str,
+    trials: list[CalibrationRound],
+    calls: list[dict[tuple[str, str], int]],
+    identical: bool,
 ) -> Sensitivity:
     counts = Counter((m, trial.get((name, m), 0)) for trial in calls for m in _METHODS)
     rows = [row for t in trials for row in t.comparison.rows if row.name == name and row.ratio]
@@ -122,7 +127,7 @@ def _sensitivity(
         name,
         {method: counts[method, 1] for method in _METHODS},
         {method: counts[method, -1] for method in _METHODS},
-        sum(row.verdict is Verdict.INCONCLUSIVE for row in rows),
+        sum(row.verdict is BenchmarkVerdict.INCONCLUSIVE for row in rows),
         needed if identical and math.isfinite(needed) else None,
     )
 

@@ -23,7 +23,7 @@ TIME = "time"
 _THROUGHPUT = re.compile(r"per_sec|/s(ec)?$|flops|throughput|bandwidth|qps", re.IGNORECASE)
 
 
-class Verdict(StrEnum):
+class BenchmarkVerdict(StrEnum):
     """In the order of a report."""
 
     SLOWER = "slower"
@@ -42,7 +42,7 @@ class Verdict(StrEnum):
 class Row(Struct, omit_defaults=True):
     name: str
     metric: str
-    verdict: Verdict
+    verdict: BenchmarkVerdict
     base: float | None = None  # Seconds, or the counter's value.
     head: float | None = None
     ratio: float | None = None  # Head over base.
@@ -89,7 +89,7 @@ def compare(base: Samples, head: Samples, rules: Rules) -> Comparison:
         counts = [1 + len(_counters(b, h, judged=True)) for _, b, h in sides if b and h]
         alpha = ALPHA / max(1, sum(counts))
     rows = [row for side in sides for row in _rows(*side, rules, alpha, paired)]
-    order = {verdict: index for index, verdict in enumerate(Verdict)}
+    order = {verdict: index for index, verdict in enumerate(BenchmarkVerdict)}
     rows.sort(key=lambda row: (order[row.verdict], -abs(math.log(row.ratio or 1)), row.name))
     notes = list(_notes(rows, rules, paired))
     return Comparison(overall(rows), _side(base), _side(head), paired, rows, notes)
@@ -100,7 +100,7 @@ def _side(samples: Samples) -> Side:
 
 
 def overall(rows: Sequence[Row]) -> str:
-    if any(row.verdict in (Verdict.SLOWER, Verdict.BROKEN) for row in rows):
+    if any(row.verdict in (BenchmarkVerdict.SLOWER, BenchmarkVerdict.BROKEN) for row in rows):
         return "failed"
     return "passed" if any(row.ratio for row in rows) else "nothing_ran"
 
@@ -123,12 +123,17 @@ def _rows(
         for key in _counters(base, head, judged=False):
             found = [[p.counters[key] for p in side.processes] for side in (base, head)]
             row = _unpaired_row(name, key, found[0], found[1], rules, alpha)
-            if row.verdict is not Verdict.COUNTER or row.base != row.head:
+            if row.verdict is not BenchmarkVerdict.COUNTER or row.base != row.head:
                 yield row
         for key in set(_counters(base, base, judged=True)) - set(
             _counters(head, head, judged=True)
         ):
-            yield Row(name, key, Verdict.BROKEN, message=f"{key} is missing, zero or not a number")
+            yield Row(
+                name,
+                key,
+                BenchmarkVerdict.BROKEN,
+                message=f"{key} is missing, zero or not a number",
+            )
 
 
 def _has_times(benchmark: Benchmark) -> bool:
@@ -144,25 +149,37 @@ def _counters(base: Benchmark, head: Benchmark, judged: bool) -> list[str]:
 
 def _unmeasured(name: str, base: Benchmark | None, head: Benchmark | None) -> Row:
     if not head:
-        return Row(name, TIME, Verdict.REMOVED)
+        return Row(name, TIME, BenchmarkVerdict.REMOVED)
     if head.error:
         # A new benchmark that this machine cannot run is no fault of the change.
-        excused = Verdict.SKIPPED if head.declined and not base else Verdict.BROKEN
+        excused = (
+            BenchmarkVerdict.SKIPPED if head.declined and not base else BenchmarkVerdict.BROKEN
+        )
         return Row(
-            name, TIME, Verdict.ERRORS if base and base.error else excused, message=head.error
+            name,
+            TIME,
+            BenchmarkVerdict.ERRORS if base and base.error else excused,
+            message=head.error,
         )
     if not base:
-        return Row(name, TIME, Verdict.ADDED, head=head.seconds() if head.processes else None)
+        return Row(
+            name, TIME, BenchmarkVerdict.ADDED, head=head.seconds() if head.processes else None
+        )
     if base.error:
-        return Row(name, TIME, Verdict.REPAIRED, message=base.error)
-    return Row(name, TIME, Verdict.SKIPPED, message=head.skipped or base.skipped)
+        return Row(name, TIME, BenchmarkVerdict.REPAIRED, message=base.error)
+    return Row(name, TIME, BenchmarkVerdict.SKIPPED, message=head.skipped or base.skipped)
 
 
 def paired_row(name: str, base: Benchmark, head: Benchmark, rules: Rules, alpha: float) -> Row:
     pairs = zip(base.processes, head.processes, strict=False)
     samples = [intervals.paired_sample(b.seconds, h.seconds) for b, h in pairs]
     row = Row(
-        name, TIME, Verdict.INCONCLUSIVE, base.seconds(), head.seconds(), samples=len(samples)
+        name,
+        TIME,
+        BenchmarkVerdict.INCONCLUSIVE,
+        base.seconds(),
+        head.seconds(),
+        samples=len(samples),
     )
     return _judged(row, intervals.sequential(samples, alpha), (min(samples), max(samples)), rules)
 
@@ -172,11 +189,11 @@ def _unpaired_row(
 ) -> Row:
     logs = [[math.log(value) for value in side] for side in (base, head)]
     typical, count = (statistics.median(base), statistics.median(head)), min(len(base), len(head))
-    row = Row(name, metric, Verdict.INCONCLUSIVE, *typical, samples=count)
+    row = Row(name, metric, BenchmarkVerdict.INCONCLUSIVE, *typical, samples=count)
     extremes = min(logs[1]) - max(logs[0]), max(logs[1]) - min(logs[0])
     row = _judged(row, intervals.unpaired(logs[0], logs[1], alpha), extremes, rules)
     if metric != TIME and not _THROUGHPUT.search(metric):
-        row.verdict = Verdict.COUNTER
+        row.verdict = BenchmarkVerdict.COUNTER
     return row
 
 
@@ -189,9 +206,13 @@ def _judged(row: Row, interval: Interval, extremes: tuple[float, float], rules: 
         row.low, row.high = _exp(low), _exp(high)
     beyond_margin = extremes[0] > margin or extremes[1] < -margin
     if abs(centre) > effect and (low > 0 or high < 0 or beyond_margin):
-        row.verdict = Verdict.SLOWER if (centre > 0) == (row.metric == TIME) else Verdict.FASTER
+        row.verdict = (
+            BenchmarkVerdict.SLOWER
+            if (centre > 0) == (row.metric == TIME)
+            else BenchmarkVerdict.FASTER
+        )
     elif -effect <= low and high <= effect:
-        row.verdict = Verdict.UNCHANGED
+        row.verdict = BenchmarkVerdict.UNCHANGED
     return row
 
 
@@ -210,7 +231,7 @@ def _notes(rows: Sequence[Row], rules: Rules, paired: bool) -> Iterator[str]:
         yield "The sides were not measured together, so the machine's drift can pass for a change."
     elif any(row.ratio and row.low is None for row in rows):
         yield f"Some benchmarks have too few pairs for an interval. {wide} Raise --budget."
-    elif any(row.verdict is Verdict.INCONCLUSIVE for row in rows):
+    elif any(row.verdict is BenchmarkVerdict.INCONCLUSIVE for row in rows):
         yield "What is inconclusive could be anywhere in its interval. Raise --budget to narrow it."
 
 

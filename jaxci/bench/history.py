@@ -26,7 +26,7 @@ _LASTING, _WINDOW = 3, 6  # Commits on each side of a step: the fewest, and the 
 _DEVIATIONS = 5
 
 
-class Step(Struct):
+class LevelShift(Struct):
     before: str  # The last commit at the old level.
     after: str
     ratio: float
@@ -45,7 +45,7 @@ class Series(Struct):
     name: str
     commits: list[str]
     seconds: list[float]
-    steps: list[Step] = []
+    steps: list[LevelShift] = []
 
 
 class History(Struct):
@@ -128,7 +128,9 @@ def read_history(directory: Path, wanted: re.Pattern[str], rules: Rules) -> Hist
         found_steps = steps(
             [math.log(value) for value in seconds], math.log1p(rules.threshold(name))
         )
-        named = [Step(commits[at - 1], commits[at], math.exp(size)) for at, size in found_steps]
+        named = [
+            LevelShift(commits[at - 1], commits[at], math.exp(size)) for at, size in found_steps
+        ]
         history.series.append(Series(machine, name, commits, seconds, named))
     return history
 

@@ -35,7 +35,7 @@ class Program(NamedTuple):
     check_imports: Callable[[Mapping[str, str]], None] = lambda _: None
 
 
-class Site(NamedTuple):
+class ProgramHost(NamedTuple):
     """What every process of a job shares."""
 
     variables: Callable[[dict[str, str]], dict[str, str]]  # Confines it to the lease.
@@ -53,7 +53,7 @@ class Failed(Exception):
 class Running:
     """`names` starts the work. Then `open`, `slice` and `close` measure one benchmark at a time."""
 
-    def __init__(self, program: Program, site: Site, log: Path) -> None:
+    def __init__(self, program: Program, site: ProgramHost, log: Path) -> None:
         self._program, self._site, self._log = program, site, log
         self._name = ""
         self._is_driven = self._is_open = False

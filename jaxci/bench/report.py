@@ -4,13 +4,13 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from jaxci.bench.comparison import TIME, Comparison, Row, Side, Verdict
+from jaxci.bench.comparison import TIME, BenchmarkVerdict, Comparison, Row, Side
 from jaxci.bench.samples import Benchmark, Samples
 from jaxci.text import code_span, commit_words, plural, shorten
 
 # A GitHub comment holds 65,536 characters.
 MAX_MARKDOWN = 60_000
-_HEADINGS = ("Verdict", "Benchmark", "Base", "Head", "Head / base", "Interval", "Samples")
+_HEADINGS = ("BenchmarkVerdict", "Benchmark", "Base", "Head", "Head / base", "Interval", "Samples")
 _HEADLINES = {"passed": "NO REGRESSION", "failed": "REGRESSION", "nothing_ran": "NOTHING COMPARED"}
 
 
@@ -42,7 +42,7 @@ def describe(side: Side | Samples) -> str:
 
 def inconclusive(comparison: Comparison) -> int:
     """How many rows keep a comparison that passed from being a clean bill."""
-    count = sum(row.verdict is Verdict.INCONCLUSIVE for row in comparison.rows)
+    count = sum(row.verdict is BenchmarkVerdict.INCONCLUSIVE for row in comparison.rows)
     return count if comparison.verdict == "passed" else 0
 
 
@@ -56,7 +56,10 @@ def headline(comparison: Comparison) -> str:
 
 def tally(comparison: Comparison) -> str:
     counts = Counter(row.verdict for row in comparison.rows)
-    return ", ".join(f"{counts[v]} {v}" for v in Verdict if counts[v]) or "No benchmark matched."
+    return (
+        ", ".join(f"{counts[v]} {v}" for v in BenchmarkVerdict if counts[v])
+        or "No benchmark matched."
+    )
 
 
 def cells(row: Row) -> list[str]:
@@ -107,7 +110,11 @@ def _markdown_row(row: Row) -> str:
     texts = [shorten(text, 200) for text in (name, row.message) if text]
     # In a table even a code span ends at a bar, and a backslash could undo its escape.
     spans = [code_span(text.replace("\\|", "\\ |")).replace("|", "\\|") for text in texts]
-    verdict = f"**{verdict}**" if row.verdict in (Verdict.SLOWER, Verdict.BROKEN) else verdict
+    verdict = (
+        f"**{verdict}**"
+        if row.verdict in (BenchmarkVerdict.SLOWER, BenchmarkVerdict.BROKEN)
+        else verdict
+    )
     return f"| {' | '.join([verdict, ' '.join(spans), *numbers])} |"
 
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jaxci.bench.program import Failed, Program, Running, Site
+from jaxci.bench.program import Failed, Program, ProgramHost, Running
 from jaxci.bench.samples import Benchmark, Samples
 
 _T = TypeVar("_T")
@@ -17,17 +17,17 @@ _T = TypeVar("_T")
 _ROUNDS, _MIN_ROUNDS, _SECONDS_FOR_ROUNDS = 12, 2, 0.3
 
 
-class Side(NamedTuple):
+class SampledSide(NamedTuple):
     name: str
     programs: Mapping[str, Program]  # By title.
     samples: Samples
 
 
-class Case(NamedTuple):
+class BenchmarkCase(NamedTuple):
     name: str  # In reports. It has the program's title in front if another has the same name.
     title: str
     own_name: str
-    sides: tuple[Side, ...]
+    sides: tuple[SampledSide, ...]
 
     def results(self) -> list[Benchmark]:
         return [side.samples.benchmarks[self.name] for side in self.sides]
@@ -37,12 +37,14 @@ class Case(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, sides: Sequence[Side], site: Site, log_of: Callable[[str], Path]) -> None:
+    def __init__(
+        self, sides: Sequence[SampledSide], site: ProgramHost, log_of: Callable[[str], Path]
+    ) -> None:
         self._sides, self._site, self._log_of = sides, site, log_of
         self._random = random.Random()
 
-    def discover(self, wanted: re.Pattern[str]) -> list[Case]:
-        found: dict[tuple[str, str], list[Side]] = {}
+    def discover(self, wanted: re.Pattern[str]) -> list[BenchmarkCase]:
+        found: dict[tuple[str, str], list[SampledSide]] = {}
         unstartable: dict[tuple[str, str], Benchmark] = {}
         for title in dict.fromkeys(title for side in self._sides for title in side.programs):
             sides = [side for side in self._sides if title in side.programs]
@@ -59,10 +61,10 @@ class Sampler:
 
     def _cases(
         self,
-        found: dict[tuple[str, str], list[Side]],
+        found: dict[tuple[str, str], list[SampledSide]],
         unstartable: dict[tuple[str, str], Benchmark],
         wanted: re.Pattern[str],
-    ) -> list[Case]:
+    ) -> list[BenchmarkCase]:
         for title in {title for title, _ in unstartable} - {title for title, _ in found}:
             found[title, title] = []  # It stands for the benchmarks that nobody could list.
         uses, cases = Counter(name for _, name in found), []
@@ -76,17 +78,17 @@ class Sampler:
                         error=outcome.error if outcome else ""
                     )
             present = tuple(side for side in self._sides if name in side.samples.benchmarks)
-            cases.append(Case(name, title, own_name, present))
+            cases.append(BenchmarkCase(name, title, own_name, present))
         return cases
 
-    def sample(self, cases: Sequence[Case], deadline: float = float("inf")) -> None:
+    def sample(self, cases: Sequence[BenchmarkCase], deadline: float = float("inf")) -> None:
         """Starts a fresh process on each side, and adds one sample to each case."""
         titles = list(dict.fromkeys(case.title for case in cases))
         for title in self._shuffled(titles):
             if time.monotonic() < deadline:
                 self._sample_program([case for case in cases if case.title == title], deadline)
 
-    def _sample_program(self, cases: list[Case], deadline: float) -> None:
+    def _sample_program(self, cases: list[BenchmarkCase], deadline: float) -> None:
         sides = list({side.name: side for case in cases for side in case.sides}.values())
         with ExitStack() as stack:
             running = {s.name: self._start(s, cases[0].title, stack) for s in self._shuffled(sides)}
@@ -101,7 +103,7 @@ class Sampler:
                 if time.monotonic() < deadline:
                     self._sample_case(case, running)
 
-    def _sample_case(self, case: Case, running: Mapping[str, Running]) -> None:
+    def _sample_case(self, case: BenchmarkCase, running: Mapping[str, Running]) -> None:
         failed: dict[str, Benchmark] = {}
 
         def on_each_side(step: Callable[[Running], object]) -> None:
@@ -126,7 +128,7 @@ class Sampler:
             else:
                 result.processes = [*result.processes, taken[running[side.name]]]
 
-    def _start(self, side: Side, title: str, stack: ExitStack) -> Running:
+    def _start(self, side: SampledSide, title: str, stack: ExitStack) -> Running:
         running = Running(side.programs[title], self._site, self._log_of(f"{side.name} {title}"))
         stack.callback(running.stop)
         return running

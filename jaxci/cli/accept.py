@@ -4,10 +4,10 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.common import current_config
-from jaxci.host.console import say
-from jaxci.jobs.suite.accept import accept
+from jaxci.host.listener import notify
 from jaxci.results.directory import EVENTS
 from jaxci.results.events import read_run
+from jaxci.suite.accept import accept
 from jaxci.text import plural
 
 
@@ -27,4 +27,4 @@ def command(
     run = read_run((results_dir or config.root / common.RESULTS) / EVENTS)
     removed = accept(run, patterns, expected, config)
     common.print_each("removed", removed, as_json)
-    say(f"removed {plural(len(removed), 'test')} from the golden list")
+    notify(f"removed {plural(len(removed), 'test')} from the golden list")

@@ -5,8 +5,8 @@ import click
 from jaxci.cli.common import current_config
 from jaxci.config.load import Config
 from jaxci.host.process import replace_process
-from jaxci.jobs.workspace import prepare_bazel
 from jaxci.toolchain.bazel import Bazel
+from jaxci.workspace.flags import prepare_bazel
 
 # The commands that use external repositories.
 _RESOLVING = (
@@ -26,7 +26,7 @@ class _Unparsed(click.Command):
 
 
 def _with_named_xla(config: Config, arguments: tuple[str, ...], bazel: Bazel) -> tuple[str, ...]:
-    from jaxci.jobs.xla.override import Override
+    from jaxci.workspace.xla_override import Override
 
     index = next((i for i, word in enumerate(arguments) if word in _RESOLVING), None)
     if index is None:

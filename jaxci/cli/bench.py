@@ -6,16 +6,16 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
-from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.github import actions
-from jaxci.host.console import say
+from jaxci.host.listener import notify
+from jaxci.results.exit_codes import Exit, for_verdict
 
 if TYPE_CHECKING:
     from jaxci.bench.comparison import Comparison
-    from jaxci.jobs.bench.bench import Request
-    from jaxci.jobs.bench.sides import Sides
+    from jaxci.bench.session import BenchRequest
+    from jaxci.bench.sides import Sides
 
 _FILE = click.Path(path_type=Path)
 
@@ -99,18 +99,18 @@ def command() -> None:
     """
 
 
-def _start(options: dict[str, Any]) -> tuple[Config, "Request", Path]:
-    from jaxci.jobs.bench.bench import Request
+def _start(options: dict[str, Any]) -> tuple[Config, "BenchRequest", Path]:
+    from jaxci.bench.session import BenchRequest
 
     config = common.current_config()
-    request = Request(
-        **{name: options[name] for name in Request._fields[:-1]}, flags=options["passed"]
+    request = BenchRequest(
+        **{name: options[name] for name in BenchRequest._fields[:-1]}, flags=options["passed"]
     )
     return config, request, options["results_dir"] or config.root / common.RESULTS / "benchmarks"
 
 
 def _sides(config: Config, options: dict[str, Any], directory: Path, same_code: bool) -> "Sides":
-    from jaxci.jobs.bench.sides import NAMES, Asked, Sides
+    from jaxci.bench.sides import NAMES, Asked, Sides
 
     base, head = (
         Asked(
@@ -150,12 +150,12 @@ def run(processes: int, as_json: bool, **options: Any) -> Exit:
     Example: jaxci bench run //bench/... --filter matmul
     """
     from jaxci.bench.report import samples_text
-    from jaxci.jobs.bench.run import run_benchmarks
+    from jaxci.bench.single import run_benchmarks
 
     config, request, directory = _start(options)
     samples = run_benchmarks(config, request, processes, directory)
     common.print_either(samples, samples_text(samples), as_json)
-    say(f"results are in {directory}")
+    notify(f"results are in {directory}")
     return for_verdict(samples.verdict())
 
 
@@ -169,12 +169,12 @@ def ab(budget: float, aa: bool, as_json: bool, markdown: bool, **options: Any) -
 
     Example: jaxci bench ab --base main --budget 60 bench/jax_benchmark.py
     """
-    from jaxci.jobs.bench.ab import compare_sides
+    from jaxci.bench.job import compare_sides
 
     config, request, directory = _start(options)
     sides = _sides(config, options, directory, same_code=aa)
     comparison = compare_sides(config, request, sides, budget, aa, directory)
-    say(f"results are in {directory}")
+    notify(f"results are in {directory}")
     return _print(comparison, as_json, markdown)
 
 
@@ -191,7 +191,7 @@ def calibrate(comparisons: int, budget: float, as_json: bool, **options: Any) ->
 
     Example: jaxci bench calibrate --comparisons 5 --budget 30
     """
-    from jaxci.jobs.bench.ab import calibrate_machine
+    from jaxci.bench.job import calibrate_machine
 
     config, request, directory = _start(options)
     sides = _sides(config, options, directory, same_code=True)

@@ -6,18 +6,18 @@ from jaxci.bazel.events import BuildEvent, Metrics
 from jaxci.cli import common
 from jaxci.config.load import Config
 from jaxci.devices.discovery import choose_accelerator
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 from jaxci.host.process import replace_process
-from jaxci.jobs.building import building, failure, planned_flags, prepare_build
-from jaxci.jobs.runner import BAZEL_LOG
-from jaxci.jobs.workspace import (
+from jaxci.model import Accelerator
+from jaxci.results.directory import fresh_results
+from jaxci.workspace.building import building, failure, planned_flags, prepare_build
+from jaxci.workspace.flags import (
     format_command,
     project_flags,
     with_backend,
     with_python_version,
 )
-from jaxci.model import Accelerator
-from jaxci.results.directory import fresh_results
+from jaxci.workspace.runner import BAZEL_LOG
 
 
 @click.command(cls=common.WithPassedFlags)
@@ -56,4 +56,4 @@ def _build_watched(
         if error := failure(builder.attempt("build", [], patterns, events.append)):
             raise error
     for done in [event for event in events if isinstance(event, Metrics)]:
-        say(f"actions: {done.local} local, {done.remote} remote, {done.cached} cached")
+        notify(f"actions: {done.local} local, {done.remote} remote, {done.cached} cached")

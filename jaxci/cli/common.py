@@ -13,7 +13,7 @@ from jaxci.config.load import Config, load_config
 from jaxci.config.settings import misspellings
 from jaxci.errors import JaxciError
 from jaxci.github import actions
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 from jaxci.host.run_environment import with_recorded
 from jaxci.host.stored import readable_json
 from jaxci.results.locations import DEFAULT_RESULTS
@@ -47,8 +47,8 @@ def results_dir_option(default: str = RESULTS) -> Decorator:
 def current_config() -> Config:
     environment = with_recorded(original_environment())
     for warning in misspellings(environment):
-        say(f"warning: {warning}")
-    return load_config(environment, Path.cwd())
+        notify(f"warning: {warning}")
+    return load_config(environment, Path.cwd())._replace(program=program_name())
 
 
 def completing(names: Callable[[Config], Iterable[str]]) -> Callable[..., list[str]]:
@@ -76,11 +76,11 @@ def print_json(value: object) -> None:
     click.echo(readable_json(value), nl=False)
 
 
-class Report(Protocol):
+class Printable(Protocol):
     def text(self) -> str: ...
 
 
-def print_report(report: Report, as_json: bool) -> None:
+def print_report(report: Printable, as_json: bool) -> None:
     print_either(report, report.text(), as_json)
 
 

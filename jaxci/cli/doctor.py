@@ -1,9 +1,9 @@
 import click
 
 from jaxci.cli.common import current_config, json_option, print_json
-from jaxci.cli.exit_codes import Exit
-from jaxci.jobs.doctor import Level, examine
+from jaxci.results.exit_codes import Exit
 from jaxci.text import printable
+from jaxci.workflows.doctor import Level, examine
 
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.ERROR: "red"}
 

@@ -2,8 +2,8 @@ import click
 
 from jaxci.cli.common import Parsed, current_config
 from jaxci.config import values
-from jaxci.jobs.leased_command import run_leased
 from jaxci.model import Need
+from jaxci.workflows.leased_command import run_leased
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

@@ -21,7 +21,7 @@ def request() -> None:
 
     Example: GITHUB_TOKEN=... jaxci github request
     """
-    from jaxci.jobs.pull_request import decide
+    from jaxci.workflows.pull_request import decide
 
     decision = decide(os.environ)
     actions.set_outputs(decision._asdict() | {"run": str(decision.run).lower()})
@@ -42,7 +42,7 @@ def comment(
 
     Example: jaxci github comment --base 1a2b --head 3c4d --results-dir results --dry-run
     """
-    from jaxci.jobs.pull_request import Decision, comment_text, post
+    from jaxci.workflows.pull_request import Decision, comment_text, post
 
     server = os.environ.get("GITHUB_SERVER_URL", "https://github.com")
     repository, run = (os.environ.get(f"GITHUB_{name}") for name in ("REPOSITORY", "RUN_ID"))

@@ -4,8 +4,8 @@ import sys
 import click
 
 from jaxci.config.settings import load_settings
-from jaxci.jobs.halt import run_step
 from jaxci.standalone.linux import original_environment
+from jaxci.workflows.halt import run_step
 
 
 @click.command(context_settings={"allow_interspersed_args": False})

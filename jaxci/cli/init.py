@@ -4,8 +4,8 @@ import click
 
 from jaxci.cli import common
 from jaxci.config.project import load_project
-from jaxci.host.console import say
-from jaxci.jobs.init import initialise
+from jaxci.host.listener import notify
+from jaxci.workflows.init import initialise
 
 
 @click.command()
@@ -23,9 +23,9 @@ def command(directory: Path, github: bool, as_json: bool) -> None:
     written, kept, next_command = initialise(directory.resolve(), github)
     common.print_each("files", [directory / name for name in written], as_json)
     for name in kept:
-        say(f"kept the existing {directory / name}")
+        notify(f"kept the existing {directory / name}")
     if github:
-        say("on GitHub, set the variables JAXCI_REPOSITORY, JAXCI_COMMIT and JAXCI_GPU_RUNNER")
+        notify("on GitHub, set the variables JAXCI_REPOSITORY, JAXCI_COMMIT and JAXCI_GPU_RUNNER")
         if not load_project(directory.resolve()).nightly.steps:
-            say("the nightly workflow needs [[nightly.steps]] in jaxci.toml")
-    say(f"next: {next_command}")
+            notify("the nightly workflow needs [[nightly.steps]] in jaxci.toml")
+    notify(f"next: {next_command}")

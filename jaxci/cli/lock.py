@@ -1,7 +1,7 @@
 import click
 
 from jaxci.cli import common
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 from jaxci.toolchain.refresh import refresh_locks
 
 
@@ -15,4 +15,4 @@ def command(as_json: bool) -> None:
     changed = refresh_locks(common.current_config())
     common.print_each("files", changed, as_json)
     if not changed:
-        say("every lock file is up to date")
+        notify("every lock file is up to date")

@@ -14,11 +14,12 @@ from typing import NoReturn
 import click
 
 from jaxci import __version__
-from jaxci.cli.exit_codes import Exit, for_error
 from jaxci.errors import JaxciError, UsageError, machine_error
 from jaxci.github import actions
-from jaxci.host.console import say
+from jaxci.host.listener import listening, notify
 from jaxci.redaction import scrubbed
+from jaxci.report.progress import TerminalListener
+from jaxci.results.exit_codes import Exit, for_error
 
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "merge", "report", "exec"),
@@ -57,7 +58,7 @@ def _run() -> int:
     try:
         return int(_jaxci.main(prog_name="jaxci", standalone_mode=False) or 0)
     except (click.Abort, KeyboardInterrupt):
-        say("interrupted")
+        notify("interrupted")
         return Exit.INTERRUPTED
     except click.ClickException as error:
         error.show(shown := io.StringIO())
@@ -67,7 +68,7 @@ def _run() -> int:
         status, reason = _explain(error)
         reason = scrubbed(reason, arguments)
         actions.unfold()
-        say(reason if status is Exit.BUG else f"error: {reason}")
+        notify(reason if status is Exit.BUG else f"error: {reason}")
         actions.annotate("jaxci", reason)
     _withdraw_earlier_reports(arguments, started, reason)
     return status
@@ -111,7 +112,8 @@ def main() -> NoReturn:
         actions.guard_output()
         if name in _FOLDED:
             actions.fold(f"jaxci {name}")
-    status = _run()
+    with listening(TerminalListener()):
+        status = _run()
     try:
         sys.stdout.flush()
     except OSError:

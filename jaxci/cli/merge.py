@@ -4,14 +4,14 @@ from typing import Any
 import click
 
 from jaxci.cli import common
-from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run
 from jaxci.host.cache import Cache
-from jaxci.jobs.suite.lists import Lists, planned_files, root_here
-from jaxci.jobs.suite.merge import merge
-from jaxci.jobs.suite.request import Request
-from jaxci.jobs.suite.sharding import write_durations
+from jaxci.results.exit_codes import Exit, for_verdict
 from jaxci.results.verdict import judge
+from jaxci.suite.lists import Lists, planned_files, root_here
+from jaxci.suite.merge import merge
+from jaxci.suite.request import SuiteRequest
+from jaxci.suite.sharding import write_durations
 
 
 @click.command()
@@ -37,7 +37,7 @@ def command(
     Example: jaxci merge shards/* --write-durations durations.json
     """
     config, durations = common.current_config(), options.pop("write_durations")
-    lists = Lists(Request(**options), Cache(config.settings.cache_dir))
+    lists = Lists(SuiteRequest(**options), Cache(config.settings.cache_dir))
     directory = results_dir or config.root / common.RESULTS
     run = merge(config, shards, directory, options["expected"])
     lists.place(root_here(run, config.root), planned_files(run))

@@ -23,9 +23,9 @@ def command(
 
     Example: jaxci report test-artifacts --baseline last-week
     """
-    from jaxci.jobs.report import page_of, results_in
-    from jaxci.page.file import add_page, is_foreign, write_page
+    from jaxci.report.html.file import add_page, is_foreign, write_page
     from jaxci.results.directory import PAGE, ResultsDirectory
+    from jaxci.workflows.pages import page_of, results_in
 
     if directory and results_dir:
         raise click.UsageError("Name the directory once.")

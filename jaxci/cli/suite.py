@@ -5,14 +5,14 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
-from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run
 from jaxci.config import values
 from jaxci.errors import UsageError
-from jaxci.jobs.suite.job import run_suite
-from jaxci.jobs.suite.request import Request
+from jaxci.results.exit_codes import Exit, for_verdict
 from jaxci.results.verdict import judge
 from jaxci.suite.backend import parse_plugin
+from jaxci.suite.job import run_suite
+from jaxci.suite.request import SuiteRequest
 from jaxci.toolchain.python import choose_version
 from jaxci.wheels.output import output_directory, wheels_for
 
@@ -40,7 +40,7 @@ _REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "
 @click.option(
     "--timeout",
     type=Parsed("S", values.seconds),
-    default=Request().timeout,
+    default=SuiteRequest().timeout,
     help="Seconds for each test.  [default: 300]",
 )
 @click.option(
@@ -87,7 +87,7 @@ def command(
         wheels_for(output_directory(config), choose_version(config)) if options["wheels"] else {}
     )
     options["fresh_env"] |= bool(options["wheels"])
-    request = Request(arguments=[*map(str, selection), *passed], **options)
+    request = SuiteRequest(arguments=[*map(str, selection), *passed], **options)
     if not request.paths and not request.jax_tests:
         table, cwd = config.project.suite, config.root
         golden = cwd / table.expected if table.expected and not request.fresh_env else None

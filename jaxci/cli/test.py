@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
+from jaxci.bazel_test.job import TestJob
+from jaxci.bazel_test.plan import BazelTestRequest
 from jaxci.cli import common
-from jaxci.cli.exit_codes import Exit, for_verdict
 from jaxci.cli.reporting import print_run
-from jaxci.jobs.bazel_test.job import TestJob
-from jaxci.jobs.bazel_test.plan import Request
 from jaxci.model import MULTI, SINGLE
+from jaxci.results.exit_codes import Exit, for_verdict
 from jaxci.results.verdict import judge
 
 
@@ -36,9 +36,9 @@ def command(
     subtracted = [word for word in passed if word.startswith(("-/", "-@", "-:"))]
     patterns = [*(targets or config.project.test.targets), *subtracted]
     flags = [word for word in passed if word not in subtracted]
-    request = Request(patterns, [phase] if phase else [SINGLE, MULTI], flags)
+    request = BazelTestRequest(patterns, [phase] if phase else [SINGLE, MULTI], flags)
     if wheels:
-        from jaxci.jobs.wheels.in_place import with_wheels
+        from jaxci.wheels.in_place import with_wheels
 
         config, software = with_wheels(config)
         request = request._replace(software=software)

@@ -7,9 +7,9 @@ from jaxci.cli import common
 from jaxci.cli.common import current_config, json_option, print_json
 from jaxci.config.load import Config
 from jaxci.host.files import link_tree
-from jaxci.jobs.workspace import compute_capabilities
 from jaxci.toolchain.python import choose_version, install_python, with_wheels
 from jaxci.toolchain.tools import install_tool
+from jaxci.workspace.flags import compute_capabilities
 
 
 def _tools(config: Config) -> list[str]:
@@ -17,10 +17,10 @@ def _tools(config: Config) -> list[str]:
 
 
 def _xla(config: Config) -> tuple[Path, dict[str, object]]:
-    from jaxci.xla.declared import Declared
-    from jaxci.xla.source import require_source
+    from jaxci.xla_source.dependency import XlaDependency
+    from jaxci.xla_source.source import require_source
 
-    obtained = require_source(Declared(config)).obtain()
+    obtained = require_source(XlaDependency(config)).obtain()
     assert obtained.tree
     return obtained.tree, dict(obtained.software())
 

@@ -4,10 +4,10 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
-from jaxci.cli.exit_codes import Exit
 from jaxci.config import values
 from jaxci.host.cache import Cache
-from jaxci.host.console import say
+from jaxci.host.listener import notify
+from jaxci.results.exit_codes import Exit
 from jaxci.toolchain.python import choose_versions
 
 _wheels = click.argument(
@@ -61,11 +61,13 @@ def build(
 
     Example: JAXCI_ARTIFACT_TYPE=release jaxci wheel build --python-version all --reproduce
     """
-    from jaxci.jobs.wheels.build import build_wheels
-    from jaxci.jobs.wheels.plan import Plan
+    from jaxci.wheels.job import build_wheels
+    from jaxci.wheels.plan import WheelPlan
 
     config = common.current_config()
-    plan = Plan(config, artifacts, choose_versions(config, [v for p in pythons for v in p]), passed)
+    plan = WheelPlan(
+        config, artifacts, choose_versions(config, [v for p in pythons for v in p]), passed
+    )
     if dry_run:
         common.print_plan(plan.describe(common.program_name()), as_json)
         return Exit.SUCCESS
@@ -73,7 +75,7 @@ def build(
     report = build_wheels(plan, not no_test, reproduce, directory)
     common.print_report(report, as_json)
     if not report.passed:
-        say("a check failed, so no wheel was published")
+        notify("a check failed, so no wheel was published")
     return Exit.SUCCESS if report.passed else Exit.TESTS_FAILED
 
 
@@ -98,15 +100,15 @@ def audit(
 
     Example: jaxci wheel audit dist/*.whl
     """
-    from jaxci.jobs.wheels.report import Report
     from jaxci.wheels.audit import Limits, audit_wheel
+    from jaxci.wheels.report import WheelReport
 
     config = common.current_config()
     table = config.project.wheels
     size = max_size or values.size(table.max_size.strip())
     limits = Limits(size, [*table.allowed_libraries, *allow], architectures)
     with Cache(config.settings.cache_dir).scratch() as scratch:
-        report = Report([audit_wheel(path, limits, scratch) for path in wheels])
+        report = WheelReport([audit_wheel(path, limits, scratch) for path in wheels])
     common.print_report(report, as_json)
     return Exit.SUCCESS if report.passed else Exit.TESTS_FAILED
 
@@ -127,12 +129,12 @@ def test(
 
     Example: jaxci wheel test dist/*.whl --python-version all
     """
-    from jaxci.jobs.wheels.installed import Tester, subject_of
-    from jaxci.jobs.wheels.report import Report
+    from jaxci.wheels.installed import Tester, subject_of
+    from jaxci.wheels.report import WheelReport
 
     config = common.current_config()
     subjects = [subject_of(config, path, smoke) for path in wheels]
     tester = Tester(config, subjects, choose_versions(config, [v for p in pythons for v in p]))
-    report = Report(tests=tester.test(subjects))
+    report = WheelReport(tests=tester.test(subjects))
     common.print_report(report, as_json)
     return Exit.SUCCESS if report.passed else Exit.TESTS_FAILED

@@ -5,20 +5,20 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
-from jaxci.cli.exit_codes import Exit, for_cause, for_verdict
 from jaxci.cli.reporting import print_run
 from jaxci.config import values
 from jaxci.config.load import load_config
 from jaxci.errors import RemoteError
-from jaxci.host.console import say
-from jaxci.jobs.xla import check as checking
-from jaxci.jobs.xla import checkout as checkouts
+from jaxci.host.listener import notify
 from jaxci.model import Accelerator
+from jaxci.results.exit_codes import Exit, for_cause, for_verdict
 from jaxci.text import printable
-from jaxci.xla.declared import Declared
+from jaxci.xla import check as checking
+from jaxci.xla import checkout as checkouts
+from jaxci.xla_source.dependency import XlaDependency
 
 if TYPE_CHECKING:
-    from jaxci.jobs.xla.build import XlaBuild
+    from jaxci.xla.job import XlaBuild
 
 
 @click.group()
@@ -36,7 +36,7 @@ def show(as_json: bool, passed: tuple[str, ...]) -> None:
 
     Example: jaxci xla show -- --config=bzlmod
     """
-    common.print_report(checking.show(Declared(common.current_config(), passed)), as_json)
+    common.print_report(checking.show(XlaDependency(common.current_config(), passed)), as_json)
 
 
 @command.command(cls=common.WithPassedFlags)
@@ -47,14 +47,14 @@ def check(pins_only: bool, as_json: bool, passed: tuple[str, ...]) -> Exit:
 
     Example: JAXCI_CLONE_MAIN_XLA=1 jaxci xla check
     """
-    declared = Declared(common.current_config(), passed)
+    declared = XlaDependency(common.current_config(), passed)
     findings = checking.check_pins(declared)
     try:
         if not pins_only:
             checking.check_patches(declared, findings)
     except RemoteError as error:
         findings.warnings.append("the patches were not tried")
-        say(f"error: {error}")
+        notify(f"error: {error}")
         common.print_report(findings, as_json)
         return Exit.REMOTE if findings.passed else Exit.TESTS_FAILED
     common.print_report(findings, as_json)
@@ -75,9 +75,9 @@ def bump(commit: str, sha256: str | None, drop: tuple[str, ...], as_json: bool) 
 
     Example: jaxci xla bump main
     """
-    from jaxci.jobs.xla.bump import bump as move
+    from jaxci.xla.bump import bump as move
 
-    result = move(Declared(common.current_config()), commit, sha256, drop)
+    result = move(XlaDependency(common.current_config()), commit, sha256, drop)
     common.print_report(result, as_json)
     return Exit.TESTS_FAILED if result.conflicts else Exit.SUCCESS
 
@@ -89,7 +89,7 @@ def checkout(as_json: bool) -> None:
 
     Example: cd "$(jaxci xla checkout)"
     """
-    tree = checkouts.checkout(Declared(common.current_config()))
+    tree = checkouts.checkout(XlaDependency(common.current_config()))
     common.print_either({"format": 1, "tree": tree}, str(tree), as_json)
 
 
@@ -103,7 +103,7 @@ def export(as_json: bool) -> None:
     config, tree = common.current_config(), None
     if owner := checkouts.owner_of(config):
         config, tree = load_config(config.environment, owner), config.root
-    common.print_each("files", checkouts.export(Declared(config), tree), as_json)
+    common.print_each("files", checkouts.export(XlaDependency(config), tree), as_json)
 
 
 def _size(name: str, default: str, what: str) -> common.Decorator:
@@ -137,14 +137,16 @@ def build(
 
     Example: jaxci xla build --test //xla/backends/gpu/tests:gpu_atomic_test
     """
-    from jaxci.jobs.xla.build import Request, XlaBuild
+    from jaxci.xla.job import XlaBuild, XlaBuildRequest
 
     config = common.current_config()
     accelerator = config.settings.accelerator
     if not backend and accelerator in (Accelerator.ROCM, Accelerator.TPU):
         raise click.UsageError(f"This builds for cuda or cpu, not {accelerator}. Give --backend.")
     cuda = backend == "cuda" if backend else accelerator is not Accelerator.SIMULATED
-    job = XlaBuild(config, Request(cuda=cuda, flags=passed, **options), common.program_name())
+    job = XlaBuild(
+        config, XlaBuildRequest(cuda=cuda, flags=passed, **options), common.program_name()
+    )
     if dry_run:
         job.prepare(check_room=False)
         common.print_plan(job.describe(), as_json)

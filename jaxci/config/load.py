@@ -17,6 +17,7 @@ class Config(NamedTuple):
     root: Path
     cwd: Path  # Where Bazel runs, so that relative labels mean what the user sees.
     elsewhere: bool = False  # Whether the user is outside `root`.
+    program: str = "jaxci"  # How the user starts jaxci, for the commands that messages suggest.
 
     def require_workspace(self) -> None:
         if not is_workspace(self.root):

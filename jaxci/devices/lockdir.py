@@ -9,7 +9,7 @@ from jaxci.standalone.ledger import Ledger
 from jaxci.standalone.placement import Share
 
 
-class Entry(NamedTuple):
+class LedgerEntry(NamedTuple):
     """A live request. It holds `shares`, or waits if there are none."""
 
     name: str
@@ -42,9 +42,9 @@ def open_ledger(lock_dir: Path) -> Ledger:
         os.umask(umask)
 
 
-def entries(ledger: Ledger) -> list[Entry]:
+def entries(ledger: Ledger) -> list[LedgerEntry]:
     return [
-        Entry(
+        LedgerEntry(
             name, request.owner, request.arrived, request.count, [request.shares[i] for i in held]
         )
         for name, request, held in ledger.entries()

@@ -9,7 +9,7 @@ from jaxci.config import values
 from jaxci.config.project import NeedRule, Project
 from jaxci.errors import UsageError
 from jaxci.model import Need
-from jaxci.results.golden import Entry
+from jaxci.results.golden import GoldenEntry
 from jaxci.results.matching import Patterns
 
 EXCLUSIVE_TAG = "jaxci_exclusive"
@@ -35,7 +35,7 @@ def suite_needs(project: Project) -> Callable[[str, bool], Need]:
     """A function from a test's id, and whether it is marked for all devices, to its need."""
     # A pattern that is no Bazel label reads like a line of a skip list.
     rules = [
-        (Patterns([Entry(rule.match.strip().removesuffix("/..."))]), rule)
+        (Patterns([GoldenEntry(rule.match.strip().removesuffix("/..."))]), rule)
         for rule in project.devices.needs
         if not rule.match.strip().startswith(("//", "@"))
     ]

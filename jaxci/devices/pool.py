@@ -9,11 +9,11 @@ from jaxci.config.load import Config
 from jaxci.config.settings import Settings
 from jaxci.config.values import MAX_COUNT
 from jaxci.devices.discovery import discover, simulated
-from jaxci.devices.lockdir import Entry, entries
+from jaxci.devices.lockdir import LedgerEntry, entries
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Device, Inventory, Need, format_size
+from jaxci.standalone.lease_spec import DeviceShare, LeaseSpec
 from jaxci.standalone.ledger import Ledger
-from jaxci.standalone.order import Offer, Order
 from jaxci.standalone.placement import Load, Share
 
 # JAX preallocates 75% of a device, which fails if others hold much of it.
@@ -38,7 +38,7 @@ class Pool(NamedTuple):
         devices = self.inventory.devices
         return [device for device in devices if device.groupable] or devices[:1]
 
-    def order(self, need: Need) -> Order:
+    def order(self, need: Need) -> LeaseSpec:
         """Raises MachineError if the need can never be met here."""
         devices = self.inventory.devices if need.devices == 1 else self.group()
         count = need.devices or len(devices)
@@ -53,9 +53,9 @@ class Pool(NamedTuple):
         offers = [offer for device in devices if (offer := self._offer(device, need))]
         if len(offers) < count:
             raise self._too_little_memory(devices, need, count)
-        return Order(self.inventory.accelerator.value, str(need), count, offers)
+        return LeaseSpec(self.inventory.accelerator.value, str(need), count, offers)
 
-    def _offer(self, device: Device, need: Need) -> Offer | None:
+    def _offer(self, device: Device, need: Need) -> DeviceShare | None:
         capacity, memory = self.capacity(device), need.memory or self.settings.gpu_memory_per_test
         whole = need.exclusive or not device.shareable
         if memory > capacity:
@@ -66,7 +66,9 @@ class Pool(NamedTuple):
         outer = self.within.get(device.id)
         others = outer.slots > 1 if outer else device.used_by_others > capacity * _NEGLIGIBLE_USE
         key, wanted = self.scope + device.id, capacity if whole else memory
-        return Offer(key, capacity, wanted, slots, device.selector, alone=whole and not others)
+        return DeviceShare(
+            key, capacity, wanted, slots, device.selector, alone=whole and not others
+        )
 
     def _too_little_memory(self, devices: Sequence[Device], need: Need, count: int) -> MachineError:
         memory = need.memory or self.settings.gpu_memory_per_test
@@ -96,7 +98,7 @@ def open_pool(config: Config, ledger: Ledger) -> Pool:
     return Pool(replace(inventory, devices=devices), config.settings)
 
 
-def _nested(outer: Entry, inventory: Inventory, settings: Settings) -> Pool | None:
+def _nested(outer: LedgerEntry, inventory: Inventory, settings: Settings) -> Pool | None:
     """Divides a lease that this process runs in. Queueing behind it would never end."""
     shares = {share.id: share for share in outer.shares}
     if inventory.accelerator is Accelerator.SIMULATED and next(iter(shares)).startswith("sim-"):
@@ -107,13 +109,13 @@ def _nested(outer: Entry, inventory: Inventory, settings: Settings) -> Pool | No
     return Pool(replace(inventory, devices=devices), settings, shares, f"{outer.name}/")
 
 
-def _without_leased_memory(device: Device, live: Sequence[Entry]) -> Device:
+def _without_leased_memory(device: Device, live: Sequence[LedgerEntry]) -> Device:
     """The ledger already counts what leases use, so only the rest belongs to others."""
     leased = sum(s.memory for entry in live for s in entry.shares if s.device == device.id)
     return replace(device, used_by_others=max(0, device.used_by_others - leased))
 
 
-def fitting_at_once(orders: Sequence[Order], limit: int) -> int:
+def fitting_at_once(orders: Sequence[LeaseSpec], limit: int) -> int:
     """How many tests, up to `limit`, fit together even if the largest start first.
 
     A sharded target is several tests, so the smallest order stands for any number more.
@@ -129,5 +131,5 @@ def fitting_at_once(orders: Sequence[Order], limit: int) -> int:
     return limit
 
 
-def _size(order: Order) -> int:
+def _size(order: LeaseSpec) -> int:
     return order.count * max(offer.memory for offer in order.offers)

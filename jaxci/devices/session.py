@@ -15,8 +15,8 @@ from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
 from jaxci.host.locks import locked
 from jaxci.standalone import bazel_evidence, launcher
+from jaxci.standalone.lease_spec import LeaseSpec
 from jaxci.standalone.ledger import Ledger
-from jaxci.standalone.order import Order
 
 # A script is compiled at every start, so all but these lines are in modules.
 _ENTRY = """\
@@ -83,7 +83,9 @@ class Session:
                     mark.unlink()
             yield
 
-    def publish(self, ledger: Ledger, orders: Mapping[str, Order], for_bazel: bool = True) -> None:
+    def publish(
+        self, ledger: Ledger, orders: Mapping[str, LeaseSpec], for_bazel: bool = True
+    ) -> None:
         """Tells the launchers what each target needs."""
         distinct = {order: index for index, order in enumerate(dict.fromkeys(orders.values()))}
         targets = {label.lstrip("@"): distinct[order] for label, order in orders.items()}

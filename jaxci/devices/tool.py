@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from jaxci.errors import MachineError
-from jaxci.host.process import Environment, Finished
+from jaxci.host.process import Environment, ProcessResult
 from jaxci.model import Device
 
 
-def failure(tool: str, result: Finished) -> MachineError:
+def failure(tool: str, result: ProcessResult) -> MachineError:
     return MachineError(
         f"{tool} failed ({result.explain()}).",
         "Repair the driver, or reboot if it was just upgraded. "
@@ -16,7 +16,7 @@ def failure(tool: str, result: Finished) -> MachineError:
 
 
 def unreadable(tool: str, output: str) -> MachineError:
-    return failure(tool, Finished(None, "", f"it printed {output.strip()[:300]!r}"))
+    return failure(tool, ProcessResult(None, "", f"it printed {output.strip()[:300]!r}"))
 
 
 def whole_number(text: object) -> int | None:

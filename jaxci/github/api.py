@@ -8,7 +8,7 @@ from typing import Any
 import requests
 
 from jaxci.errors import RemoteError, UsageError
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 from jaxci.text import shorten
 
 _PAUSES = (1, 3, 10)
@@ -92,7 +92,7 @@ class Api:
             wait = pause if limit is None else limit
             if not passing or pause is None or wait is None or wait > _LONGEST_WAIT:
                 break
-            say(f"GitHub answered {status or reason}; trying again in {wait:.0f} s")
+            notify(f"GitHub answered {status or reason}; trying again in {wait:.0f} s")
             time.sleep(wait)
         denied = status in (401, 403, 404) and limit is None
         advice = (

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.errors import RemoteError, UsageError
-from jaxci.host.console import say
 from jaxci.host.git import Git, is_commit
-from jaxci.host.process import Environment, Finished
+from jaxci.host.listener import notify
+from jaxci.host.process import Environment, ProcessResult
 
 _PAUSES = (1, 4)
 _UNKNOWN = re.compile(
@@ -81,14 +81,14 @@ class GitRemote:
         for pause in () if self._directory else _PAUSES:
             if result.ok or _UNKNOWN.search(result.stderr):
                 break
-            say(f"{self.name} did not answer; trying again in {pause} s")
+            notify(f"{self.name} did not answer; trying again in {pause} s")
             time.sleep(pause)
             result = git.attempt(*arguments)
         if not result.ok:
             raise self._failure(revision, result)
         return result.stdout
 
-    def _failure(self, revision: str, result: Finished) -> UsageError | RemoteError:
+    def _failure(self, revision: str, result: ProcessResult) -> UsageError | RemoteError:
         if _UNKNOWN.search(result.stderr) and "promisor" not in result.stderr:
             return self._unknown(revision)
         return RemoteError(

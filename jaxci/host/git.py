@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from jaxci.errors import MachineError
-from jaxci.host.process import Environment, Finished, capture
+from jaxci.host.process import Environment, ProcessResult, capture
 
 _SECONDS = 3600
 # A hook that runs jaxci has these, and they would turn every command on the hook's repository.
@@ -41,7 +41,7 @@ class Git:
         fixed = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
         self._environment = {**variables, **fixed, "GIT_CONFIG_COUNT": str(count)}
 
-    def attempt(self, *arguments: str, stdin: str | None = None) -> Finished:
+    def attempt(self, *arguments: str, stdin: str | None = None) -> ProcessResult:
         return capture(["git", *arguments], self._environment, _SECONDS, self.directory, stdin)
 
     def __call__(self, *arguments: str, stdin: str | None = None) -> str:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxci.errors import MachineError, UsageError
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 from jaxci.standalone.linux import signal_when_parent_ends
 
 _BEAT_SECONDS, _SILENT_SECONDS = 2, 60
@@ -113,7 +113,7 @@ def _admit(server: socket.socket, job: Job) -> socket.socket | None:
             visitor.sendall(
                 json.dumps(job._replace(environment=dict(job.environment))).encode() + b"\n"
             )
-            say("someone has connected")
+            notify("someone has connected")
             return visitor
     visitor.close()
     return None
@@ -163,7 +163,7 @@ def _start_shell(job: Job, user: int, group: int) -> "subprocess.Popen[bytes]":
     identity: dict[str, Any] = (
         {} if user == os.geteuid() else {"user": user, "group": group, "extra_groups": []}
     )
-    say("you are in the job's directory and environment; it goes on when you leave")
+    notify("you are in the job's directory and environment; it goes on when you leave")
     return subprocess.Popen(
         ["bash", "--rcfile", f"/dev/fd/{startup}", "-i"],
         cwd=job.directory,

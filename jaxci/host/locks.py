@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 
 
 @contextmanager
@@ -18,7 +18,7 @@ def locked(path: Path, waiting_for: str = "") -> Iterator[None]:
             fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             if waiting_for:
-                say(f"waiting for {waiting_for}")
+                notify(f"waiting for {waiting_for}")
             fcntl.flock(fd, fcntl.LOCK_EX)
         yield
     finally:

@@ -15,7 +15,7 @@ from jaxci.text import shorten
 Environment = Mapping[str, str]
 
 
-class Finished(NamedTuple):
+class ProcessResult(NamedTuple):
     """`status` is None if the program did not start or end, and `stderr` then says why."""
 
     status: int | None
@@ -41,7 +41,7 @@ def capture(
     cwd: Path | None = None,
     stdin: str | None = None,
     outputs: tuple[IO[bytes] | int, IO[bytes] | int] = (subprocess.PIPE, subprocess.PIPE),
-) -> Finished:
+) -> ProcessResult:
     """Runs a program to its end. On a timeout or an interrupt, its process group is killed."""
     try:
         process = subprocess.Popen(
@@ -56,15 +56,15 @@ def capture(
             process_group=0,
         )
     except OSError as error:
-        return Finished(None, "", f"cannot start {command[0]}: {error.strerror}")
+        return ProcessResult(None, "", f"cannot start {command[0]}: {error.strerror}")
     try:
         stdout, stderr = process.communicate(stdin, timeout)
     except subprocess.TimeoutExpired:
-        return Finished(None, "", f"no answer in {timeout:g} s")
+        return ProcessResult(None, "", f"no answer in {timeout:g} s")
     finally:
         if process.returncode is None:
             _abandon(process)
-    return Finished(process.returncode, stdout or "", stderr or "")
+    return ProcessResult(process.returncode, stdout or "", stderr or "")
 
 
 def _abandon(process: "subprocess.Popen[str]") -> None:

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from jaxci.host.cache import digest
-from jaxci.host.console import say
 from jaxci.host.files import write_atomically
+from jaxci.host.listener import notify
 from jaxci.redaction import redacted
 
 VARIABLE = "JAXCI_RUN_ENVIRONMENT"
@@ -58,7 +58,7 @@ def with_recorded(environment: Mapping[str, str]) -> dict[str, str]:
     try:
         recorded = json.loads((state_home(environment) / f"environments/{name}.json").read_text())
     except (OSError, ValueError):
-        say("warning: this machine has no record of the run's other variables; going on without")
+        notify("warning: this machine has no record of the run's other variables; going on without")
         return dict(environment)
     entries = f"{recorded.get('PATH', '')}:{environment.get('PATH', '')}".split(":")
     return {**recorded, **environment, "PATH": ":".join(dict.fromkeys(filter(None, entries)))}

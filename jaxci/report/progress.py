@@ -1,10 +1,10 @@
-"""Live progress on stderr: a status line on a terminal, plain lines elsewhere."""
+"""The command line's listener: a status line on a terminal, plain lines elsewhere, on stderr."""
 
 import sys
 import time
 from contextlib import suppress
-from types import TracebackType
 
+from jaxci.host.listener import Counts, Listener
 from jaxci.text import printable
 
 _REDRAW_SECONDS = 0.1
@@ -13,48 +13,48 @@ _LOG_SECONDS = 10.0
 _DELAY_SECONDS = 1.0
 
 
-class Progress:
+class TerminalListener(Listener):
     def __init__(self) -> None:
-        self.done = self.total = self.failed = 0
         self._status = ""
         self._is_terminal = sys.stderr.isatty()
         self._next_redraw = time.monotonic() + _DELAY_SECONDS
         self._bar: _Bar | None = None
 
-    def __enter__(self) -> "Progress":
-        return self
+    def notice(self, message: str) -> None:
+        self.output(f"jaxci: {message}")
 
-    def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
-        if self._bar:
-            with suppress(OSError):
-                self._bar.progress.stop()
-
-    def line(self, text: str) -> None:
-        """Prints a line that stays."""
+    def output(self, text: str) -> None:
         with suppress(OSError):  # A closed pipe must not cost the run its results.
             if self._bar:
                 self._bar.progress.console.out(printable(text), highlight=False)
             else:
                 print(printable(text), file=sys.stderr, flush=True)
 
-    def status(self, text: str, counted: bool = False) -> None:
-        """Says what is going on now, which on a terminal replaces what was said before."""
+    def status(self, text: str, counts: Counts) -> None:
         if self._is_terminal:
             self._status = printable(text)
         elif time.monotonic() >= self._next_redraw:
             self._next_redraw = time.monotonic() + _LOG_SECONDS
-            self.line(self._counts() + text if counted else text)
+            self.output(_prefix(counts) + text)
 
-    def _counts(self) -> str:
-        failed = f", {self.failed} failed" if self.failed else ""
-        return f"{self.done}/{self.total}{failed}  " if self.total else ""
-
-    def tick(self) -> None:
+    def tick(self, counts: Counts) -> None:
         if self._is_terminal and time.monotonic() >= self._next_redraw:
             self._next_redraw = time.monotonic() + _REDRAW_SECONDS
             self._bar = self._bar or _Bar()
             with suppress(OSError):
-                self._bar.show(self.done, self.total, self._counts() + self._status)
+                self._bar.show(counts.done, counts.total, _prefix(counts) + self._status)
+
+    def clear_status(self) -> None:
+        bar, self._bar, self._status = self._bar, None, ""
+        self._next_redraw = time.monotonic() + _DELAY_SECONDS
+        if bar:
+            with suppress(OSError):
+                bar.progress.stop()
+
+
+def _prefix(counts: Counts) -> str:
+    failed = f", {counts.failed} failed" if counts.failed else ""
+    return f"{counts.done}/{counts.total}{failed}  " if counts.total else ""
 
 
 class _Bar:

@@ -17,14 +17,14 @@ _HEADER = "# jaxci:"
 ANYWHERE = "jaxci:anywhere"
 
 
-class Entry(NamedTuple):
+class GoldenEntry(NamedTuple):
     id: str
     comment: str = ""  # On the same line.
     above: tuple[str, ...] = ()  # The comment lines just before it, which move with it.
 
 
 class TestList(NamedTuple):
-    entries: list[Entry]
+    entries: list[GoldenEntry]
     facts: Mapping[str, str] = {}  # What the ids' meaning depends on, from the header.
     preamble: tuple[str, ...] = ()
     postscript: tuple[str, ...] = ()
@@ -35,12 +35,12 @@ class TestList(NamedTuple):
         present = {entry.id for entry in self.entries}
         kept = [entry for entry in self.entries if entry.id not in remove]
         orphans = [line for entry in self.entries if entry.id in remove for line in entry.above]
-        entries = sorted([*kept, *map(Entry, set(add) - present)])
+        entries = sorted([*kept, *map(GoldenEntry, set(add) - present)])
         postscript = (*self.postscript, *orphans)
         return TestList(entries, {**self.facts, **facts}, self.preamble, postscript)
 
     def marked_anywhere(self, ids: Collection[str]) -> "TestList":
-        def mark(entry: Entry) -> Entry:
+        def mark(entry: GoldenEntry) -> GoldenEntry:
             if entry.id not in ids or ANYWHERE in entry.comment:
                 return entry
             return entry._replace(comment=f"{ANYWHERE} {entry.comment}".strip())
@@ -49,7 +49,7 @@ class TestList(NamedTuple):
 
 
 def read_list(path: Path) -> TestList:
-    entries: list[Entry] = []
+    entries: list[GoldenEntry] = []
     facts: dict[str, str] = {}
     preamble: list[str] = []
     comments: list[str] = []
@@ -59,7 +59,7 @@ def read_list(path: Path) -> TestList:
         elif line.startswith("#"):
             (comments if entries else preamble).append(line)
         elif line:
-            entries.append(Entry(*_split(line, f"{path}, line {number},"), tuple(comments)))
+            entries.append(GoldenEntry(*_split(line, f"{path}, line {number},"), tuple(comments)))
             comments.clear()
     if facts.pop("format", str(FORMAT)) != str(FORMAT):
         raise UsageError(f"{path} has a format after {FORMAT}.", "Read it with a newer jaxci.")
@@ -84,7 +84,7 @@ def _split(line: str, where: str) -> tuple[str, str]:
     return line, ""
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: GoldenEntry) -> str:
     id = entry.id
     plain = id.isprintable() and id == id.strip() and id[0] not in '#"' and _split(id, "")[0] == id
     balanced = not entry.comment or id.count("[") <= id.count("]")

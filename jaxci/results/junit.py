@@ -19,7 +19,7 @@ _MARKS = {"error": Outcome.ERRORED, "failure": Outcome.FAILED, "skipped": Outcom
 _NOT_RUN = ("notrun", "skipped", "suppressed", "disabled")
 
 
-class Case(NamedTuple):
+class JunitCase(NamedTuple):
     name: str
     outcome: Outcome
     seconds: float
@@ -32,7 +32,7 @@ class BrokenXml(Exception):
     pass
 
 
-def read_cases(path: Path) -> list[Case]:
+def read_cases(path: Path) -> list[JunitCase]:
     root = _parse(path)
     if root.tag not in ("testsuites", "testsuite"):
         raise BrokenXml("it is not JUnit XML")
@@ -69,7 +69,7 @@ def _without_raw_output(data: bytes) -> str:
     )
 
 
-def _case(element: ElementTree.Element) -> Case:
+def _case(element: ElementTree.Element) -> JunitCase:
     group = element.get("classname", "").removeprefix("__main__.")
     name = ".".join(filter(None, (group, element.get("name", "unnamed"))))
     outcome, message, detail = _marked(element) or _by_attributes(element)
@@ -78,7 +78,7 @@ def _case(element: ElementTree.Element) -> Case:
         for each in element.findall("properties/property")[:MAX_PROPERTIES]
     )
     name, seconds = shorten(" ".join(name.split()), 1000), _seconds(element.get("time", ""))
-    return Case(name, outcome, seconds, message, detail, properties)
+    return JunitCase(name, outcome, seconds, message, detail, properties)
 
 
 def _marked(element: ElementTree.Element) -> tuple[Outcome, str, str] | None:
@@ -98,14 +98,14 @@ def _by_attributes(element: ElementTree.Element) -> tuple[Outcome, str, str]:
     return Outcome.ERRORED, f"unknown status {status} {result}".strip(), ""
 
 
-def _failure_of_suite(suite: ElementTree.Element) -> Case | None:
+def _failure_of_suite(suite: ElementTree.Element) -> JunitCase | None:
     """A failure that no test case carries, such as one in a suite's set-up."""
     name = shorten(suite.get("name") or suite.tag, 1000)
     if (marked := _marked(suite)) and marked[0].is_failure:
-        return Case(name, marked[0], 0.0, *marked[1:])
+        return JunitCase(name, marked[0], 0.0, *marked[1:])
     for key in ("failures", "errors"):
         if re.fullmatch(r"0*[1-9][0-9]*", count := suite.get(key, "").strip()):
-            return Case(name, Outcome.ERRORED, 0.0, f"its XML counts {key}={count[:20]}", "")
+            return JunitCase(name, Outcome.ERRORED, 0.0, f"its XML counts {key}={count[:20]}", "")
     return None
 
 

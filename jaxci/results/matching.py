@@ -7,16 +7,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from jaxci.results.golden import Entry
+from jaxci.results.golden import GoldenEntry
 
 
-class Spelling:
+class IdTranslator:
     """Translates between a run's ids and a list's, whose paths can start in another directory.
 
     With JAX's tests, `nn_test.py::C::t` in a list is the run's `tests/nn_test.py::C::t`.
     """
 
-    def __init__(self, root: Path, files: Sequence[str], entries: Iterable[Entry]) -> None:
+    def __init__(self, root: Path, files: Sequence[str], entries: Iterable[GoldenEntry]) -> None:
         self._root = root
         listed: defaultdict[str, list[str]] = defaultdict(list)
         for entry in entries:
@@ -67,7 +67,7 @@ class Spelling:
 class Patterns:
     """Globs in which only `*` is special. One matches a test, or all of a class or file."""
 
-    def __init__(self, entries: Sequence[Entry] = ()) -> None:
+    def __init__(self, entries: Sequence[GoldenEntry] = ()) -> None:
         self._reasons = [(re.compile(_regex(e.id)), e.comment or _above(e)) for e in entries]
         self._any = re.compile("|".join(_regex(entry.id) for entry in entries) or "(?!)")
 
@@ -79,7 +79,7 @@ class Patterns:
         return next(reason for pattern, reason in self._reasons if pattern.match(subject))
 
 
-def _above(entry: Entry) -> str:
+def _above(entry: GoldenEntry) -> str:
     return " ".join(line.lstrip("# ") for line in entry.above) or "no reason given"
 
 

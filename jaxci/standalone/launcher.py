@@ -11,8 +11,8 @@ import time
 
 from . import linux, output_limit
 from .bazel_evidence import BazelEvidence
+from .lease_spec import DeviceShare, LeaseSpec
 from .ledger import Lease, Ledger
-from .order import Offer, Order
 from .supervisor import Supervisor, say
 
 ORDERS, LOCK, SUSPECT, BROKEN = "orders", "lock", "suspect.", "broken."
@@ -135,7 +135,7 @@ def _platform(environment: dict[str, str]) -> str:
     return environment["JAX_PLATFORMS"].partition(",")[0].strip()
 
 
-def _load(session: str, target: str) -> tuple[Ledger, Order, str, int, bool]:
+def _load(session: str, target: str) -> tuple[Ledger, LeaseSpec, str, int, bool]:
     with open(f"{session}/{ORDERS}", "rb", buffering=0) as file:
         path, identity, owner, orders, targets, max_output, under_bazel = marshal.loads(file.read())
     # Bazel's versions differ in how many @ start a label.
@@ -143,7 +143,7 @@ def _load(session: str, target: str) -> tuple[Ledger, Order, str, int, bool]:
     if index is None:
         raise _Refused(f"jaxci planned no devices for {target}. Start it with `jaxci test`.")
     accelerator, need, count, offers = orders[index]
-    order = Order(accelerator, need, count, [Offer(*fields) for fields in offers])
+    order = LeaseSpec(accelerator, need, count, [DeviceShare(*fields) for fields in offers])
     return _open_shared(path, identity), order, owner, max_output, under_bazel
 
 
@@ -160,7 +160,9 @@ def _open_shared(path: str, identity: tuple[int, int]) -> Ledger:
     )
 
 
-def _acquire(ledger: Ledger, order: Order, session: str, owner: str) -> tuple[Order, Lease, float]:
+def _acquire(
+    ledger: Ledger, order: LeaseSpec, session: str, owner: str
+) -> tuple[LeaseSpec, Lease, float]:
     """A lease on devices that have not failed a health probe, and the time that it took."""
     waited = 0.0
     while True:

@@ -10,7 +10,7 @@ import fcntl
 import posix
 import time
 
-from .placement import Load, Request, Share, grants
+from .placement import LeaseRequest, Load, Share, grants
 
 # A killed holder wakes nobody, so waiters also look when nobody has for this long.
 _POLL_SECONDS = 0.05
@@ -23,7 +23,7 @@ _SAFE = posix.O_NOFOLLOW | posix.O_NONBLOCK
 class Lease:
     """A granted request. `chosen` indexes its shares. `fd` keeps it alive."""
 
-    def __init__(self, name: str, fd: int, request: Request, waited: float = 0.0) -> None:
+    def __init__(self, name: str, fd: int, request: LeaseRequest, waited: float = 0.0) -> None:
         self.name = name
         self.fd = fd
         self.request = request
@@ -42,7 +42,7 @@ class Ledger:
         status = posix.fstat(self._dir)
         return status.st_dev, status.st_ino
 
-    def acquire(self, request: Request, notice: str = "") -> Lease:
+    def acquire(self, request: LeaseRequest, notice: str = "") -> Lease:
         """Blocks until the request is granted. `notice` goes to stderr if it has to wait."""
         with _Locked(self._dir):
             name, fd = self._enter(request)
@@ -70,7 +70,7 @@ class Ledger:
             self._schedule()
         posix.close(lease.fd)
 
-    def entries(self) -> list[tuple[str, Request, list[int]]]:
+    def entries(self) -> list[tuple[str, LeaseRequest, list[int]]]:
         """Every live request: its name, and the shares that it holds (none while it waits)."""
         found = []
         with _Locked(self._dir):
@@ -113,7 +113,7 @@ class Ledger:
             posix.close(fd)
         return ticket
 
-    def _enter(self, request: Request) -> tuple[str, int]:
+    def _enter(self, request: LeaseRequest) -> tuple[str, int]:
         request.arrived = time.time()
         while True:
             request.ticket = self._next_ticket()
@@ -126,7 +126,7 @@ class Ledger:
             posix.write(fd, _encode(request))
             return name, fd
 
-    def _read(self, name: str) -> Request | None:
+    def _read(self, name: str) -> LeaseRequest | None:
         """The request in a file, or None after dropping a file that nobody holds."""
         try:
             fd = posix.open(name, posix.O_RDONLY | _SAFE, dir_fd=self._dir)
@@ -229,25 +229,25 @@ def _chosen(name: str) -> list[int]:
     return [index for index in range(mask.bit_length()) if mask >> index & 1]
 
 
-def _queue(request: Request) -> int:
+def _queue(request: LeaseRequest) -> int:
     """The same number for every request that asks for the same."""
     wanted = sorted([(s.device, s.capacity, s.memory, s.slots) for s in request.shares])
     return int.from_bytes(repr((request.count, wanted)).encode(), "big") % (2**64 - 59)
 
 
-def _encode(request: Request) -> bytes:
+def _encode(request: LeaseRequest) -> bytes:
     lines = [f"{request.count} {request.arrived:.3f} {' '.join(request.owner.split())[:300]}"]
     lines += [f"{s.device} {s.capacity} {s.memory} {s.slots}" for s in request.shares]
     return "\n".join(lines).encode(errors="replace")
 
 
-def _decode(name: str, record: bytes) -> Request:
+def _decode(name: str, record: bytes) -> LeaseRequest:
     head, *lines = record.decode(errors="replace").split("\n")
     try:
         count, arrived, owner = head.split(" ", 2)
         rows = [line.split() for line in lines]
         shares = [Share(row[0], int(row[1]), int(row[2]), int(row[3])) for row in rows]
-        request = Request(int(count), shares, owner)
+        request = LeaseRequest(int(count), shares, owner)
         request.name, request.ticket, request.arrived = name, int(name[5:18]), float(arrived)
         if name[0] == "h" and _mask(name) >> len(shares):
             raise IndexError  # It holds a share that it does not list.

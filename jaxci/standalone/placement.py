@@ -25,7 +25,7 @@ class Share:
         return self.device.rpartition("/")[2]
 
 
-class Request:
+class LeaseRequest:
     """Asks for any `count` of `shares`, all at once. Never holding a part rules out deadlock."""
 
     def __init__(self, count: int, shares: list[Share], owner: str = "") -> None:
@@ -36,7 +36,7 @@ class Request:
         self.ticket = 0
         self.arrived = 0.0
 
-    def arrived_with(self, later: "Request") -> bool:
+    def arrived_with(self, later: "LeaseRequest") -> bool:
         return (
             later.ticket - self.ticket <= TOGETHER_TICKETS
             and later.arrived - self.arrived <= TOGETHER_SECONDS
@@ -52,13 +52,13 @@ class Load:
     def _of(self, share: Share) -> tuple[int, int, int]:
         return self._devices.get(share.device, (0, 0, share.slots))
 
-    def add(self, request: Request, chosen: list[int]) -> None:
+    def add(self, request: LeaseRequest, chosen: list[int]) -> None:
         for index in chosen:
             share = request.shares[index]
             leases, memory, slots = self._of(share)
             self._devices[share.device] = leases + 1, memory + share.memory, min(slots, share.slots)
 
-    def best(self, request: Request) -> tuple[list[int], bool]:
+    def best(self, request: LeaseRequest) -> tuple[list[int], bool]:
         """The least loaded shares for a request, and whether all of them fit now."""
         ranked = []
         for index, share in enumerate(request.shares):
@@ -70,14 +70,16 @@ class Load:
         return sorted([rank[-1] for rank in chosen]), fits
 
 
-def grants(load: Load, queues: "list[Iterator[Request]]") -> list[tuple[Request, list[int]]]:
+def grants(
+    load: Load, queues: "list[Iterator[LeaseRequest]]"
+) -> list[tuple[LeaseRequest, list[int]]]:
     """The requests that may start now, each with its shares.
 
     A queue holds equal requests in ticket order. If one does not fit, neither does any behind
     it, so the rest are never read and a pass costs the same however many wait.
     """
     granted = []
-    overtaken: list[Request] = []
+    overtaken: list[LeaseRequest] = []
     heads = {request: queue for queue in queues if (request := next(queue, None))}
     while heads:
         request = min(heads, key=lambda head: head.ticket)

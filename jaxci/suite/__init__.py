@@ -1,1 +1,1 @@
-"""Running a pytest suite in workers that may crash, hang or poison their backend."""
+"""`jaxci suite`: a pytest suite against a backend, in workers that may crash or hang."""

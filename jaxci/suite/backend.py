@@ -25,7 +25,7 @@ print("\\n" + json.dumps(sorted(found)))
 """
 
 
-class Wanted(NamedTuple):
+class RequestedBackend(NamedTuple):
     name: str  # Empty if nothing names one, which leaves the leased accelerator's.
     variables: dict[str, str]
 
@@ -50,7 +50,7 @@ def parse_plugin(text: str) -> tuple[str, Path]:
 
 def named_backend(
     plugin: tuple[str, Path] | None, platform: str | None, environment: Environment
-) -> Wanted:
+) -> RequestedBackend:
     """The first that is named by the flags, JAX's variables, or the plugins in the environment."""
     plugins = [p for p in environment.get(PLUGINS_VARIABLE, "").split(",") if p.strip()]
     variables = {}
@@ -67,17 +67,17 @@ def named_backend(
     name = platform or (plugin[0] if plugin else "")
     inherited = environment.get("JAX_PLATFORM_NAME") or environment.get("JAX_PLATFORMS", "")
     if not name and inherited.strip():
-        return Wanted(inherited.split(",")[0].strip(), variables)
+        return RequestedBackend(inherited.split(",")[0].strip(), variables)
     if name := name or (plugins[0].split(":")[0] if plugins else ""):
         # Host callbacks need the CPU backend too. JAX skips a missing cuda unless it is named.
         variables["JAX_PLATFORMS"] = name if name == "cpu" else f"{name},cpu"
         variables["JAX_PLATFORM_NAME"] = name if name in _BUILT_IN[1:] else ""
-    return Wanted(name, variables)
+    return RequestedBackend(name, variables)
 
 
 def installed_backend(
     python: str, environment: Environment, cwd: Path, accelerator: Accelerator | None
-) -> Wanted:
+) -> RequestedBackend:
     """Where nothing is named, an installed plugin is what its user expects to be tested."""
     result = capture([python, "-c", _LIST_PLUGINS], environment, 120, cwd)
     try:
@@ -87,9 +87,9 @@ def installed_backend(
             f"{python} is no Python 3.10 or later ({result.explain()}).", "Check --python."
         ) from None
     if not any(not accelerator or not module.startswith(_JAXS_OWN) for module in modules):
-        return Wanted("", {})
+        return RequestedBackend("", {})
     # An empty list lets JAX choose by priority.
-    return Wanted(ANY_PLUGIN, {"JAX_PLATFORMS": "", "JAX_PLATFORM_NAME": ""})
+    return RequestedBackend(ANY_PLUGIN, {"JAX_PLATFORMS": "", "JAX_PLATFORM_NAME": ""})
 
 
 def check(found: Backend, wanted: str, python: str) -> None:

@@ -19,7 +19,7 @@ from jaxci.suite.messages import Backend
 _IN_SCRATCH = "$SCRATCH/"  # Stands for the run's own directory, which holds a fresh environment.
 
 
-class Build:
+class BuildFingerprint:
     def __init__(
         self, cache: Cache, found: Backend, environment: Mapping[str, str], scratch: Path
     ) -> None:
@@ -89,7 +89,7 @@ class CompilationCache:
     only for certain programs, and that is known only once they have run.
     """
 
-    def __init__(self, directory: Path, build: Build) -> None:
+    def __init__(self, directory: Path, build: BuildFingerprint) -> None:
         self._record = directory / "libraries.json"
         try:
             self._generation = msgspec.json.decode(self._record.read_bytes(), type=_Generation)

@@ -22,7 +22,7 @@ class _Record(msgspec.Struct):
     causes: dict[str, list[str]] = {}  # By file.
 
 
-class History:
+class SuiteHistory:
     """It lives in the cache, and nothing but speed and the NEW marks of triage depends on it."""
 
     def __init__(self, cache: Cache, root: str, backend: str) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 from jaxci.config.load import Config
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache
-from jaxci.host.console import say
 from jaxci.host.fetch import without_credentials
 from jaxci.host.git import Git
+from jaxci.host.listener import notify
 
 # Not the `jax` directory, which would hide the installed package.
 _NEEDED = ("/tests/", "/conftest.py", "/pyproject.toml")
@@ -25,7 +25,7 @@ def fetch_jax_tests(config: Config, version: str) -> Path:
         remote = Path(remote).resolve().as_uri()
 
     def build(directory: Path) -> None:
-        say(f"fetching JAX's tests at {tag}")
+        notify(f"fetching JAX's tests at {tag}")
         shallow = ["--depth=1", "--filter=blob:none", "--no-checkout", f"--branch={tag}"]
         for arguments in (
             ["clone", *shallow, "--", remote, "."],

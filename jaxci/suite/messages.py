@@ -55,7 +55,7 @@ class RunTest(Struct, frozen=True, tag="run"):
     until_computation: bool = False  # Only to see whether it skips.
 
 
-class Report(Struct, frozen=True):
+class AttemptReport(Struct, frozen=True):
     outcome: Outcome
     message: str = ""
     detail: str = ""
@@ -133,7 +133,7 @@ class Collected(Struct, frozen=True, tag="collected"):
     hidden: list[str] = []
     named: list[str] = []
     absent: list[str] = []
-    trouble: Report | None = None
+    trouble: AttemptReport | None = None
     unknown: str = ""  # What pytest says of a node id that names nothing.
 
 
@@ -142,11 +142,11 @@ class Next(Struct, frozen=True, tag="next"):
 
 
 class Failing(Struct, frozen=True, tag="failing"):
-    report: Report
+    report: AttemptReport
 
 
 class Finished(Struct, frozen=True, tag="finished"):
-    report: Report | None  # None after `Failing`.
+    report: AttemptReport | None  # None after `Failing`.
     backend: str | None
     device_count: int | None
     healthy: bool

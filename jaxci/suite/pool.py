@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jaxci.host.clock import RunningClock
 from jaxci.suite.backlog import Task
 from jaxci.suite.listings import Listings
-from jaxci.suite.messages import File, JaxImported, Loaded, Message, Report, Role
+from jaxci.suite.messages import AttemptReport, File, JaxImported, Loaded, Message, Role
 from jaxci.suite.slot import TaskSource, Timeouts, WorkerSlot
 from jaxci.suite.worker import Worker, WorkerSpec
 
@@ -27,7 +27,7 @@ class PoolMonitor(Protocol):
     def observed(self, message: JaxImported | Loaded) -> None:
         """What a worker for tests has loaded."""
 
-    def session_ended(self, worker: Worker, ending: Report) -> None:
+    def session_ended(self, worker: Worker, ending: AttemptReport) -> None:
         """A worker for tests has ended outside any task."""
 
 

@@ -11,7 +11,7 @@ from jaxci.model import Interference, Outcome
 from jaxci.suite import messages
 from jaxci.suite.backlog import Backlog, Task
 from jaxci.suite.listings import Listings, varying_tests
-from jaxci.suite.messages import File, Report, Role
+from jaxci.suite.messages import AttemptReport, File, Role
 from jaxci.suite.worker import Worker
 from jaxci.text import shorten
 
@@ -47,13 +47,13 @@ class TaskSource(Protocol):
 
     def answered(self, task: Task, answer: messages.Answer) -> None: ...
 
-    def reported(self, task: Task, report: Report, context: AttemptContext) -> None:
+    def reported(self, task: Task, report: AttemptReport, context: AttemptContext) -> None:
         """A test's result, or for another task the way its worker ended."""
 
 
 class _Ending(NamedTuple):
     task: Task
-    report: Report
+    report: AttemptReport
     context: AttemptContext
     start_error: str = ""  # Why the worker's backend did not start.
 
@@ -77,7 +77,7 @@ class WorkerSlot:
         self._next: Task | None = None
         self._files: list[File] = []  # What the worker has imported, in order.
         self._spent = False
-        self._failure: Report | None = None
+        self._failure: AttemptReport | None = None
         self._in_doubt: _Ending | None = None  # Waits for the smoke test that is running here.
 
     def fill(self, source: TaskSource) -> None:
@@ -199,7 +199,7 @@ class WorkerSlot:
         assert worker
         start_error = worker.take_start_error()
         if start_error and _may_retry(task, Interference.BACKEND):
-            report = found.trouble or Report(Outcome.ERRORED, start_error)
+            report = found.trouble or AttemptReport(Outcome.ERRORED, start_error)
             ending = _Ending(self._done(), report, self._context(), start_error)
             worker.is_poisoned = True
             self.vacate()
@@ -242,7 +242,7 @@ class WorkerSlot:
             source.backlog.put_back(task._replace(after=listing.after))
         return False
 
-    def lost(self, source: TaskSource, ending: Report) -> None:
+    def lost(self, source: TaskSource, ending: AttemptReport) -> None:
         """The worker is gone. What it was doing gets the blame, unless the machine does."""
         task, failure, worker = self.task, self._failure, self.worker
         assert worker

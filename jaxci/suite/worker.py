@@ -21,7 +21,7 @@ from jaxci.model import Outcome
 from jaxci.standalone import worker as package
 from jaxci.standalone.linux import is_stopped, send, signal_when_parent_ends
 from jaxci.standalone.worker import evidence
-from jaxci.suite.messages import BackendStart, Inbox, Message, Report, Role, Setup
+from jaxci.suite.messages import AttemptReport, BackendStart, Inbox, Message, Role, Setup
 from jaxci.text import signal_name
 
 # Loads the worker's package by its path, so that nothing is added to the tests' sys.path.
@@ -168,7 +168,7 @@ class Worker:
     def interrupt(self) -> None:
         self._process.send_signal(signal.SIGINT)
 
-    def close(self) -> Report:
+    def close(self) -> AttemptReport:
         """Ends it if need be, and says how it ended: passed if it exited with 0."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
@@ -184,7 +184,7 @@ class Worker:
         self.was_killed = self._stayed_stopped or (-status in _SENT_FROM_OUTSIDE and not is_ours)
         outcome, message = (Outcome.CRASHED, failure) if failure else self._ending(status)
         seconds = self._clock.now() - self._since
-        return Report(outcome, message, output=output, hlo=hlo, seconds=seconds)
+        return AttemptReport(outcome, message, output=output, hlo=hlo, seconds=seconds)
 
     def _ending(self, status: int) -> tuple[Outcome, str]:
         if self._inbox.garbled:

@@ -13,12 +13,12 @@ from jaxci.config.load import Config
 from jaxci.config.settings import without_secrets
 from jaxci.errors import JaxciError, UsageError
 from jaxci.host.cache import Cache, digest
-from jaxci.host.console import say
 from jaxci.host.files import write_atomically
+from jaxci.host.listener import notify
 from jaxci.host.process import capture
 from jaxci.text import undo_latin_1
 from jaxci.toolchain import lockfiles
-from jaxci.toolchain.bazel_version import Wanted, require_plain_paths, wanted_version
+from jaxci.toolchain.bazel_version import RequestedVersion, require_plain_paths, wanted_version
 from jaxci.toolchain.tools import channel
 
 DEFAULT_VERSION = "7.7.1"
@@ -69,12 +69,12 @@ def find_bazel(config: Config) -> Bazel:
     return Bazel(str(program), tuple(startup), _environment(config, wanted))
 
 
-def existing_bazel(config: Config, wanted: Wanted) -> Path | None:
+def existing_bazel(config: Config, wanted: RequestedVersion) -> Path | None:
     require_plain_paths(config, wanted)
     return _named(config, wanted) or _on_path(config, wanted)
 
 
-def _environment(config: Config, wanted: Wanted) -> dict[str, str]:
+def _environment(config: Config, wanted: RequestedVersion) -> dict[str, str]:
     environment = {**without_secrets(config.environment), "BAZELISK_SKIP_WRAPPER": "true"}
     # Repository rules call jaxci from other directories, where a relative path would be wrong.
     environment["JAXCI_CACHE_DIR"] = str(config.settings.cache_dir)
@@ -83,7 +83,7 @@ def _environment(config: Config, wanted: Wanted) -> dict[str, str]:
     return environment
 
 
-def _named(config: Config, wanted: Wanted) -> Path | None:
+def _named(config: Config, wanted: RequestedVersion) -> Path | None:
     name, source = config.settings.bazel, "JAXCI_BAZEL"
     if not name and wanted.version.startswith(("/", "~")):
         name, source = wanted
@@ -110,12 +110,12 @@ def _candidates(config: Config) -> list[Path]:
     return [path for path in usable if not _is_wrapper(path, config)]
 
 
-def _memo(config: Config, wanted: Wanted) -> Path:
+def _memo(config: Config, wanted: RequestedVersion) -> Path:
     files = [f"{path} {path.stat().st_mtime_ns}" for path in _candidates(config)]
     return config.settings.cache_dir / "bazel-choices" / digest(wanted.version, *files)
 
 
-def _on_path(config: Config, wanted: Wanted) -> Path | None:
+def _on_path(config: Config, wanted: RequestedVersion) -> Path | None:
     """The first candidate that works. The answer is kept: a failing bazelisk takes long to ask."""
     candidates = _candidates(config)
     if not candidates:
@@ -127,24 +127,24 @@ def _on_path(config: Config, wanted: Wanted) -> Path | None:
     return Path(chosen) if (chosen := memo.read_text()) else None
 
 
-def _works(program: Path, config: Config, wanted: Wanted) -> bool:
-    say(f"trying {program}")
+def _works(program: Path, config: Config, wanted: RequestedVersion) -> bool:
+    notify(f"trying {program}")
     environment = {**_environment(config, wanted), _PROBING: "1"}
     binary = _unwrap_conda(program, config)[0]
     result = capture([binary, "--version"], environment, _PROBE_SECONDS, config.root)
     found = re.search(r"^bazel (\S+?)-?(?: |$)", result.stdout, re.MULTILINE)
     if not result.ok or not found:
-        say(f"{program} does not work ({result.explain().splitlines()[-1]})")
+        notify(f"{program} does not work ({result.explain().splitlines()[-1]})")
         return False
     # Only bazelisk knows what names such as last_green or a fork's stand for.
     if wanted.accepts(found[1]) or not wanted.version[0].isdigit():
         return True
-    say(f"{program} is Bazel {found[1]}, and {wanted.source} asks for {wanted.version}")
+    notify(f"{program} is Bazel {found[1]}, and {wanted.source} asks for {wanted.version}")
     return False
 
 
-def _install(config: Config, wanted: Wanted) -> Path:
-    wanted = wanted if wanted.version else Wanted(DEFAULT_VERSION, "jaxci")
+def _install(config: Config, wanted: RequestedVersion) -> Path:
+    wanted = wanted if wanted.version else RequestedVersion(DEFAULT_VERSION, "jaxci")
     locked = _locked_packages(config, wanted)
 
     def build(prefix: Path) -> None:
@@ -156,14 +156,14 @@ def _install(config: Config, wanted: Wanted) -> Path:
     return Cache(config.settings.cache_dir).entry("bazel", key, build) / "bin" / "bazel"
 
 
-def _locked_packages(config: Config, wanted: Wanted) -> list[lockfiles.Package]:
+def _locked_packages(config: Config, wanted: RequestedVersion) -> list[lockfiles.Package]:
     if "bazel" not in config.project.toolchain.conda:
         return []
     packages = lockfiles.read_packages(lockfiles.conda_lock(config, "bazel"))
     return packages if ("bazel", wanted.version) in [p.identity()[:2] for p in packages] else []
 
 
-def _solve(config: Config, wanted: Wanted) -> list[lockfiles.Package]:
+def _solve(config: Config, wanted: RequestedVersion) -> list[lockfiles.Package]:
     source = channel(config)
     available = source.versions("bazel")
     matching = [version for version in available if wanted.accepts(version)]

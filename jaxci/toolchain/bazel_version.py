@@ -12,7 +12,7 @@ from jaxci.text import content_lines, read_text
 _LATIN_1 = "en_US.ISO-8859-1"
 
 
-class Wanted(NamedTuple):
+class RequestedVersion(NamedTuple):
     version: str  # A version, a series such as 7.x, `latest`, a path, or empty for any.
     source: str
 
@@ -23,17 +23,21 @@ class Wanted(NamedTuple):
         return found.startswith(series[1]) if series else found == self.version
 
 
-def wanted_version(config: Config) -> Wanted:
+def wanted_version(config: Config) -> RequestedVersion:
     if version := config.environment.get("USE_BAZEL_VERSION", "").strip():
-        return Wanted(version, "USE_BAZEL_VERSION")
+        return RequestedVersion(version, "USE_BAZEL_VERSION")
     homes = [Path(home)] if (home := config.environment.get("HOME")) else []
     for directory in (config.root, *homes):
         path = directory / ".bazeliskrc"
         pairs = [line.partition("=") for line in _lines(path)]
         if version := {k.strip(): v.strip() for k, _, v in pairs}.get("USE_BAZEL_VERSION", ""):
-            return Wanted(version, str(path))
+            return RequestedVersion(version, str(path))
     path = config.root / ".bazelversion"
-    return Wanted(lines[0], str(path)) if (lines := _lines(path)) else Wanted("", "")
+    return (
+        RequestedVersion(lines[0], str(path))
+        if (lines := _lines(path))
+        else RequestedVersion("", "")
+    )
 
 
 def _lines(path: Path) -> list[str]:
@@ -44,7 +48,7 @@ def _lines(path: Path) -> list[str]:
     return [line for _, line in content_lines(read_text(path))] if present else []
 
 
-def require_plain_paths(config: Config, wanted: Wanted) -> None:
+def require_plain_paths(config: Config, wanted: RequestedVersion) -> None:
     """Bazel 7 reads paths as Latin-1, which Java does only if the machine has such a locale."""
     settings = config.settings
     paths = (config.root, config.cwd, settings.cache_dir, settings.bazel_output_base)

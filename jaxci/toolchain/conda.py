@@ -11,7 +11,7 @@ from rattler.exceptions import SolverError
 
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 from jaxci.text import plural, shorten
 from jaxci.toolchain.lockfiles import Package, host_platform
 
@@ -23,7 +23,7 @@ _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 _NEUTRAL_PREFIX = "/nonexistent/jaxci"
 
 
-class Channel:
+class CondaChannel:
     def __init__(self, name: str, cache: Cache) -> None:
         self._name = name
         self._cache = cache
@@ -47,7 +47,7 @@ class Channel:
         return [str(version) for version in sorted(found)]
 
     def install(self, what: str, packages: Sequence[Package], prefix: Path) -> None:
-        say(f"installing {what} ({plural(len(packages), 'conda package')})")
+        notify(f"installing {what} ({plural(len(packages), 'conda package')})")
         self._wait(
             rattler.install(
                 [self._record(package) for package in packages],

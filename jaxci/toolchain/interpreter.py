@@ -9,7 +9,7 @@ from pathlib import Path
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
-from jaxci.host.console import say
+from jaxci.host.listener import notify
 from jaxci.model import Accelerator
 from jaxci.toolchain.python import choose_version, install_python, locked_requirements
 from jaxci.toolchain.uv import run_uv
@@ -43,16 +43,18 @@ def fresh_environment(
         else jax_requirements(config, accelerator)
     )
     if wheels:
-        say("the wheels stand for the project, so its source is not installed")
+        notify("the wheels stand for the project, so its source is not installed")
     elif any((config.root / name).is_file() for name in ("pyproject.toml", "setup.py")):
         wanted.append(str(config.root))
     else:
-        say(f"{config.root} has no pyproject.toml or setup.py, so there is no project to install")
+        notify(
+            f"{config.root} has no pyproject.toml or setup.py, so there is no project to install"
+        )
     python = str(directory / "bin" / "python")
     run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
     # In one step, so that the project's own requirements cannot replace the JAX that was named.
     options = ["--quiet", "--compile-bytecode", "--reinstall", "--python", python]
-    say(f"installing {' '.join(os.path.basename(name) for name in wanted)}")
+    notify(f"installing {' '.join(os.path.basename(name) for name in wanted)}")
     run_uv(config, ["pip", "install", *options, *wanted], "install JAX and the project")
     frozen = run_uv(config, ["pip", "list", "--quiet", "--python", python], "list the packages")
     print(frozen, file=sys.stderr, end="", flush=True)
@@ -74,7 +76,7 @@ def python_with_jax(config: Config, base: str, version: str, accelerator: Accele
     wanted = [jax, "google-benchmark", "absl-py", *config.project.bench.requirements]
 
     def build(directory: Path) -> None:
-        say(f"installing {' '.join(wanted)}")
+        notify(f"installing {' '.join(wanted)}")
         run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
         options = ["--quiet", "--compile-bytecode", "--python", str(directory)]
         run_uv(config, ["pip", "install", *options, *wanted], f"install jax {version}")

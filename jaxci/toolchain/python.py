@@ -12,8 +12,8 @@ from pathlib import Path
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
-from jaxci.host.console import say
 from jaxci.host.files import link_tree
+from jaxci.host.listener import notify
 from jaxci.host.process import Environment, capture
 from jaxci.toolchain import lockfiles
 from jaxci.toolchain.tools import channel
@@ -40,7 +40,7 @@ def choose_version(config: Config) -> str:
     if not locked or system in locked:
         return system
     nearest = min(locked, key=lambda version: abs(_minor(version) - _minor(system)))
-    say(f"Python {system} has no lock file; using {nearest}")
+    notify(f"Python {system} has no lock file; using {nearest}")
     return nearest
 
 
@@ -123,7 +123,7 @@ def install_python(config: Config, version: str, cuda: str | None) -> Path:
     def build(prefix: Path) -> None:
         channel(config).install(f"Python {version}", packages, prefix)
         python = prefix / "bin" / "python3"
-        say(f"installing the packages of {lock.name}")
+        notify(f"installing the packages of {lock.name}")
         strict = ["--require-hashes", "--no-deps", "--only-binary=:all:"]
         command = ["pip", "install", "--python", str(python), *strict, "-r", "-"]
         run_uv(config, command, f"install {lock.name}", stdin=requirements)
@@ -138,7 +138,7 @@ def _compile_bytecode(
     prefix: Path, python: Path, environment: Environment, again: bool = True
 ) -> None:
     """Tests cannot write bytecode, and without it every start of JAX takes seconds longer."""
-    say("compiling Python bytecode")
+    notify("compiling Python bytecode")
     libraries = [path for path in prefix.glob("lib/python3.*") if not path.is_symlink()]
     # Checked by hash and without the install path, it is the same on every machine.
     options = ["-qq", "-j0", "--invalidation-mode=checked-hash", "-x/tests?/", f"-s{prefix}"]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
-from jaxci.host.console import say
 from jaxci.host.files import write_atomically
+from jaxci.host.listener import notify
 from jaxci.toolchain import lockfiles
 from jaxci.toolchain.tools import channel
 from jaxci.toolchain.uv import run_uv
@@ -32,7 +32,7 @@ def _conda_locks(config: Config) -> dict[Path, str]:
     pythons = {f"python-{version}": (f"python={version}",) for version in declared.python_versions}
     locks = {}
     for tool, specs in {**declared.conda, **pythons}.items():
-        say(f"resolving {tool}")
+        notify(f"resolving {tool}")
         packages = channel(config).solve(specs)
         locks[lockfiles.conda_lock(config, tool)] = lockfiles.format_packages(packages)
     return locks
@@ -49,7 +49,7 @@ def _requirements_locks(config: Config) -> dict[Path, str]:
 
 
 def _resolve(config: Config, name: str, python: str, requirements: Sequence[str]) -> str:
-    say(f"resolving {name}")
+    notify(f"resolving {name}")
     platform = _WHEEL_PLATFORMS.get(lockfiles.host_platform(), "linux")
     target = [f"--python={sys.executable}", f"--python-version={python}"]
     style = ["--quiet", "--generate-hashes", "--no-header", "--no-annotate", "--only-binary=:all:"]

@@ -8,13 +8,13 @@ from jaxci.host.cache import Cache
 from jaxci.toolchain.lockfiles import conda_lock, format_packages, read_packages, require_packages
 
 if TYPE_CHECKING:
-    from jaxci.toolchain.conda import Channel
+    from jaxci.toolchain.conda import CondaChannel
 
 
-def channel(config: Config) -> "Channel":
-    from jaxci.toolchain.conda import Channel
+def channel(config: Config) -> "CondaChannel":
+    from jaxci.toolchain.conda import CondaChannel
 
-    return Channel(config.settings.conda_channel, Cache(config.settings.cache_dir))
+    return CondaChannel(config.settings.conda_channel, Cache(config.settings.cache_dir))
 
 
 def install_tool(config: Config, tool: str) -> Path:

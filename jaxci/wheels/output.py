@@ -17,7 +17,7 @@ MANIFEST, STALE, FOREIGN = "manifest.json", ".stale", ".foreign"
 FORMAT = 1
 
 
-class Entry(Struct):
+class ManifestEntry(Struct):
     artifact: str
     version: str
     sha256: str
@@ -35,7 +35,7 @@ class Entry(Struct):
 
 class Manifest(Struct):
     format: int
-    wheels: dict[str, Entry]
+    wheels: dict[str, ManifestEntry]
 
 
 def output_directory(config: Config) -> Path:
@@ -61,7 +61,7 @@ def retire_other_builds(directory: Path, build: str) -> list[str]:
     return stale
 
 
-def publish(directory: Path, wheels: Mapping[Path, Entry]) -> None:
+def publish(directory: Path, wheels: Mapping[Path, ManifestEntry]) -> None:
     manifest, names = read_manifest(directory), {Name.of(path).distribution for path in wheels}
     # Nobody knows what these were built from, and an installer might prefer them.
     strangers = [

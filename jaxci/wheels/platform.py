@@ -53,14 +53,14 @@ _BUILD_DIRECTORY = re.compile(
 _MAX_SYMBOLS = 5
 
 
-class Promise(NamedTuple):
+class PlatformTag(NamedTuple):
     tag: str
     machine: str
     policy: Policy
     glibc: tuple[int, ...]  # It can be later than the policy's, since not every release has one.
 
 
-def promise_of(tag: str) -> Promise | None:
+def promise_of(tag: str) -> PlatformTag | None:
     """None for a tag that is neither manylinux nor musllinux."""
     first, _, rest = tag.partition("_")
     match = re.fullmatch(
@@ -78,10 +78,10 @@ def promise_of(tag: str) -> Promise | None:
     fitting = [
         policy for level, policy in sorted(named, key=lambda pair: pair[0]) if level <= version
     ]
-    return Promise(tag, match[4], fitting[-1], () if is_musl else version) if fitting else None
+    return PlatformTag(tag, match[4], fitting[-1], () if is_musl else version) if fitting else None
 
 
-def symbol_faults(binary: Binary, promise: Promise, bundled: Collection[str]) -> Iterator[str]:
+def symbol_faults(binary: Binary, promise: PlatformTag, bundled: Collection[str]) -> Iterator[str]:
     if binary.machine != _MACHINES.get(promise.machine):
         yield f"is for {binary.machine.removeprefix('EM_').lower()}, and the tag is {promise.tag}"
         return
@@ -99,7 +99,7 @@ def symbol_faults(binary: Binary, promise: Promise, bundled: Collection[str]) ->
             yield f"uses {name} of {library}, which {promise.tag} forbids"
 
 
-def _allows(promise: Promise, version: str) -> bool:
+def _allows(promise: PlatformTag, version: str) -> bool:
     family, _, number = version.partition("_")
     if family == "GLIBC" and re.fullmatch(r"[0-9]+(\.[0-9]+)+", number):
         return tuple(map(int, number.split(".")[:2])) <= promise.glibc
@@ -107,7 +107,7 @@ def _allows(promise: Promise, version: str) -> bool:
 
 
 def library_faults(
-    binary: Binary, promise: Promise, bundled: Collection[str], allowed: Sequence[str]
+    binary: Binary, promise: PlatformTag, bundled: Collection[str], allowed: Sequence[str]
 ) -> Iterator[str]:
     for library in binary.needed:
         is_listed = any(fnmatchcase(library, glob) for glob in (*GPU_LIBRARIES, *allowed))

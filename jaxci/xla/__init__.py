@@ -1,1 +1,1 @@
-"""XLA as a dependency: its pins, patches and source trees."""
+"""`jaxci xla`: building XLA, and checking or changing the pin and its patches."""

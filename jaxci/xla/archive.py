@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.errors import RemoteError
-from jaxci.host.console import say
 from jaxci.host.fetch import without_credentials
+from jaxci.host.listener import notify
 
 _PAUSES = (0, 1, 4)
 _SILENT_SECONDS = 120
@@ -25,7 +25,7 @@ def archive_sha256(urls: Sequence[str], commit: str, scratch: Path) -> str:
     for pause in _PAUSES:
         for url in [url for url in urls if not _is_final(failures.get(url))]:
             time.sleep(pause)
-            say(f"downloading {without_credentials(url)} for its checksum")
+            notify(f"downloading {without_credentials(url)} for its checksum")
             try:
                 return _download(url, commit, archive)
             except (

@@ -9,8 +9,8 @@ from pathlib import Path
 from jaxci.errors import UsageError
 from jaxci.text import encoding_of
 from jaxci.xla.layout import container_of, slots
-from jaxci.xla.pins import Pin
-from jaxci.xla.starlark import Place
+from jaxci.xla_source.pins import Pin
+from jaxci.xla_source.starlark import Place
 
 _REST_OF_LINE = re.compile(rb"[ \t]*,?[ \t]*(#.*)?\r?\n")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxci.errors import UsageError
-from jaxci.xla.starlark import Place
+from jaxci.xla_source.starlark import Place
 
 _MARK = re.compile(rb"#.*|[(),]")
 

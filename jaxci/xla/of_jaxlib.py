@@ -4,10 +4,10 @@ from pathlib import Path
 
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
-from jaxci.host.console import say
 from jaxci.host.fetch import GitRemote
-from jaxci.xla.pins import Mode, Pins
-from jaxci.xla.source import Kind, Source, remote_of
+from jaxci.host.listener import notify
+from jaxci.xla_source.pins import Mode, Pins
+from jaxci.xla_source.source import Kind, Source, remote_of
 
 _PINNING = ("/WORKSPACE", "/MODULE.bazel", "/third_party/xla/")
 
@@ -19,7 +19,7 @@ def source_of_jaxlib(headers: Source) -> Source:
     tag = f"jax-v{declared.jaxlib}"
 
     def build(directory: Path) -> None:
-        say(f"reading the pin of {tag} from {jax.name}")
+        notify(f"reading the pin of {tag} from {jax.name}")
         jax.check_out(jax.resolve(tag), directory, _PINNING)
 
     files = Cache(config.settings.cache_dir).entry("jax-pins", f"{jax.name} {tag}", build)

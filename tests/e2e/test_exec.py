@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from jaxci.devices.lockdir import entries, open_ledger
-from jaxci.standalone.placement import Request, Share
+from jaxci.standalone.placement import LeaseRequest, Share
 from support.device_tools import L4, install_nvidia_smi, uuid
 from support.processes import finish, is_running, wait_until
 
@@ -145,7 +145,7 @@ def test_leases_hold_between_users(jaxci):
         status = 1
         try:
             os.setuid(65534)
-            wanted = Request(1, [Share("sim-0", 16384, 1, 12)], "nobody")
+            wanted = LeaseRequest(1, [Share("sim-0", 16384, 1, 12)], "nobody")
             status = 0 if open_ledger(shared / "locks").acquire(wanted).waited else 2
         finally:
             os._exit(status)

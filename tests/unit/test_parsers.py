@@ -21,20 +21,20 @@ from jaxci.devices import nvidia, rocm
 from jaxci.devices.needs import need_of
 from jaxci.devices.testlog import read_lease_log
 from jaxci.errors import JaxciError
-from jaxci.jobs.report import page_of
-from jaxci.jobs.suite.sharding import Sharding
 from jaxci.model import Outcome
-from jaxci.page.document import render
+from jaxci.report.html.document import render
 from jaxci.results.causes import cause_of, family_of
-from jaxci.results.golden import Entry, read_list
+from jaxci.results.golden import GoldenEntry, read_list
 from jaxci.results.junit import BrokenXml, read_cases
 from jaxci.results.matching import Patterns
+from jaxci.suite.sharding import Sharding
 from jaxci.toolchain.bazel_version import wanted_version
 from jaxci.toolchain.lockfiles import read_packages
 from jaxci.wheels.audit import Limits, audit_wheel
 from jaxci.wheels.output import read_manifest
-from jaxci.xla.pins import Mode, Pins
-from jaxci.xla.series import listed_in
+from jaxci.workflows.pages import page_of
+from jaxci.xla_source.pins import Mode, Pins
+from jaxci.xla_source.series import listed_in
 from support import FIXTURES, ROOT
 from support.damage import damaged, damaged_text
 from support.device_tools import install_script
@@ -159,7 +159,7 @@ def test_a_tag_gives_a_possible_need_or_is_refused(tag):
 
 @given(damaged_text("tests/a.py::C::t[x-1]"))
 def test_an_id_on_a_skip_list_matches_itself(id):
-    assert id.endswith("/") or Patterns([Entry(id, "why")]).reason(id) == "why"
+    assert id.endswith("/") or Patterns([GoldenEntry(id, "why")]).reason(id) == "why"
 
 
 @given(damaged_text("--copt=-DX", "a b"), st.sampled_from(["--remote_header=a=", "--x=MY_TOKEN="]))

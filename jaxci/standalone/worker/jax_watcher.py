@@ -16,7 +16,7 @@ _BRIDGE = "jax._src.xla_bridge"
 _DEVICE_QUERIES = ("devices", "local_devices", "device_count", "local_device_count")
 
 
-class Listener(Protocol):
+class JaxObserver(Protocol):
     def jax_imported(self, jax: str, jaxlib: str, is_watched: bool) -> None: ...
 
     def backend_starting(self) -> None: ...
@@ -31,7 +31,7 @@ class ComputationReached(BaseException):
 
 
 class JaxWatcher:
-    def __init__(self, listener: Listener) -> None:
+    def __init__(self, listener: JaxObserver) -> None:
         self.asked_for_devices = False  # Set whenever code outside JAX does.
         self.refuses_computations = False
         self._listener = listener

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from jaxci import model
 from jaxci.bench import history
-from jaxci.bench.comparison import Comparison, Row, Side, Verdict
+from jaxci.bench.comparison import BenchmarkVerdict, Comparison, Row, Side
 from jaxci.bench.samples import Benchmark, Process, Samples
 from jaxci.model import Outcome
 from jaxci.results.changes import Change
@@ -161,9 +161,9 @@ def test_35000_tests_are_searched_without_being_drawn(jaxci, visit, tmp_path):
 def test_ratios_are_plotted_with_their_intervals(jaxci, visit, tmp_path):
     side = Side("a" * 40, False, {"devices": "1 x card"}, {})
     rows = [
-        Row(HOSTILE, "time", Verdict.SLOWER, 1, 1.2, 1.2, 1.1, 1.3, 0.03, 9),
-        Row("quicker", "time", Verdict.FASTER, 1.2, 1, 1 / 1.2, 0.8, 0.9, 0.03, 9),
-        Row("broken", "time", Verdict.BROKEN, message=HOSTILE),
+        Row(HOSTILE, "time", BenchmarkVerdict.SLOWER, 1, 1.2, 1.2, 1.1, 1.3, 0.03, 9),
+        Row("quicker", "time", BenchmarkVerdict.FASTER, 1.2, 1, 1 / 1.2, 0.8, 0.9, 0.03, 9),
+        Row("broken", "time", BenchmarkVerdict.BROKEN, message=HOSTILE),
     ]
     comparison = Comparison("failed", side, side, True, rows, [])
     (tmp_path / "comparison.json").write_bytes(msgspec.json.encode(comparison))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from jaxci.jobs.suite.sharding import Sharding
+from jaxci.suite.sharding import Sharding
 from support import FIXTURES
 from support.workspaces import Results, commit, git
 

@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 from jaxci.errors import UsageError
-from jaxci.xla.patch import Conflict, parse_patch
+from jaxci.xla_source.patch import Conflict, parse_patch
 from support.xla import FIVE, LINES, TEN, write
 
 _RULE = """

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from jaxci.bench import intervals
-from jaxci.bench.comparison import ALPHA, Rules, Verdict, paired_row
+from jaxci.bench.comparison import ALPHA, BenchmarkVerdict, Rules, paired_row
 from jaxci.bench.history import steps
 from jaxci.bench.samples import Benchmark, Process
 
@@ -32,7 +32,7 @@ def verdict(rng, slowdown=1.0, offset=0.03, pairs=36):
             side.processes.append(process)
         if count % 3 == 0:
             row = paired_row("b", base, head, Rules(), ALPHA / 6)
-            if row.verdict is not Verdict.INCONCLUSIVE:
+            if row.verdict is not BenchmarkVerdict.INCONCLUSIVE:
                 break
     return row.verdict
 
@@ -40,10 +40,18 @@ def verdict(rng, slowdown=1.0, offset=0.03, pairs=36):
 def test_identical_sides_raise_few_alarms_however_often_they_are_looked_at():
     rng = random.Random(1)
     comparisons = [{verdict(rng) for _ in range(6)} for _ in range(40)]
-    assert sum(bool(found & {Verdict.SLOWER, Verdict.FASTER}) for found in comparisons) <= 2
+    assert (
+        sum(
+            bool(found & {BenchmarkVerdict.SLOWER, BenchmarkVerdict.FASTER})
+            for found in comparisons
+        )
+        <= 2
+    )
 
 
-@pytest.mark.parametrize(("slowdown", "expected"), [(1.1, Verdict.SLOWER), (0.9, Verdict.FASTER)])
+@pytest.mark.parametrize(
+    ("slowdown", "expected"), [(1.1, BenchmarkVerdict.SLOWER), (0.9, BenchmarkVerdict.FASTER)]
+)
 def test_a_tenth_is_caught_nine_times_in_ten(slowdown, expected):
     rng = random.Random(2)
     assert sum(verdict(rng, slowdown) is expected for _ in range(50)) >= 45
@@ -52,12 +60,14 @@ def test_a_tenth_is_caught_nine_times_in_ten(slowdown, expected):
 def test_a_certain_change_below_the_threshold_is_no_regression():
     base, head = (Benchmark([Process([t + n * 1e-5 * t**9]) for n in range(20)]) for t in (1, 1.02))
     row = paired_row("b", base, head, Rules(), ALPHA)
-    assert (row.verdict, row.low > 1) == (Verdict.UNCHANGED, True)
+    assert (row.verdict, row.low > 1) == (BenchmarkVerdict.UNCHANGED, True)
 
 
 def test_noise_that_hides_the_answer_is_inconclusive_and_not_unchanged():
     rng = random.Random(3)
-    assert {verdict(rng, offset=0.3, pairs=12) for _ in range(10)} == {Verdict.INCONCLUSIVE}
+    assert {verdict(rng, offset=0.3, pairs=12) for _ in range(10)} == {
+        BenchmarkVerdict.INCONCLUSIVE
+    }
 
 
 def test_the_interval_holds_at_every_length_at_once():

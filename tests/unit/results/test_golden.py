@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from jaxci.errors import UsageError
 from jaxci.results import golden
-from jaxci.results.golden import Entry, read_list, write_list
-from jaxci.results.matching import Patterns, Spelling
+from jaxci.results.golden import GoldenEntry, read_list, write_list
+from jaxci.results.matching import IdTranslator, Patterns
 from support import FIXTURES
 
 FORMAT_1 = FIXTURES / "formats/golden-1.txt"
@@ -40,15 +40,20 @@ def test_a_later_format_is_refused(tmp_path):
 @given(st.sets(st.text('a[]# "\\\né\u2028', min_size=1)), st.sampled_from(["", "see [1]"]))
 def test_any_id_survives_being_written(tmp_path_factory, ids, comment):
     path = tmp_path_factory.getbasetemp() / "list"
-    entries = [Entry(id, comment) for id in sorted(ids)]
+    entries = [GoldenEntry(id, comment) for id in sorted(ids)]
     write_list(path, golden.TestList(entries))
     assert read_list(path).entries == entries
 
 
 def test_comments_move_with_their_test_and_outlive_it():
-    before = golden.TestList([Entry("c", above=("# about c",)), Entry("a", above=("# about a",))])
+    before = golden.TestList(
+        [GoldenEntry("c", above=("# about c",)), GoldenEntry("a", above=("# about a",))]
+    )
     after = before.changed(add=["b", "a"], remove=["c"])
-    assert (after.entries, after.postscript) == ([before.entries[1], Entry("b")], ("# about c",))
+    assert (after.entries, after.postscript) == (
+        [before.entries[1], GoldenEntry("b")],
+        ("# about c",),
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,9 @@ def test_a_lists_paths_can_start_elsewhere(tmp_path, root, file, line):
     (tmp_path / "tests/deep").mkdir(parents=True)
     for name in ("tests/a_test.py", "tests/deep/a_test.py"):
         (tmp_path / name).touch()
-    spelling = Spelling(tmp_path / root, [file], [Entry(line), Entry("gone_test.py::t")])
+    spelling = IdTranslator(
+        tmp_path / root, [file], [GoldenEntry(line), GoldenEntry("gone_test.py::t")]
+    )
     assert spelling.listed(file) == {line: f"{file}::t"}
     assert spelling.new_line(f"{file}::t") == line.removeprefix("./")
     start = (tmp_path / root / file).as_posix().removesuffix(line.partition("::")[0].lstrip("./"))
@@ -81,5 +88,5 @@ def test_a_lists_paths_can_start_elsewhere(tmp_path, root, file, line):
     ],
 )
 def test_patterns(pattern, matches):
-    reason = Patterns([Entry(pattern, "why")]).reason("tests/nn_test.py::C::test_x[1]")
+    reason = Patterns([GoldenEntry(pattern, "why")]).reason("tests/nn_test.py::C::test_x[1]")
     assert reason == ("why" if matches else None)

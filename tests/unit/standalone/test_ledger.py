@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxci.devices.lockdir import entries, open_ledger
-from jaxci.standalone.placement import Request, Share
+from jaxci.standalone.placement import LeaseRequest, Share
 from support.damage import damaged
 
 
 def exclusive(*devices):
-    return Request(1, [Share(device, 100, 100, 1) for device in devices], "me")
+    return LeaseRequest(1, [Share(device, 100, 100, 1) for device in devices], "me")
 
 
 def test_files_left_by_a_reboot_hold_nothing(tmp_path):
@@ -65,7 +65,7 @@ def test_any_owner_is_read_back_with_its_devices(tmp_path):
 
     @given(st.text(st.characters() | st.sampled_from("\n\r \ud800"), max_size=400))
     def check(owner):
-        lease = ledger.acquire(Request(1, [Share("a", 100, 5, 12)], owner))
+        lease = ledger.acquire(LeaseRequest(1, [Share("a", 100, 5, 12)], owner))
         ((_, request, chosen),) = ledger.entries()
         ledger.release(lease)
         assert ([(s.device, s.memory) for s in request.shares], chosen) == ([("a", 5)], [0])

@@ -1,13 +1,15 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jaxci.standalone.placement import TOGETHER_TICKETS, Load, Request, Share, grants
+from jaxci.standalone.placement import TOGETHER_TICKETS, LeaseRequest, Load, Share, grants
 
 CAPACITY = {"a": 8, "b": 8, "c": 16}
 
 
 def request(count=1, memory=2, slots=12, ticket=0, arrived=0.0, devices="abc"):
-    made = Request(count, [Share(device, CAPACITY[device], memory, slots) for device in devices])
+    made = LeaseRequest(
+        count, [Share(device, CAPACITY[device], memory, slots) for device in devices]
+    )
     made.ticket, made.arrived = ticket, arrived
     return made
 

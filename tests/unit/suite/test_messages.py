@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxci.model import Outcome
-from jaxci.suite.messages import Failing, Inbox, Next, Report, Started
+from jaxci.suite.messages import AttemptReport, Failing, Inbox, Next, Started
 from support.damage import damaged
 
-SENT = [Started(7, ("a",)), Failing(Report(Outcome.FAILED, "é\n\u2028")), Next()]
+SENT = [Started(7, ("a",)), Failing(AttemptReport(Outcome.FAILED, "é\n\u2028")), Next()]
 STREAM = msgspec.json.Encoder().encode_lines(SENT)
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from jaxci.errors import UsageError
 from jaxci.toolchain.bazel import Bazel, existing_bazel, find_bazel
-from jaxci.toolchain.bazel_version import Wanted, wanted_version
+from jaxci.toolchain.bazel_version import RequestedVersion, wanted_version
 from support.device_tools import install_script
 
 
@@ -25,7 +25,7 @@ def test_the_version_comes_from_where_bazelisk_looks(configure, tmp_path):
     [("7.7.1", True), ("7.x", True), ("7.7.*", True), ("latest", True), ("7.7", False)],
 )
 def test_what_accepts_7_7_1(wanted, accepted):
-    assert Wanted(wanted, "").accepts("7.7.1") == accepted
+    assert RequestedVersion(wanted, "").accepts("7.7.1") == accepted
 
 
 def test_a_broken_or_mismatched_program_on_path_is_passed_over(configure, tmp_path):
@@ -33,8 +33,8 @@ def test_a_broken_or_mismatched_program_on_path_is_passed_over(configure, tmp_pa
     install_script(tmp_path / "a", "bazel", "echo bazel 6.5.0")
     install_script(tmp_path / "b", "bazel", "echo bazel 7.7.1")
     config = configure(PATH=f"{tmp_path}/a:{tmp_path}/b")
-    assert existing_bazel(config, Wanted("7.7.1", "test")) == tmp_path / "b/bazel"
-    assert existing_bazel(config, Wanted("8.0.0", "test")) is None
+    assert existing_bazel(config, RequestedVersion("7.7.1", "test")) == tmp_path / "b/bazel"
+    assert existing_bazel(config, RequestedVersion("8.0.0", "test")) is None
 
 
 def test_the_named_program_wins_and_must_exist(configure, tmp_path):
@@ -47,7 +47,7 @@ def test_the_named_program_wins_and_must_exist(configure, tmp_path):
 
 def test_the_wrapper_is_never_taken_for_bazel(configure, tmp_path):
     install_script(tmp_path / "tools", "bazel", "echo bazel 7.7.1")
-    assert existing_bazel(configure(PATH=tmp_path / "tools"), Wanted("", "")) is None
+    assert existing_bazel(configure(PATH=tmp_path / "tools"), RequestedVersion("", "")) is None
 
 
 def test_an_install_base_under_tmp_is_mounted_into_the_sandbox():

@@ -1,0 +1,113 @@
+"""The job from end to end: plan, list, run each phase, report."""
+
+from pathlib import Path
+
+from jaxci.bazel_test.listing import TargetListing
+from jaxci.bazel_test.phase import PhaseRun, Tools
+from jaxci.bazel_test.placing import Local, Paths, remote_inventory
+from jaxci.bazel_test.plan import BazelTestPlan, BazelTestRequest
+from jaxci.config.load import Config
+from jaxci.devices.discovery import assume_devices
+from jaxci.devices.lockdir import open_ledger
+from jaxci.devices.pool import Pool, open_pool
+from jaxci.devices.session import Session
+from jaxci.host.listener import Progress, notify
+from jaxci.host.logs import open_text_log
+from jaxci.host.machine import measure
+from jaxci.job.quarantine import Quarantine
+from jaxci.job.recording import context_of, recording
+from jaxci.model import Inventory, Notice, SoftwareFound
+from jaxci.report.html.document import load_engine
+from jaxci.results.directory import ResultsDirectory, fresh_results
+from jaxci.results.events import Recorder
+from jaxci.results.run import Run
+from jaxci.standalone.ledger import Ledger
+from jaxci.toolchain.bazel import Bazel
+from jaxci.workspace.flags import locked_software, prepare_bazel, with_python_version
+from jaxci.workspace.remote import Remote
+from jaxci.workspace.runner import BAZEL_LOG, Runner
+from jaxci.workspace.xla_override import Override
+
+
+class TestJob:
+    def __init__(self, config: Config, request: BazelTestRequest, program: str) -> None:
+        config.require_workspace()
+        self._config = with_python_version(config)
+        self._request = request
+        self._program = program
+        self._session = Session(config)
+
+    def _plan(self, assumed: Inventory | None = None) -> tuple[BazelTestPlan, Ledger]:
+        config, session = self._config, self._session
+        ledger = open_ledger(config.settings.lock_dir)
+        paths = Paths(
+            session.launcher_command(),
+            session.readable_paths(),
+            session.writable_paths(),
+            session.directory / "events",
+        )
+        if config.settings.remote_tests:
+            remote = Remote(config, config.settings.accelerator, self._request.flags)
+            pool = Pool(remote_inventory(config, remote), config.settings)
+        else:
+            pool = Pool(assumed, config.settings) if assumed else open_pool(config, ledger)
+        return BazelTestPlan(config, pool, measure(), paths, self._request), ledger
+
+    def describe(self) -> str:
+        assumed = None if self._config.settings.remote_tests else assume_devices(self._config)
+        if assumed:
+            notify(f"no {assumed.accelerator} driver is here; planning for {assumed.describe()}")
+        plan = self._plan(assumed)[0]
+        plan.xla_flags = Override(self._config, plan.flags, "test", fetch=False).flags()
+        return plan.describe(self._program)
+
+    def run(self, results_dir: Path) -> Run:
+        # Cleared first: a run that cannot start must not leave the last one's green behind.
+        with fresh_results(results_dir) as results:
+            return self.run_into(results)
+
+    def run_into(self, results: ResultsDirectory) -> Run:
+        with self._session.opened():
+            plan, ledger = self._plan()
+            inventory, software = plan.pool.inventory, locked_software(self._config)
+            notify(f"testing on {inventory.describe()}")
+            context = context_of(self._config, "test", inventory, software)
+            with recording(self._config, context, results) as recorder:
+                self._execute(plan, ledger, recorder, results)
+        return recorder.run
+
+    def _prepare(self, plan: BazelTestPlan, recorder: Recorder) -> Bazel:
+        xla = Override(self._config, plan.flags, "test")
+        plan.xla_flags = xla.flags()
+        bazel = prepare_bazel(self._config)
+        bazel = bazel._replace(startup=(*bazel.startup, *self._request.startup))
+        bazel.environment.update(xla.environment())
+        plan.remote.connect(bazel)
+        recorder.emit(*map(Notice, plan.remote.notices))
+        if isinstance(plan.placing, Local) and plan.placing.shares_results:
+            plan.placing.share_launcher(bazel.output_base(self._config.cwd))
+        software = xla.confirm(bazel, plan.options()) | dict(self._request.software)
+        recorder.emit(*[SoftwareFound(software)] * bool(software), *map(Notice, xla.notices))
+        return bazel
+
+    def _execute(
+        self, plan: BazelTestPlan, ledger: Ledger, recorder: Recorder, results: ResultsDirectory
+    ) -> None:
+        config, session = self._config, self._session
+        bazel = self._prepare(plan, recorder)
+        with open_text_log(results.claim(BAZEL_LOG)) as log, Progress() as progress:
+            runner = Runner(bazel, plan.remote, config.cwd, plan.paths.events, log, progress)
+            runner.chores.append(lambda: load_engine(config.settings.cache_dir))
+            quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
+            tools = Tools(
+                plan, runner, ledger, session, quarantine, recorder, results, config.settings, {}
+            )
+            listing = TargetListing(
+                plan, config.project, recorder, plan.rerun_command(self._program, results.path)
+            )
+            phases = listing.phases(runner)
+            progress.total = sum(len(phase.tests) for phase in phases)
+            for phase in phases:
+                PhaseRun(tools, phase).run()
+            # The commands that --dry-run prints can then be typed by hand.
+            session.publish(ledger, {t.label: t.order for phase in phases for t in phase.tests})

@@ -1,0 +1,176 @@
+"""Where tests run: here under leases, or on remote workers that have their devices."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.bazel.flags import values_of
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.files import write_atomically
+from jaxci.model import Accelerator, Device, Inventory
+from jaxci.standalone.launcher import EARLY_EXIT
+from jaxci.standalone.lease_spec import LeaseSpec
+from jaxci.standalone.visibility import confine
+from jaxci.workspace.remote import Remote
+
+LAUNCH = "jaxci-launch"
+# The same words on every machine, since they are part of each test's key in a shared cache.
+_FIND_LAUNCHER = (
+    f'd=$PWD; while [ -n "$d" ] && [ ! -x "$d/{LAUNCH}" ]; do d=${{d%/*}}; done; '
+    f'exec "$d/{LAUNCH}" "$@"'
+)
+_DEFAULT_REMOTE_COUNT = 4
+_LIST_DEVICES = {
+    Accelerator.SIMULATED: "seq -f sim-%g 0 255",
+    Accelerator.CUDA: "nvidia-smi --query-gpu=uuid --format=csv,noheader | grep ^GPU-",
+    Accelerator.ROCM: "[ -e /dev/kfd ] && ls /dev/dri | grep ^renderD",
+    Accelerator.TPU: "ls /dev /dev/vfio | grep -E '^(accel)?[0-9]+$'",
+}
+# A worker that was given GPUs by the engine keeps those.
+_CUDA_CHOICE = (
+    '[ -z "$ids" ] || ids=$(echo "${CUDA_VISIBLE_DEVICES-$ids}" | cut -d, -f1-$n); '
+    'export CUDA_VISIBLE_DEVICES="$ids"; '
+)
+_ON_WORKER = (
+    "n={count}; ids=$({list} | head -n $n | paste -sd,); {choice}"
+    'if [ "$(echo "$ids" | tr , "\\n" | grep -c .)" != $n ]; then '
+    'echo "jaxci: lease refused: the worker lacks $n {kind} devices"; exit 36; fi; '
+    'on=${{JAX_PLATFORMS%%,*}}; [ "$JAXCI_REQUIRE_PLATFORM" != 0 ] || on=any; '
+    'echo "jaxci: lease granted: devices=$ids waited=0.0 on=$on"; '
+    'export JAXCI_LEASED_DEVICES="$ids"; "$@" || exit; '
+    '[ ! -e "$TEST_PREMATURE_EXIT_FILE" ] || [ -n "$JAXCI_ALLOW" ] || '
+    "{{ printf '\\njaxci: lease failed: %s\\n' {early_exit}; exit 1; }}"
+)
+_STAYING_TAGS = ("exclusive", "local", "no-remote", "no-remote-exec")
+
+
+class Paths(NamedTuple):
+    launcher: Sequence[str]
+    readable: Sequence[Path]
+    writable: Sequence[Path]
+    events: Path
+
+
+class Local:
+    def __init__(self, config: Config, paths: Paths, remote: Remote) -> None:
+        self._paths = paths
+        self._strategy = config.project.remote.local_test_strategy if remote.executor else ""
+        self.shares_results = remote.is_used
+        self._output_base: list[Path] = []
+
+    def share_launcher(self, output_base: Path) -> None:
+        """Tests run below the output base, so they find the launcher there without naming it."""
+        script = output_base / LAUNCH
+        write_atomically(script, f'#!/bin/sh\nexec {shlex.join(self._paths.launcher)} "$@"\n')
+        script.chmod(0o755)
+        self._output_base = [script]
+
+    def wrapper(self, order: LeaseSpec | None) -> Sequence[str]:
+        return (
+            ["/bin/sh", "-c", _FIND_LAUNCHER, "sh"] if self.shares_results else self._paths.launcher
+        )
+
+    def flags(self, order: LeaseSpec | None) -> list[str]:
+        paths = self._paths
+        # The sandbox has a /tmp of its own, which hides whatever is not mounted into it.
+        hidden = [
+            p
+            for p in (*paths.readable, *self._output_base, *paths.writable)
+            if p.is_relative_to("/tmp")
+        ]
+        return [
+            *(f"--sandbox_add_mount_pair={path}" for path in hidden),
+            *(f"--sandbox_writable_path={path}" for path in paths.writable),
+            *([f"--strategy=TestRunner={self._strategy}"] if self._strategy else []),
+        ]
+
+    def obstacle(self, tags: Sequence[str]) -> str | None:
+        return None
+
+
+class OnWorkers:
+    def __init__(self, config: Config, remote: Remote, accelerator: Accelerator) -> None:
+        self._config, self._accelerator = config, accelerator
+        platforms = [
+            *values_of(remote.effective, "host_platform"),
+            *values_of(remote.effective, "extra_execution_platforms"),
+        ]
+        self._parent = (
+            platforms[-1].partition(",")[0] if platforms else "@bazel_tools//tools:host_platform"
+        )
+
+    def properties(self, order: LeaseSpec) -> dict[str, str]:
+        table = self._config.project.remote
+        memory = order.need.partition("x")[2].replace(
+            "default", f"{self._config.settings.gpu_memory_per_test}MiB"
+        )
+        fills = {
+            "{devices}": str(order.count),
+            "{memory}": memory,
+            "{accelerator}": self._accelerator,
+        }
+        properties = dict(table.test_properties)
+        for placeholder, value in fills.items():
+            properties = {key: text.replace(placeholder, value) for key, text in properties.items()}
+        return properties
+
+    def wrapper(self, order: LeaseSpec | None) -> Sequence[str]:
+        """Proves that the worker has the devices, since an engine may ignore properties."""
+        kind, count = self._accelerator, order.count if order else 1
+        choice = _CUDA_CHOICE if kind is Accelerator.CUDA else ""
+        script = _ON_WORKER.format(
+            count=count,
+            list=_LIST_DEVICES[kind],
+            choice=choice,
+            kind=kind,
+            early_exit=shlex.quote(EARLY_EXIT),
+        )
+        variables = confine({}, kind, [""] * count, [], alone=False)
+        kept = [f"{k}={v}" for k, v in variables.items() if k.startswith(("XLA_", "JAXCI_ACC"))]
+        required = " ".join(
+            f"{k}={v}" for k, v in variables.items() if k.startswith("JAX_PLATFORM")
+        )
+        platform = (
+            f'[ "$JAXCI_REQUIRE_PLATFORM" = 0 ] || [ -n "$JAX_PLATFORMS" ] || export {required}; '
+        )
+        return ["/usr/bin/env", *kept, "/bin/sh", "-c", platform + script, "sh"]
+
+    def flags(self, order: LeaseSpec | None) -> list[str]:
+        """A platform's `test.` properties reach the tests alone, so no compiler waits for a GPU."""
+        own = {
+            f"test.{key}": value for key, value in (self.properties(order) if order else {}).items()
+        }
+        properties = {**self._config.project.remote.properties, **own}
+        parents = [self._parent]
+        build = f'platform(name = "worker", parents = {parents}, exec_properties = {properties})\n'
+
+        def write(directory: Path) -> None:
+            (directory / "WORKSPACE").touch()
+            (directory / "BUILD").write_text(build)
+
+        repository = Cache(self._config.settings.cache_dir).entry("platform", build, write)
+        return [
+            f"--override_repository=jaxci_remote={repository}",
+            "--extra_execution_platforms=@@jaxci_remote//:worker",
+            "--strategy=TestRunner=remote",
+            *(["--repo_env=JAXCI_CUDA_PLUGIN=1"] if self._accelerator is Accelerator.CUDA else []),
+        ]
+
+    def obstacle(self, tags: Sequence[str]) -> str | None:
+        staying = [tag for tag in tags if tag in _STAYING_TAGS]
+        return f"its tag {staying[0]} keeps it off the remote workers" if staying else None
+
+
+def remote_inventory(config: Config, remote: Remote) -> Inventory:
+    """This machine's devices say nothing about the workers'."""
+    allowed = Accelerator.SIMULATED if config.project.devices.allow_simulated else None
+    if not (accelerator := config.settings.accelerator or allowed):
+        raise UsageError(
+            "Remote tests need to be told the workers' accelerator.", "Set JAXCI_ACCELERATOR."
+        )
+    count = config.settings.accelerator_count or _DEFAULT_REMOTE_COUNT
+    devices = tuple(Device(f"remote-{n}", str(n), "device", shareable=False) for n in range(count))
+    return Inventory(accelerator, devices, executor=remote.executor.url if remote.executor else "")

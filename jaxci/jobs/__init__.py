@@ -1,1 +1,0 @@
-"""Jobs: a pure plan, then its execution."""

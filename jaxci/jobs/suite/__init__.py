@@ -1,1 +1,0 @@
-"""`jaxci suite`: a pytest suite against a backend."""

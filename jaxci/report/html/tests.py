@@ -1,0 +1,89 @@
+"""A run's tests for the page: its failures by cause, and the index that its script searches."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from jaxci.config.project import TriageRule
+from jaxci.model import Attempt
+from jaxci.report.html.document import Index
+from jaxci.results.directory import read_log_end
+from jaxci.results.run import Result, Run
+from jaxci.results.standing import Standing, by_standing
+from jaxci.results.triage import Group, triage
+from jaxci.text import printable, shorten
+
+MAX_LISTED = 100_000
+_MAX_DETAIL_BYTES = 12 << 20
+_MAX_EXCERPTS = 1000
+_MAX_GROUPS = 100
+# By how much each deserves a look.
+ORDER = (
+    *(Standing.REGRESSION, Standing.FAILURE, Standing.NOT_RUN, Standing.FLAKY),
+    *(Standing.NEWLY_PASSING, Standing.KNOWN_FAILURE, Standing.SKIPPED, Standing.PASSING),
+)
+
+
+class Failures(NamedTuple):
+    groups: list[Group]  # Regressions first.
+    excerpts: list[str]  # For as many of them as are shown.
+
+
+def failures(
+    run: Run, directory: Path, rules: Sequence[TriageRule], known: Collection[str] | None
+) -> Failures:
+    groups = sorted(triage(run, directory, rules, known), key=lambda group: not group.regressions)
+    examples = {group.example.id for group in groups[:_MAX_GROUPS]}
+    attempts = {result.id: result.last for result in run.results() if result.id in examples}
+    return Failures(
+        groups, [_excerpt(attempts[group.example.id], directory) for group in groups[:_MAX_GROUPS]]
+    )
+
+
+def _excerpt(attempt: Attempt, directory: Path) -> str:
+    text = attempt.detail or read_log_end(directory, attempt.log, 4000)
+    return shorten(text if attempt.message in text else f"{attempt.message}\n{text}", 4000).strip()
+
+
+def index(run: Run, groups: Sequence[Group]) -> Index:
+    return Index([b"[", b",\n".join(_rows(run, groups)), b"]"])
+
+
+def _rows(run: Run, groups: Sequence[Group]) -> Iterator[bytes]:
+    """The most important come first, and get the room for details."""
+    group_of = {
+        id: number
+        for number, group in enumerate(groups)
+        for member in group.members or [group]
+        for id in member.tests
+    }
+    ordered = ((each, result) for each in ORDER for result in by_standing(run, each))
+    room = _MAX_DETAIL_BYTES
+    for number, (each, result) in zip(range(MAX_LISTED), ordered, strict=False):
+        last = result.last
+        row = [_text(result.id, 2000), each, result.outcome.words, last.seconds]
+        row.append(group_of.get(result.id, -1))
+        if detailed := room > 0 and each is not Standing.PASSING:
+            row.append(_details(result, with_excerpt=number < _MAX_EXCERPTS))
+        encoded = msgspec.json.encode(row)
+        room -= len(encoded) * detailed
+        yield encoded
+
+
+def _details(result: Result, with_excerpt: bool) -> dict[str, str]:
+    attempts = result.attempts
+    telling = next((a for a in reversed(attempts) if a.outcome.is_failure), result.last)
+    details = {
+        "message": _text(telling.message, 300),
+        "excerpt": _text(telling.detail, 4000) if with_excerpt else "",
+        "attempts": ", then ".join(a.outcome.words for a in attempts) if attempts[1:] else "",
+        "log": printable(telling.log),
+        "rerun": printable(result.rerun),
+    }
+    return {key: value for key, value in details.items() if value}
+
+
+def _text(text: str, limit: int) -> str:
+    return printable(shorten(text, limit))

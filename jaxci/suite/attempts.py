@@ -1,0 +1,92 @@
+"""What one execution of a suite's test means, and whether it needs another. Pure."""
+
+import re
+from collections.abc import Collection
+from enum import Enum, auto
+
+from jaxci.devices.testlog import read_lease_log
+from jaxci.model import Interference, Outcome
+from jaxci.results.run import Result
+from jaxci.results.triage import OUTPUT_HEADING
+from jaxci.suite.messages import AttemptReport
+from jaxci.suite.slot import AttemptContext
+from jaxci.text import shorten
+
+_EXCERPT_LINES = 25
+_STACK_LINES = 5
+
+
+class NextStep(Enum):
+    RUN = auto()
+    ALONE = auto()
+    WHOLE_DEVICE = auto()
+
+
+def next_step(result: Result) -> NextStep | None:
+    """It depends on the attempts alone, so a resumed run does what the first would have."""
+    if not result.attempts:
+        return NextStep.RUN
+    last = result.last
+    if last.interference:
+        return NextStep.WHOLE_DEVICE if last.interference is Interference.MEMORY else NextStep.ALONE
+    regressed = result.must_pass and last.outcome is not Outcome.PASSED
+    # Alone, a test does not set up the fixtures of others, so a pass there would prove nothing.
+    repeatable = last.outcome is not Outcome.NOT_RUN and not last.shared_teardown
+    return NextStep.ALONE if regressed and repeatable and not last.alone else None
+
+
+def interference(
+    report: AttemptReport,
+    at: AttemptContext,
+    shared: bool,
+    cache_matters: bool,
+    broken: Collection[str],
+) -> Interference | None:
+    if at.excuse or not report.outcome.is_failure:
+        return at.excuse
+    if any(device in broken for device in at.devices):
+        return Interference.DEVICE
+    # Not the traceback, which quotes the source of tests that expect such errors.
+    if shared and read_lease_log(report.message, report.output).out_of_memory:
+        return Interference.MEMORY
+    poisoned = not at.healthy and not at.fresh
+    return Interference.PROCESS if poisoned or cache_matters else None
+
+
+def off_device(report: AttemptReport, at: AttemptContext, backend: str, device_count: int) -> str:
+    """Why a pass says nothing about the backend or the devices under test, if it does not."""
+    if report.outcome is not Outcome.PASSED or not report.backends:
+        return ""
+    if backend != "cpu" and backend not in report.backends:
+        return (
+            f"it computed only on {' and '.join(report.backends)}, so it is no pass on {backend}. "
+            "Find what moves it there, or set JAXCI_ALLOW=cpu-only"
+        )
+    if at.device_count and at.device_count < device_count:
+        return f"it needs {device_count} devices, and {backend} showed {at.device_count}"
+    return ""
+
+
+def is_about_caching(id: str, report: AttemptReport) -> bool:
+    """Such a test may fail only because a cache is in use. Paths in ~/.cache do not count."""
+    return bool(re.search(r"(?<![/.])cache", f"{id} {report.message}", re.IGNORECASE))
+
+
+def log_text(id: str, report: AttemptReport) -> str:
+    head = f"{id}\n{report.outcome.words}: {report.message}\n\n{report.detail}\n"
+    return head + OUTPUT_HEADING + _own_output(report.output)
+
+
+def excerpt(report: AttemptReport) -> str:
+    """The end of a traceback. For a crash or a hang, the last output and the top of the stack."""
+    if report.detail:
+        return shorten("\n".join(report.detail.splitlines()[-_EXCERPT_LINES:]), 2000)
+    lines = [line for line in _own_output(report.output).splitlines() if line.strip()]
+    starts = [n for n, line in enumerate(lines) if line.startswith("Current thread")]
+    end = starts[0] + _STACK_LINES if starts else len(lines)
+    return shorten("\n".join(lines[:end][-_EXCERPT_LINES:]), 2000)
+
+
+def _own_output(output: str) -> str:
+    lines = output.splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith("jaxci: lease "))

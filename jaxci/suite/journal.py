@@ -1,0 +1,165 @@
+"""Writes down what a suite's workers report, and shows its progress."""
+
+import time
+
+from jaxci.host.listener import Progress
+from jaxci.job.quarantine import Quarantine
+from jaxci.model import (
+    Attempt,
+    AttemptFinished,
+    Cause,
+    FilesLoaded,
+    Interference,
+    Notice,
+    Outcome,
+    Problem,
+    SoftwareFound,
+    Waiver,
+)
+from jaxci.results.directory import ResultsDirectory
+from jaxci.results.events import Recorder
+from jaxci.suite import attempts
+from jaxci.suite.messages import AttemptReport, JaxImported, Loaded
+from jaxci.suite.preparation import PreparedSuite
+from jaxci.suite.slot import AttemptContext
+from jaxci.suite.worker import Worker
+from jaxci.text import shorten
+
+_MAX_BAD_EXITS = 10
+_MAX_ANNOUNCED = 100
+
+
+class Journal:
+    def __init__(
+        self,
+        recorder: Recorder,
+        results: ResultsDirectory,
+        progress: Progress,
+        quarantine: Quarantine,
+        prepared: PreparedSuite,
+    ) -> None:
+        self.recorder = recorder
+        self.progress = progress
+        self.quarantine = quarantine
+        self.activity = "finding the tests"
+        self._results = results
+        self._prepared = prepared
+        self._bad_exits = self._announced = 0
+        self._has_run_tests = self._has_failed_session = False
+        self._failed_without_tests: AttemptReport | None = None
+        self._first: tuple[float, int] | None = None
+
+    def record(
+        self,
+        file: str,
+        id: str,
+        report: AttemptReport,
+        at: AttemptContext,
+        alone: bool = False,
+        interference: Interference | None = None,
+        off_device: bool = False,
+    ) -> None:
+        failed = report.outcome.is_failure
+        self._has_run_tests |= bool(at.devices)
+        attempt = Attempt(
+            outcome=report.outcome,
+            seconds=round(report.seconds, 3),
+            started=round(time.time() - report.seconds, 3),
+            message=shorten(report.message, 1000),
+            detail=attempts.excerpt(report) if failed else "",
+            log=self.keep(id, attempts.log_text(id, report), "log") if failed else "",
+            devices=at.devices,
+            waited=at.waited,
+            interference=interference,
+            alone=alone,
+            shared_teardown=report.shared_teardown,
+            hlo=self.keep(id, report.hlo, "mlir") if report.hlo else "",
+            backends=report.backends if self._prepared.backend.is_watched else None,
+            off_device=off_device,
+            counted_devices=report.counted_devices and report.outcome is Outcome.SKIPPED,
+            properties=report.properties,
+        )
+        self.recorder.emit(AttemptFinished(id, file, attempt))
+
+    def keep(self, title: str, text: str, suffix: str) -> str:
+        name = self._results.new_log_name(title, suffix)
+        self._results.write(name, text)
+        return name
+
+    def announce(self, words: str, id: str) -> None:
+        self._announced += 1
+        if self._announced <= _MAX_ANNOUNCED:
+            self.progress.line(f"{words:>12}  {id}")
+
+    def observed(self, message: JaxImported | Loaded) -> None:
+        if isinstance(message, JaxImported):
+            self._note_versions({"jax": message.jax, "jaxlib": message.jaxlib})
+        elif digests := self._prepared.build.add(message.paths):
+            self.recorder.emit(FilesLoaded(digests))
+            if cache := self._prepared.compilation_cache:
+                cache.depends_on(digests)
+
+    def _note_versions(self, versions: dict[str, str]) -> None:
+        """A conftest or pytest's settings can put another JAX before the one that was probed."""
+        recorded = self.recorder.run.context.software
+        for name, version in versions.items():
+            if version and version != recorded.get(name):
+                text = (
+                    f"The tests imported {name} {version}, and the interpreter by itself has "
+                    f"{self._prepared.software.get(name, 'none')}."
+                )
+                self.recorder.emit(SoftwareFound({name: version}), Notice(text))
+
+    def session_ended(self, worker: Worker, ending: AttemptReport) -> None:
+        """Fails the run if pytest would have: by a hook, or by a crash or hang on the way out."""
+        if ending.outcome is Outcome.PASSED:
+            return
+        is_waived = self._prepared.site.config.settings.allows(Waiver.SESSION_FAILURE)
+        if is_waived or worker.is_poisoned or worker.was_killed:
+            self._note_bad_exit(ending)
+        elif worker.tests_run:
+            self._fail_session(ending)
+        else:  # A hook may fail a session just because no test ran in it.
+            self._failed_without_tests = ending
+
+    def conclude_sessions(self) -> None:
+        """If no worker had a test to run, as on a --resume, the other sessions have to decide."""
+        if self._failed_without_tests and not self._has_run_tests:
+            if any(result.attempts for result in self.recorder.run.results()):
+                self._fail_session(self._failed_without_tests)
+        elif self._failed_without_tests and not self._has_failed_session:
+            self._note_bad_exit(self._failed_without_tests)
+
+    def _fail_session(self, ending: AttemptReport) -> None:
+        if not self._has_failed_session:
+            self._has_failed_session = True
+            text = (
+                f"pytest itself failed a session outside any test ({ending.message}); see "
+                f"{self._keep_exit(ending)}.\nLook for a hook or plugin that sets the exit status, "
+                "or a crash or hang at exit. If that is known, set JAXCI_ALLOW=session-failure."
+            )
+            self.recorder.emit(Problem(Cause.TESTS, text))
+
+    def _note_bad_exit(self, ending: AttemptReport) -> None:
+        self._bad_exits += 1
+        if self._bad_exits <= _MAX_BAD_EXITS:
+            log = self._keep_exit(ending)
+            text = f"A worker ended badly outside any test ({ending.message}); see {log}"
+            self.recorder.emit(Notice(text))
+
+    def _keep_exit(self, ending: AttemptReport) -> str:
+        return self.keep("worker exit", attempts.log_text("A worker's exit", ending), "log")
+
+    def tick(self, waiting: bool) -> None:
+        self.quarantine.check()
+        busy = "waiting for devices; `jaxci doctor` shows who holds them"
+        self.progress.status(busy if waiting else self.activity or self._time_left(), counted=True)
+        self.progress.tick()
+
+    def _time_left(self) -> str:
+        progress, now = self.progress, time.monotonic()
+        since, done_then = self._first = self._first or (now, progress.done)
+        if progress.done == done_then:
+            return "running"
+        left = round((progress.total - progress.done) * (now - since) / (progress.done - done_then))
+        return f"about {left // 60}:{left % 60:02d} left"

@@ -1,0 +1,163 @@
+"""`jaxci merge`: the shards of a suite as one run, or an error if they are not exactly one."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.job.recording import recording
+from jaxci.model import Attempt, AttemptFinished, Event, Expected, FilesLoaded, Notice, SuiteFound
+from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
+from jaxci.results.events import read_run
+from jaxci.results.run import Result, Run
+from jaxci.suite.lists import digest_of, read_golden
+from jaxci.text import commit_words
+
+
+class ShardResults(NamedTuple):
+    directory: Path
+    run: Run
+    suite: SuiteFound
+    number: int
+    total: int
+
+
+def merge(config: Config, directories: Sequence[Path], output: Path, golden: Path | None) -> Run:
+    if any(output.resolve() == directory.resolve() for directory in directories):
+        raise UsageError(f"{output} holds a shard.", "Merge into another --results-dir.")
+    with fresh_results(output) as results:
+        shards = sorted(map(_read, directories), key=lambda shard: shard.number)
+        _require_alike(shards)
+        _require_same_tests(shards)
+        _require_each_once(shards)
+        first, started = shards[0], min(shard.run.context.started for shard in shards)
+        if golden and not first.suite.golden:
+            raise UsageError("The shards ran without a golden list.", "Give them --expected too.")
+        if golden and golden.exists():
+            _require_same_list(golden, first)
+        context = replace(first.run.context, started=started)
+        with recording(config, context, results) as recorder:
+            path = str(golden.absolute()) if golden else first.suite.golden
+            recorder.emit(
+                replace(first.suite, shard=(1, 1), golden=path, known_causes=_causes(shards))
+            )
+            recorder.emit(Notice(f"Merged from {len(shards)} shards."))
+            for shard in shards:
+                recorder.emit(*map(Notice, shard.run.notices), *shard.run.problems)
+                recorder.emit(FilesLoaded(shard.run.loaded))
+            for event in _tests(shards, results):
+                recorder.emit(event)
+    return recorder.run
+
+
+def _read(directory: Path) -> ShardResults:
+    run = read_run(directory / EVENTS)
+    if not run.end or run.end.interrupted:
+        raise UsageError(f"The shard in {directory} did not finish.", "Finish it with --resume.")
+    if not run.suite or not run.suite.shard:
+        why = f": {run.problems[0].text}" if run.problems else "."
+        raise UsageError(
+            f"{directory} holds no shard of a suite{why}", "Run `jaxci suite --shard K/N`."
+        )
+    return ShardResults(directory, run, run.suite, *run.suite.shard)
+
+
+def _facts(shard: ShardResults) -> dict[str, object]:
+    context, inventory = shard.run.context, shard.run.context.inventory
+    return {
+        "number of shards": shard.total,
+        "commit": commit_words(context.commit, context.dirty, digits=40),
+        "plugin": context.plugin,
+        "devices": (inventory.accelerator.value, *sorted({d.model for d in inventory.devices})),
+        **context.software,
+        **shard.suite.selection,
+    }
+
+
+def _require_alike(shards: Sequence[ShardResults]) -> None:
+    first, expected = shards[0], _facts(shards[0])
+    for shard in shards[1:]:
+        found = _facts(shard)
+        for key in [key for key in {**expected, **found} if expected.get(key) != found.get(key)]:
+            raise UsageError(
+                f"The shards differ in their {key}: {first.directory} has {expected.get(key)}, "
+                f"and {shard.directory} has {found.get(key)}.",
+                "Run them all from one commit, with the same software and arguments.",
+            )
+
+
+def _require_same_list(golden: Path, shard: ShardResults) -> None:
+    used = shard.suite.selection.get("golden list")  # Empty if the shards were adding to it.
+    if used and used != digest_of(read_golden(golden)):
+        raise UsageError(
+            f"{golden} is not the golden list by which the shards were judged.",
+            "Name that list, or run the shards again with this one.",
+        )
+
+
+def _require_same_tests(shards: Sequence[ShardResults]) -> None:
+    collected: dict[tuple[str, str], str] = {}
+    for shard in shards:
+        for key, file in shard.run.collected.items():
+            if collected.setdefault(key, file.collected) != file.collected:
+                raise UsageError(
+                    f"The shards collected different tests from {key[0]}, so some ran nowhere.",
+                    "Make its test ids and their parameters the same on every runner.",
+                )
+
+
+def _require_each_once(shards: Sequence[ShardResults]) -> None:
+    counts, total = Counter(shard.number for shard in shards), shards[0].total
+    for number in range(1, total + 1):
+        if counts[number] != 1:
+            problem = "is there more than once" if counts[number] else "is missing"
+            raise UsageError(
+                f"Shard {number}/{total} {problem}.", "Name each shard's results once."
+            )
+
+
+def _causes(shards: Sequence[ShardResults]) -> list[str] | None:
+    known = [shard.suite.known_causes for shard in shards if shard.suite.known_causes is not None]
+    return sorted({cause for causes in known for cause in causes}) if known else None
+
+
+def _tests(shards: Sequence[ShardResults], results: ResultsDirectory) -> Iterator[Event]:
+    # Every shard reports a file that failed or was skipped as a whole. The worst report stays.
+    chosen: dict[str, tuple[Result, ShardResults]] = {}
+    for result, shard in [(r, s) for s in shards for r in s.run.results()]:
+        if result.id not in chosen or not result.attempts or result.outcome.is_failure:
+            chosen[result.id] = result, shard
+
+    def place(entry: tuple[Result, ShardResults]) -> tuple[str, str]:
+        return entry[0].planned.test, entry[0].planned.phase
+
+    for (file, _), group in groupby(sorted(chosen.values(), key=place), key=place):
+        entries = list(group)
+        yield replace(entries[0][0].planned, cases=[result.id for result, _ in entries])
+        for result, shard in entries:
+            if result.expected:
+                yield Expected(file, result.expected, [result.id])
+            for attempt in result.attempts:
+                yield AttemptFinished(
+                    result.id, file, _with_files(attempt, result.id, shard, results)
+                )
+
+
+def _with_files(
+    attempt: Attempt, id: str, shard: ShardResults, results: ResultsDirectory
+) -> Attempt:
+    def copy(name: str, suffix: str) -> str:
+        path = (shard.directory / name).resolve()
+        inside = name and path.is_relative_to(shard.directory.resolve())
+        return results.keep_log(id, path, suffix) if inside else ""
+
+    # Simulated devices have the same names on every runner.
+    devices = tuple(f"{shard.number}/{device}" for device in attempt.devices)
+    return replace(
+        attempt, log=copy(attempt.log, "log"), hlo=copy(attempt.hlo, "mlir"), devices=devices
+    )

@@ -1,0 +1,221 @@
+"""`jaxci wheel test`: wheels in a clean environment, away from their source, under a lease."""
+
+import hashlib
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from jaxci.config.load import Config
+from jaxci.devices.discovery import discover
+from jaxci.devices.platform import require_no_cpu_override
+from jaxci.errors import JaxciError, MachineError, UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.files import read_ends
+from jaxci.host.listener import notify
+from jaxci.host.process import ProcessResult, capture
+from jaxci.model import Accelerator
+from jaxci.standalone import installed
+from jaxci.text import plural, shorten
+from jaxci.toolchain import shipped
+from jaxci.toolchain.interpreter import jax_with_extra
+from jaxci.toolchain.python import locked_requirements, python_of_version
+from jaxci.toolchain.uv import Unreachable, run_uv
+from jaxci.wheels.archive import Name, digest_of, files_of, open_wheel
+from jaxci.wheels.output import read_manifest
+
+_SECONDS = 3600
+_MODULE = re.compile(r"^[^.]+\.(py|(cpython-[\w-]+|abi3)\.so)$")
+_DROPPED = ("PYTHON", "JAXCI_XLA_", "JAXCI_REMOTE_", "JAXCI_CLONE_MAIN_XLA")
+
+
+class Subject(NamedTuple):
+    path: Path
+    smoke: Path | None = None
+    imports: Sequence[str] | None = None  # The default is every package in it.
+
+
+def subject_of(config: Config, path: Path, smoke: Path | None) -> Subject:
+    """With its artifact's smoke test, if the manifest beside it says which artifact it is."""
+    entry = read_manifest(path.parent).wheels.get(path.name)
+    if artifact := config.project.wheels.artifacts.get(entry.artifact if entry else ""):
+        own = config.root / artifact.smoke if artifact.smoke else None
+        return Subject(path, smoke or own, artifact.imports)
+    return Subject(path, smoke)
+
+
+class InstallCheck(Struct):
+    wheel: str
+    python: str
+    devices: str
+    imports: int
+    smoke: str
+    failure: str = ""
+
+    def lines(self) -> list[str]:
+        did = ", ".join(filter(None, ["files", plural(self.imports, "import"), self.smoke]))
+        first = f"{self.wheel} under Python {self.python} on {self.devices}: {did}"
+        said = [f"  {line}" for line in self.failure.splitlines()]
+        return [f"{'FAILED' if self.failure else 'passed'}  {first}", *said]
+
+
+class Tester:
+    def __init__(self, config: Config, subjects: Sequence[Subject], pythons: Sequence[str]) -> None:
+        """Finds out what it can before any wheel exists, so that a long build is not wasted."""
+        self._config = config
+        self._inventory = discover(config)
+        require_no_cpu_override(config.environment, self._inventory.accelerator)
+        self._pythons = {version: python_of_version(config, version) for version in pythons}
+        for smoke in [subject.smoke for subject in subjects if subject.smoke]:
+            if not smoke.is_file():
+                raise UsageError(f"There is no smoke test {smoke}.", "Correct its path.")
+
+    def test(self, subjects: Sequence[Subject]) -> list[InstallCheck]:
+        for path in [subject.path for subject in subjects]:
+            with open_wheel(path):
+                if not any(map(Name.of(path).fits, self._pythons)):
+                    problem = f"{path.name} is not for Python {' or '.join(self._pythons)}."
+                    raise UsageError(problem, "Name its version with --python-version.")
+        trials: list[InstallCheck] = []
+        for version in self._pythons:
+            if fitting := [s for s in subjects if Name.of(s.path).fits(version)]:
+                with Cache(self._config.settings.cache_dir).scratch() as scratch:
+                    trials += self._under(version, fitting, scratch)
+        return trials
+
+    def _under(
+        self, version: str, subjects: Sequence[Subject], scratch: Path
+    ) -> Iterator[InstallCheck]:
+        notify(f"testing the wheels as installed under Python {version}")
+        failure = self._install(version, [subject.path.absolute() for subject in subjects], scratch)
+        for subject in subjects:
+            smoke = subject.smoke.name if subject.smoke else ""
+            found = failure or _changed_file(subject.path, scratch) or self._run(subject, scratch)
+            yield InstallCheck(
+                subject.path.name,
+                version,
+                self._inventory.describe(),
+                len(_modules(subject)),
+                smoke,
+                found,
+            )
+
+    def _install(self, version: str, wheels: Sequence[Path], scratch: Path) -> str:
+        config, home = self._config, scratch / "environment"
+        run_uv(
+            config,
+            ["venv", "--quiet", "--python", self._pythons[version], home],
+            "make an environment",
+        )
+        replaced = [Name.of(path).distribution for path in wheels]
+        (scratch / "locked.txt").write_text(
+            "\n".join(locked_requirements(config, version, replaced))
+        )
+        install = [
+            "pip",
+            "install",
+            "--quiet",
+            "--python",
+            str(home),
+            f"--constraint={scratch}/locked.txt",
+        ]
+        try:
+            run_uv(
+                config,
+                [*install, *wheels, *config.project.wheels.requirements],
+                "install the wheels",
+            )
+        except Unreachable:
+            raise
+        except JaxciError:
+            return "It cannot be installed with its requirements. uv's message says why."
+        accelerator = self._inventory.accelerator
+        if accelerator is not Accelerator.SIMULATED and any(home.glob("lib/*/site-packages/jax")):
+            run_uv(
+                config,
+                [*install, *wheels, jax_with_extra(config, accelerator)],
+                "install JAX's plugin",
+            )
+        return ""
+
+    def _run(self, subject: Subject, scratch: Path) -> str:
+        # A copy, since the directory of a script may hold the source tree.
+        smoke = str(shutil.copy(subject.smoke, scratch)) if subject.smoke else None
+        script = installed.__file__
+        command = [
+            *shipped.own_command(),
+            "exec",
+            "--",
+            f"{scratch}/environment/bin/python",
+            "-I",
+            str(script),
+        ]
+        environment = {
+            k: v for k, v in self._config.environment.items() if not k.startswith(_DROPPED)
+        }
+        environment["JAXCI_ACCELERATOR"] = self._inventory.accelerator
+        environment["JAXCI_JAX_GIT_DIR"] = str(self._config.root)
+        request = json.dumps({"modules": _modules(subject), "smoke": smoke})
+        result = _capture_ends(command, environment, scratch, request)
+        if result.status == 36 and "jaxci: error" in result.stderr:
+            raise MachineError(result.stderr.strip(), "Run `jaxci doctor`.")
+        said = shorten(f"{result.stdout}{result.stderr}".strip(), 3000)
+        finished = result.ok and result.stdout.endswith(f"{installed.FINISHED}\n")
+        return "" if finished else f"{said}\nIt did not finish (exit {result.status}).".strip()
+
+
+def _capture_ends(
+    command: Sequence[str], environment: dict[str, str], scratch: Path, stdin: str
+) -> ProcessResult:
+    """Through files, since a smoke test may print more than memory holds."""
+    paths = scratch / ".stdout", scratch / ".stderr"
+    with paths[0].open("wb") as stdout, paths[1].open("wb") as stderr:
+        result = capture(command, environment, _SECONDS, scratch, stdin, (stdout, stderr))
+    said, complained = (read_ends(path, 1 << 20)[1] for path in paths)
+    return ProcessResult(result.status, said, complained + result.stderr)
+
+
+def _installed_name(member: str) -> str | None:
+    """Its path in site-packages, if it goes there as it is."""
+    top, _, rest = member.partition("/")
+    if top.endswith(".data"):
+        return rest.partition("/")[2] if rest.startswith(("purelib/", "platlib/")) else None
+    return None if top.endswith(".dist-info") else member
+
+
+def _changed_file(wheel: Path, scratch: Path) -> str:
+    """Another package may have overwritten one of its files."""
+    site = next((scratch / "environment").glob("lib/*/site-packages"))
+    with open_wheel(wheel) as archive:
+        for member in files_of(archive):
+            if name := _installed_name(member.filename):
+                path = site / name
+                found = hashlib.sha256(path.read_bytes()).digest() if path.is_file() else None
+                if found != digest_of(archive, member):
+                    return f"The installed {name} is not the wheel's."
+    return ""
+
+
+def _modules(subject: Subject) -> list[dict[str, object]]:
+    """The outermost packages, and the modules that are in none, as in a namespace package."""
+    with open_wheel(subject.path) as archive:
+        files = list(
+            filter(None, (_installed_name(member.filename) for member in files_of(archive)))
+        )
+    packages = {
+        name.removesuffix("/__init__.py") for name in files if name.endswith("/__init__.py")
+    }
+    modules = [name.partition(".")[0] for name in files if _MODULE.search(name)]
+    outermost = [p for p in (*packages, *modules) if not packages & set(map(str, Path(p).parents))]
+    names = sorted(
+        p.replace("/", ".") for p in outermost if all(map(str.isidentifier, p.split("/")))
+    )
+    version = Name.of(subject.path).version
+    return [
+        {"name": name, "files": files, "versions": [str(version), version.public]}
+        for name in (names if subject.imports is None else subject.imports)
+    ]

@@ -1,0 +1,149 @@
+"""What `jaxci wheel build` is to build: artifacts, Python versions and the version's suffix."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.config import values
+from jaxci.config.load import Config
+from jaxci.config.project import Artifact
+from jaxci.errors import UsageError
+from jaxci.host import git
+from jaxci.host.cache import digest
+from jaxci.host.worktree import Repository
+from jaxci.model import Accelerator
+from jaxci.wheels.audit import Limits
+from jaxci.wheels.output import output_directory
+from jaxci.wheels.version import stamp_for
+from jaxci.workspace.building import planned_flags
+from jaxci.workspace.flags import compute_capabilities, fill, format_command, project_flags
+
+
+class WheelBuild(NamedTuple):
+    name: str
+    artifact: Artifact
+    python: str
+
+
+class WheelPlan:
+    def __init__(
+        self, config: Config, names: Sequence[str], pythons: Sequence[str], flags: Sequence[str]
+    ) -> None:
+        config.require_workspace()
+        self.config, self.pythons, self._flags = config, pythons, flags
+        self.artifacts = _artifacts(config, names)
+        settings = config.settings
+        self.commit, _ = git.describe(config.root, config.environment)
+        self.repository = Repository(config.root, config.environment) if self.commit else None
+        ours = [output_directory(config), config.root / "test-artifacts", settings.cache_dir]
+        self.changes = self.repository.changes(ours) if self.repository else []
+        if settings.artifact_type == "release":
+            self._require_clean()
+        self.stamp = stamp_for(
+            settings.artifact_type,
+            settings.wheel_rc_version,
+            self.commit,
+            bool(self.changes),
+            self._seconds(),
+        )
+
+    def _seconds(self) -> float:
+        if self.repository and self.commit and self.config.settings.artifact_type != "nightly":
+            return self.repository.age(self.commit)[0]
+        return time.time()
+
+    def _require_clean(self) -> None:
+        if not self.commit:
+            raise UsageError(
+                "A release needs a commit, and this is no git work tree.", "Build from one."
+            )
+        xla = self.config.settings.xla_git_dir
+        changes = list(self.changes)
+        if (
+            xla
+            and not self.config.settings.xla_commit
+            and git.describe(xla, self.config.environment)[1]
+        ):
+            changes.append(str(xla))
+        if changes:
+            raise UsageError(
+                f"A release needs a clean tree, and this has changes: {', '.join(changes[:5])}.",
+                "Commit or remove them, or unset JAXCI_ARTIFACT_TYPE.",
+            )
+
+    def identity(self) -> str:
+        """The same for two runs whose wheels may stand side by side."""
+        top = self.repository.top if self.repository else Path()
+        stamps = [f"{n} {(top / n).stat().st_mtime_ns}" for n in self.changes if (top / n).exists()]
+        xla = [f"{k}={v}" for k, v in self.config.settings.given.items() if "XLA" in k]
+        return digest(
+            self.commit or str(time.time()), self.stamp.suffix, *self.changes, *stamps, *xla
+        )
+
+    def steps(self) -> list[WheelBuild]:
+        """By Python first, since changing that costs Bazel the most."""
+        return [
+            WheelBuild(name, artifact, python)
+            for python in self.pythons
+            for name, artifact in self.artifacts.items()
+            if artifact.per_python or python == self.pythons[0]
+        ]
+
+    def config_for(self, step: WheelBuild, config: Config | None = None) -> Config:
+        config = config or self.config
+        return config._replace(
+            settings=replace(config.settings, python_version=step.python), cwd=config.root
+        )
+
+    def target(self, step: WheelBuild) -> str:
+        return fill(self.config_for(step), [step.artifact.target])[0]
+
+    def flags(self, step: WheelBuild) -> list[str]:
+        stamp, own = self.stamp, [*self.config.project.wheels.flags, *step.artifact.flags]
+        for name, value in {
+            "version_suffix": stamp.suffix,
+            "date": stamp.date,
+            "commit": stamp.commit,
+        }.items():
+            own = [flag.replace(f"{{{name}}}", value) for flag in own]
+        flags = project_flags(self.config_for(step), step.artifact.accelerator, None, own)
+        if not (step.artifact.check_architectures or self.config.settings.compute_capabilities):
+            # The project's own list is then the one for a release.
+            flags = [flag for flag in flags if "CUDA_COMPUTE_CAPABILITIES=" not in flag]
+        return ["--compilation_mode=opt", *flags, *self._flags]
+
+    def limits(self, artifact: Artifact) -> Limits:
+        table = self.config.project.wheels
+        declared = artifact.accelerator is Accelerator.CUDA and artifact.check_architectures
+        architectures = compute_capabilities(self.config, None) if declared else None
+        return Limits(values.size(table.max_size.strip()), table.allowed_libraries, architectures)
+
+    def describe(self, program: str) -> str:
+        suffix = self.stamp.suffix or "none"
+        blocks = [f"# Version suffix: {suffix}. Output: {output_directory(self.config)}."]
+        for step in self.steps():
+            flags = planned_flags(self.config, step.artifact.accelerator, self.flags(step))
+            command = format_command(
+                self.config, program, ["build", *flags, "--", self.target(step)]
+            )
+            pythons = step.python if step.artifact.per_python else ", ".join(self.pythons)
+            variable = f"JAXCI_HERMETIC_PYTHON_VERSION={step.python}"
+            blocks.append(f"# {step.name} for Python {pythons}\n{variable} {command}")
+        return "\n\n".join(blocks)
+
+
+def _artifacts(config: Config, names: Sequence[str]) -> dict[str, Artifact]:
+    known = config.project.wheels.artifacts
+    wanted = list(dict.fromkeys(names or known))
+    for name in wanted:
+        if name not in known:
+            raise UsageError(
+                f"There is no artifact {name}.",
+                f"These are declared: {', '.join(known) or 'none'}.",
+            )
+        wanted += [needed for needed in known[name].needs if needed not in wanted]
+    if not wanted:
+        raise UsageError("No artifact is declared.", "Add [wheels.artifacts.NAME] to jaxci.toml.")
+    return {name: artifact for name, artifact in known.items() if name in wanted}

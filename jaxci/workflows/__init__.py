@@ -1,0 +1,1 @@
+"""Commands that combine jobs, or that work across features."""

@@ -1,0 +1,1 @@
+"""`jaxci nightly`: runs the steps in jaxci.toml, and compares them with the last night's."""

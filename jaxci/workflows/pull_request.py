@@ -1,0 +1,116 @@
+"""`/run-benchmark` on a pull request: who may ask for what, and the one comment that answers."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from jaxci.bench.comparison import COMPARISON, BenchmarkVerdict, Comparison, overall
+from jaxci.bench.report import comparison_markdown
+from jaxci.config import values
+from jaxci.errors import UsageError
+from jaxci.github.api import Api, ApiError
+from jaxci.github.event import read_event
+from jaxci.host.stored import read_stored
+from jaxci.text import code_span
+
+_COMMAND = re.compile(r"/run-benchmark(?:[ \t]+([0-9a-fA-F]{7,40}))?(?:[ \t]+(.*?))?[ \t]*")
+_MARKER = "<!-- jaxci-benchmarks -->"
+_MAX_FILTER = 200
+
+
+class Decision(NamedTuple):
+    run: bool = False
+    base: str = ""
+    head: str = ""
+    filter: str = ""
+    refusal: str = ""  # For someone who may ask. Others get no answer.
+
+
+def decide(environment: Mapping[str, str]) -> Decision:
+    event = read_event(environment)
+    lines = (event.get("comment", {}).get("body") or "").splitlines()
+    asked = _COMMAND.fullmatch(lines[0][:1000]) if lines else None
+    if not asked or event.get("action") != "created" or "pull_request" not in event["issue"]:
+        return Decision()
+    api = Api(environment)
+    if not _can_write(api, event["comment"]["user"]["login"]):
+        return Decision()
+    pull = api.call("GET", f"/pulls/{event['issue']['number']}")
+    head, wanted = pull["head"]["sha"], asked[2] or ""
+    if refusal := _refusal(pull, (asked[1] or "").lower(), wanted):
+        return Decision(head=head, refusal=refusal)
+    comparison = api.call("GET", f"/compare/{pull['base']['sha']}...{head}?per_page=1")
+    return Decision(True, comparison["merge_base_commit"]["sha"], head, wanted)
+
+
+def _can_write(api: Api, login: str) -> bool:
+    """The event's author_association does not tell: a member may have read access only."""
+    try:
+        found = api.call("GET", f"/collaborators/{quote(login)}/permission")
+    except ApiError as error:
+        if error.status == 404:
+            return False
+        raise
+    return found["permission"] in ("admin", "write")
+
+
+def _refusal(pull: dict[str, Any], sha: str, wanted: str) -> str:
+    is_fork = (pull["head"].get("repo") or {}).get("id") != pull["base"]["repo"]["id"]
+    if pull["state"] != "open":
+        return "The pull request is closed."
+    # Its author can push after the review, and can make a commit with the same first digits.
+    if is_fork and len(sha) < 40:
+        return (
+            "For a fork, name the commit that you reviewed, with all 40 digits: /run-benchmark SHA"
+        )
+    if not pull["head"]["sha"].startswith(sha):
+        return f"{sha} is not the head of the pull request. Review the new commits, and ask again."
+    try:
+        values.pattern(wanted)
+    except ValueError as expected:
+        return f"The filter is not {expected}."
+    return f"The filter is over {_MAX_FILTER} characters." if len(wanted) > _MAX_FILTER else ""
+
+
+def comment_text(decision: Decision, results: Path, job_passed: bool, run_url: str) -> str:
+    """Of `results` only the data is used, since the pull request's code could have written it."""
+    if decision.refusal:
+        return f"{_MARKER}\n### Benchmarks not run\n\n{code_span(decision.refusal)}\n"
+    commits = (
+        f"Base {code_span(decision.base)}, head {code_span(decision.head)}. [The run]({run_url})."
+    )
+    try:
+        comparison = read_stored(results / COMPARISON, Comparison, "")
+    except UsageError:
+        return f"{_MARKER}\n### The benchmark run failed\n\nIt left no comparison. {commits}\n"
+    comparison.rows.sort(key=lambda row: list(BenchmarkVerdict).index(row.verdict))
+    comparison.verdict = overall(comparison.rows)
+    comparison.base.commit, comparison.head.commit = decision.base, decision.head
+    if not job_passed and comparison.verdict == "passed":
+        return f"{_MARKER}\n### The benchmark run failed\n\nIt did so after comparing. {commits}\n"
+    return f"{_MARKER}\n{comparison_markdown(comparison)}\n{commits}\n"
+
+
+def post(environment: Mapping[str, str], text: str) -> None:
+    api, number = Api(environment), read_event(environment).get("issue", {}).get("number")
+    if not number:
+        raise UsageError("This event is about no pull request.", "Run this on `issue_comment`.")
+    for is_last_try in (False, True):
+        comments = api.pages(f"/issues/{number}/comments")
+        # Anybody can write the marker.
+        ours = (c for c in comments if _is_ours(c) and c["body"].startswith(_MARKER))
+        if earlier := next(ours, None):
+            api.call("PATCH", f"/issues/comments/{earlier['id']}", {"body": text})
+            return
+        try:
+            api.call("POST", f"/issues/{number}/comments", {"body": text})
+            return
+        except ApiError as error:  # It may have been posted all the same, so look again.
+            if is_last_try or 0 < error.status < 500:
+                raise
+
+
+def _is_ours(comment: dict[str, Any]) -> bool:
+    return bool((comment.get("user") or {}).get("login") == "github-actions[bot]")

@@ -1,0 +1,1 @@
+"""Running Bazel in a workspace, with the flags, remote services and XLA that were named."""

@@ -1,0 +1,113 @@
+"""`jaxci xla bump`: moves every pin to another commit, or changes nothing."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.files import replace_together
+from jaxci.text import printable
+from jaxci.xla.archive import archive_sha256
+from jaxci.xla.check import ShownPatch, patch_lines, shown_trials
+from jaxci.xla.edits import Edits
+from jaxci.xla_source.dependency import UPSTREAM, XlaDependency
+from jaxci.xla_source.pins import Pin
+from jaxci.xla_source.series import SERIES, PatchState, try_series
+from jaxci.xla_source.source import Kind, Source, remote_of
+
+
+class Bump(Struct):
+    commit: str
+    patches: list[ShownPatch]
+    changed: list[str] = []
+    deleted: list[str] = []
+    format: int = 1
+
+    @property
+    def conflicts(self) -> bool:
+        return any(patch.state == PatchState.CONFLICTS for patch in self.patches)
+
+    def text(self) -> str:
+        lines = [f"XLA {self.commit}", *patch_lines(self.patches)]
+        lines += [f"changed {name}" for name in self.changed]
+        lines += [f"deleted {name}" for name in self.deleted]
+        if self.conflicts:
+            lines.append(
+                "Nothing was changed. Rework the patches that conflict, or add --drop PATCH."
+            )
+        elif not self.changed:
+            lines.append("Every pin is there already.")
+        return printable("\n".join(lines))
+
+
+def bump(
+    declared: XlaDependency, revision: str, sha256: str | None, drop: Sequence[str] = ()
+) -> Bump:
+    root, pins = declared.config.root, _movable(declared)
+    dropped, remote = _named(declared, drop), remote_of(declared)
+    source = Source(declared, Kind.COMMIT, remote.resolve(revision), remote)
+    # With no patch this fetches no file, and still proves that the commit exists.
+    kept = [patch for patch in declared.patches if patch.path not in dropped]
+    trials = try_series(kept, source.touched_files())
+    result = Bump(source.commit, shown_trials(trials, root))
+    if result.conflicts:
+        return result
+    edits, checksums = Edits(), _Checksums(declared, source.commit, sha256)
+    for pin in pins:
+        edits.set_commit(pin, source.commit, checksums.of(pin) if pin.checksum else "")
+    dropped += [trial.patch.path for trial in trials if trial.state is PatchState.UPSTREAM]
+    _drop(declared, dropped, edits)
+    contents = edits.contents()
+    replace_together(contents)
+    for path, content in sorted(contents.items()):
+        (result.deleted if content is None else result.changed).append(os.path.relpath(path, root))
+    return result
+
+
+def _movable(declared: XlaDependency) -> list[Pin]:
+    if pins := [pin for pin in declared.pins if pin.commit]:
+        return pins
+    if declared.uses_headers:
+        advice = "Change jax under [toolchain] in jaxci.toml, then run `jaxci lock`."
+        raise UsageError("This workspace's XLA is that of its locked jaxlib.", advice)
+    raise UsageError(f"{declared.config.root} pins no commit of XLA.", "Run `jaxci xla show`.")
+
+
+class _Checksums:
+    def __init__(self, declared: XlaDependency, commit: str, given: str | None) -> None:
+        self._declared, self._commit, self._given = declared, commit, given
+        self._known: dict[str, str] = {}
+
+    def of(self, pin: Pin) -> str:
+        if self._given:
+            return self._given
+        like = pin if pin.urls else next((p for p in self._declared.pins if p.urls), pin)
+        urls = [url.replace(like.commit, self._commit) for url in like.urls]
+        urls = urls or [f"{UPSTREAM}/archive/{self._commit}.tar.gz"]
+        if not self._known.keys() & set(urls):
+            with Cache(self._declared.config.settings.cache_dir).scratch() as scratch:
+                self._known |= dict.fromkeys(urls, archive_sha256(urls, self._commit, scratch))
+        return next(self._known[url] for url in urls if url in self._known)
+
+
+def _named(declared: XlaDependency, names: Sequence[str]) -> list[Path]:
+    paths = {patch.path.name: patch.path for patch in declared.patches}
+    if unknown := [name for name in names if Path(name).name not in paths]:
+        raise UsageError(f"The series has no {unknown[0]}.", "`jaxci xla check` lists its patches.")
+    return [paths[Path(name).name] for name in names]
+
+
+def _drop(declared: XlaDependency, dropped: list[Path], edits: Edits) -> None:
+    listed = [path for pin in declared.pins for path, _ in pin.patches]
+    for path in dropped:
+        if declared.mentions(path.name) <= listed.count(path):  # No other rule uses it.
+            edits.write(path, None)
+    for path, place in [entry for pin in declared.pins for entry in pin.patches]:
+        if path in dropped:
+            edits.remove(place)
+    if (directory := declared.directory) and (directory / SERIES).exists():
+        names = [os.path.relpath(path, directory) for path in dropped]
+        edits.change_series(directory / SERIES, names, [])

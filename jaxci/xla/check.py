@@ -1,0 +1,139 @@
+"""`jaxci xla show` and `check`: the pins, whether they agree, and whether the patches apply."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from jaxci.errors import UsageError
+from jaxci.text import plural, printable
+from jaxci.xla_source.dependency import XlaDependency
+from jaxci.xla_source.pins import HEADERS, Pin
+from jaxci.xla_source.series import PatchCheck, PatchState, try_series
+from jaxci.xla_source.source import Source, choose_source, is_xla, require_source
+
+
+class ShownPin(Struct):
+    place: str
+    form: str
+    live: bool
+    commit: str
+    sha256: str
+    other: str  # What it pins, if that is no commit.
+    patches: list[str]
+
+
+class ShownPatch(Struct):
+    patch: str
+    state: str = ""
+    conflict: str = ""
+
+
+class Findings(Struct):
+    pins: list[ShownPin]
+    source: str = ""
+    patches_applied: bool = False
+    patches: list[ShownPatch] = []
+    problems: list[str] = []
+    warnings: list[str] = []
+    format: int = 1
+
+    @property
+    def passed(self) -> bool:
+        return not self.problems and all(p.state in ("", PatchState.APPLIES) for p in self.patches)
+
+    def text(self) -> str:
+        lines = [
+            f"{'live' if p.live else 'dormant':<8}{p.commit or p.other}  {p.place} ({p.form}"
+            + (f", {plural(len(p.patches), 'patch', 'patches')})" if p.patches else ")")
+            for p in self.pins
+        ]
+        if self.source:
+            lines.append(f"Source: {self.source}")
+        if self.patches and not self.patches[0].state:
+            lines.append(f"Patches, {'' if self.patches_applied else 'not '}applied to it:")
+        lines += patch_lines(self.patches)
+        lines += [f"warning: {warning}" for warning in self.warnings]
+        return printable("\n".join([*lines, *(f"error: {problem}" for problem in self.problems)]))
+
+
+def patch_lines(patches: Sequence[ShownPatch]) -> list[str]:
+    return [
+        f"  {p.state:<{18 if p.state else 0}}{p.patch}{': ' if p.conflict else ''}{p.conflict}"
+        for p in patches
+    ]
+
+
+def shown_trials(trials: Sequence[PatchCheck], root: Path) -> list[ShownPatch]:
+    return [ShownPatch(os.path.relpath(t.patch.path, root), t.state, t.conflict) for t in trials]
+
+
+def show(declared: XlaDependency) -> Findings:
+    findings, root = _pins(declared), declared.config.root
+    if source := choose_source(declared):
+        findings.source, findings.patches_applied = source.describe(), source.wants_patches
+    findings.patches = [ShownPatch(os.path.relpath(p.path, root)) for p in declared.patches]
+    return findings
+
+
+def check_pins(declared: XlaDependency) -> Findings:
+    findings = _pins(declared)
+    findings.problems = list(_disagreements([pin for pin in declared.pins if pin.commit]))
+    findings.warnings = list(_warnings(declared))
+    return findings
+
+
+def check_patches(declared: XlaDependency, findings: Findings) -> None:
+    if not declared.patches:
+        findings.warnings.append("there are no patches to try")
+        return
+    source: Source = require_source(declared)
+    trials = try_series(declared.patches, source.touched_files())
+    findings.source, findings.patches_applied = source.describe(), source.wants_patches
+    findings.patches = shown_trials(trials, declared.config.root)
+    if source.tree and declared.live and declared.live.commit not in ("", source.commit):
+        advice = f"JAXCI_XLA_COMMIT={declared.live.commit} tries the pinned commit of that tree"
+        findings.warnings.append(f"the tree is not at the pin; {advice}")
+
+
+def _pins(declared: XlaDependency) -> Findings:
+    root = declared.config.root
+    if not (declared.pins or declared.config.settings.names_xla or is_xla(root)):
+        raise UsageError(
+            f"{root} has no pin of XLA in its WORKSPACE, its MODULE.bazel or what they load.",
+            "Run this in a repository that depends on @xla, or name one with JAXCI_JAX_GIT_DIR.",
+        )
+    return Findings([_shown(pin, declared) for pin in declared.pins])
+
+
+def _shown(pin: Pin, declared: XlaDependency) -> ShownPin:
+    other = f"FFI headers of jaxlib {declared.jaxlib}" if pin.form == HEADERS else pin.path or ""
+    patches = [os.path.relpath(path, declared.config.root) for path, _ in pin.patches]
+    return ShownPin(str(pin.place), pin.form, pin.live, pin.commit, pin.sha256, str(other), patches)
+
+
+def _disagreements(pins: Sequence[Pin]) -> Iterator[str]:
+    for index, pin in enumerate(pins[1:], start=1):
+        if pin.commit != pins[0].commit:
+            both = f"{pins[0].place} has {pins[0].commit}, and {pin.place} has {pin.commit}"
+            yield f"the pins disagree: {both}. `jaxci xla bump COMMIT` sets them all."
+            continue
+        for other in pins[:index]:
+            same_archive = set(pin.urls) & set(other.urls) or not (pin.urls and other.urls)
+            if same_archive and len({pin.sha256, other.sha256} - {""}) > 1:
+                yield f"the pins disagree: {other.place} and {pin.place} have different checksums."
+
+
+def _warnings(declared: XlaDependency) -> Iterator[str]:
+    live = declared.live
+    if not live:
+        yield from ["no pin is live with this Bazel and its rc files"] if declared.pins else []
+        return
+    for pin in declared.pins:
+        lacking = {path for path, _ in live.patches} - {path for path, _ in pin.patches}
+        if lacking and pin.commit and pin.form != "XLA_COMMIT":
+            names = ", ".join(sorted(path.name for path in lacking))
+            yield f"the dormant pin in {pin.place} lacks the live pin's patches: {names}"
+    if live.patch_tool:
+        yield "this pin has Bazel run `patch`, which may accept what conflicts here"

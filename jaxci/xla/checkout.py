@@ -1,0 +1,156 @@
+"""`jaxci xla checkout` and `export`: a patched tree to work in, and its commits as new patches."""
+
+import os
+import re
+from pathlib import Path
+
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache, digest
+from jaxci.host.files import replace_together, write_atomically
+from jaxci.host.git import Git
+from jaxci.host.listener import notify
+from jaxci.host.locks import locked
+from jaxci.xla.edits import Edits
+from jaxci.xla_source.dependency import XlaDependency
+from jaxci.xla_source.patch import Patch, parse_patch
+from jaxci.xla_source.series import DEFAULT_DIRECTORY, SERIES, series_digest
+from jaxci.xla_source.source import ResolvedXla, require_source
+from jaxci.xla_source.trees import BASE, PATCHED, Trees, applicable
+
+_DIFF = ("diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color", "-U3")
+
+
+def checkout(declared: XlaDependency) -> Path:
+    """The same path each time. No build uses it unless it is named, and jaxci never removes it."""
+    config = declared.config
+    source, trees = require_source(declared), Trees(config)
+    if source.tree and source.tree.parent == _parent(config):
+        return source.tree
+    base = source.unpatched_copy()
+    series = [] if config.settings.xla_apply_patches is False else declared.patches
+    patches = applicable(series, base, f"XLA {source.describe()}")
+    name = f"{source.commit[:12] or source.kind}-{digest(str(config.root), base.name)[:8]}"
+    tree, git = _parent(config) / name, Git(_parent(config) / name, config.environment)
+    with locked(tree.parent, "another checkout"):
+        if not tree.is_dir():
+            with Cache(config.settings.cache_dir).scratch() as scratch:
+                (scratch / name).mkdir()
+                trees.clone(base, scratch / name)
+                (scratch / name).rename(tree)
+        if _setting(git, "series") != series_digest(series):
+            _refuse_to_lose_work(git, tree)
+            git("checkout", "--quiet", "--force", "--detach", BASE)
+            git("config", "jaxci.series", "")
+            trees.apply(tree, patches)
+            git("config", "jaxci.series", series_digest(series))
+    git("config", "jaxci.repository", str(config.root))
+    write_atomically(tree.parent / f".last-{digest(str(config.root))}", name)
+    ResolvedXla(source, tree, patches).announce()
+    return tree
+
+
+def _parent(config: Config) -> Path:
+    return Cache(config.settings.cache_dir.resolve()).directory("xla-checkouts")
+
+
+def _setting(git: Git, name: str) -> str:
+    return git.attempt("config", "--local", f"jaxci.{name}").stdout.strip()
+
+
+def _refuse_to_lose_work(git: Git, tree: Path) -> None:
+    if _setting(git, "series") and (_new_commits(git) or git("status", "--porcelain")):
+        raise UsageError(
+            f"The patches have changed, and {tree} holds work that is in no patch.",
+            "Save that work elsewhere, and delete the directory.",
+        )
+
+
+def _new_commits(git: Git) -> list[str]:
+    return git("rev-list", "--reverse", "--first-parent", f"{PATCHED}..HEAD").split()
+
+
+def owner_of(config: Config) -> Path | None:
+    """If the current repository is a tree that `checkout` made, the one that it was made for."""
+    if config.root.parent != _parent(config):
+        return None
+    return Path(_setting(Git(config.root, config.environment), "repository"))
+
+
+def export(declared: XlaDependency, tree: Path | None) -> list[Path]:
+    """Adds a patch to the series for each new commit in `tree`, by default the last checkout."""
+    config = declared.config
+    last = _parent(config) / f".last-{digest(str(config.root))}"
+    tree = tree or last.with_name(last.read_text() if last.exists() else "none")
+    git = Git(tree, config.environment)
+    if not tree.is_dir() or _setting(git, "series") != series_digest(declared.patches):
+        problem = "No checkout of XLA has this repository's present patches."
+        raise UsageError(problem, "Run `jaxci xla checkout`, and commit your change there.")
+    if (
+        not (commits := _new_commits(git))
+        or git.attempt("merge-base", "--is-ancestor", PATCHED, "HEAD").status
+    ):
+        raise UsageError(f"{tree} has no new commit on top of the patches.", "Commit there first.")
+    if git("status", "--porcelain"):
+        notify("changes that are not committed are left out")
+    directory, edits = _home(declared), Edits()
+    numbers = [int(m[0]) for path in directory.glob("*") if (m := re.match(r"\d{4}", path.name))]
+    first = max([*numbers, len(declared.patches)]) + 1
+    strip = _strip(declared)
+    patches = [_patch(git, c, directory, n, strip) for n, c in enumerate(commits, start=first)]
+    for patch in patches:
+        edits.write(patch.path, patch.data)
+    _enlist(declared, directory, [patch.path for patch in patches], edits)
+    directory.mkdir(exist_ok=True)
+    replace_together(edits.contents())
+    git("update-ref", PATCHED, "HEAD")
+    git("config", "jaxci.series", series_digest([*declared.patches, *patches]))
+    return [patch.path for patch in patches]
+
+
+def _in_pin(declared: XlaDependency) -> bool:
+    return not declared.directory and bool(declared.live and declared.live.commit)
+
+
+def _home(declared: XlaDependency) -> Path:
+    if (live := declared.live) and _in_pin(declared):
+        return (live.patches[-1][0] if live.patches else live.call.file.path).parent
+    return declared.directory or declared.config.root / DEFAULT_DIRECTORY
+
+
+def _strip(declared: XlaDependency) -> int:
+    live = declared.live
+    return live.strip if live and _in_pin(declared) and (live.patch_list or live.strip) else 1
+
+
+def _patch(git: Git, commit: str, directory: Path, number: int, strip: int) -> Patch:
+    # A link, a submodule, or an empty file.
+    if re.search(r" 1[26]0000 | e69de29\w* A", git("diff", "--raw", f"{commit}^", commit)):
+        problem = f"{commit[:12]} adds an empty file or a link, which no patch of Bazel's can."
+        raise UsageError(problem, "Amend the commit.")
+    message = git("log", "-1", "--format=%B", commit).strip()
+    words = re.findall(r"[a-z0-9]+", message.partition("\n")[0].lower())
+    path = directory / f"{number:04}-{'-'.join(words)[:50].strip('-') or 'change'}.patch"
+    # A line of the message must not pass for a part of the diff.
+    header = re.sub(r"^(?=--- |\+\+\+ |@@|diff )", " ", message, flags=re.MULTILINE)
+    prefixes = (f"--src-prefix={'a/' * strip}", f"--dst-prefix={'b/' * strip}")
+    output = git.directory / ".git" / "jaxci.diff"  # As text, the bytes could change.
+    git(*_DIFF, *prefixes, f"--output={output}", f"{commit}^", commit)
+    return parse_patch(path, f"{header}\n\n".encode() + output.read_bytes(), strip)
+
+
+def _enlist(declared: XlaDependency, directory: Path, paths: list[Path], edits: Edits) -> None:
+    if (live := declared.live) and _in_pin(declared):
+        edits.list_patches(live, [_label(path, declared.config.root) for path in paths])
+    elif (directory / SERIES).exists():
+        edits.change_series(directory / SERIES, [], [path.name for path in paths])
+    else:
+        listed = [*(patch.path for patch in declared.patches), *paths]
+        edits.write(directory / SERIES, "".join(f"{path.name}\n" for path in listed).encode())
+
+
+def _label(path: Path, root: Path) -> str:
+    folders = [folder for folder in path.parents if folder.is_relative_to(root)]
+    packages = [f for f in folders if any((f / n).is_file() for n in ("BUILD", "BUILD.bazel"))]
+    package = packages[0] if packages else root
+    return f"//{os.path.relpath(package, root).removeprefix('.')}:{path.relative_to(package)}"

@@ -1,0 +1,1 @@
+"""Finds a repository's XLA pin and patches, and makes a source tree from them."""

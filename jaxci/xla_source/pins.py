@@ -1,0 +1,211 @@
+"""Finds every place where a repository pins XLA, and which of them Bazel obeys."""
+
+import ast
+import base64
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.bazel.flags import is_on
+from jaxci.errors import UsageError
+from jaxci.xla_source.starlark import Files, Items, Place, Scope, StarlarkFile, Text
+
+HEADERS = "jaxci_repositories"  # The form whose @xla is the FFI headers of the locked jaxlib.
+MODULE = "MODULE.bazel"
+# JAX keeps these even where nothing loads them.
+_USUAL = ("third_party/xla/workspace.bzl", "third_party/xla/revision.bzl")
+_NAMING = ("commit", "strip_prefix", "urls", "url", "tag", "branch", "path")
+_HASH = re.compile(r"(?<![0-9a-f])[0-9a-f]{40}(?![0-9a-f])")
+
+
+class Pin(NamedTuple):
+    call: Place
+    form: str  # The rule that it is written with.
+    entry: str  # The file through which Bazel would reach it, if any.
+    commit: str = ""
+    naming: tuple[Text, ...] = ()  # Every string that can hold the commit.
+    checksum: Text | None = None
+    urls: tuple[str, ...] = ()
+    remote: str = ""
+    path: Path | None = None  # For a local repository.
+    patches: tuple[tuple[Path, Place], ...] = ()
+    patch_list: Place | None = None
+    strip: int = 1
+    patch_tool: bool = False  # Whether Bazel runs `patch`, which is more lenient than its own code.
+    live: bool = False
+
+    @property
+    def place(self) -> Place:
+        """Where the commit itself is written."""
+        literals = [place for text in self.naming for place in text.literals]
+        return next((p for p in literals if self.commit in ast.unparse(p.node)), self.call)
+
+    @property
+    def sha256(self) -> str:
+        value = self.checksum.value if self.checksum else ""
+        try:
+            return base64.b64decode(value[7:]).hex() if value.startswith("sha256-") else value
+        except ValueError:
+            return value
+
+
+class Mode(NamedTuple):
+    """How Bazel finds external repositories."""
+
+    bzlmod: bool
+    workspace: bool
+
+    @classmethod
+    def of(cls, flags: Sequence[str], bazel_version: str) -> "Mode":
+        first = bazel_version.partition(".")[0]
+        major = int(first) if first.isdigit() else 7
+        bzlmod = major > 8 or is_on(flags, "enable_bzlmod", major > 6)
+        return cls(
+            bzlmod, major < 9 and (not bzlmod or is_on(flags, "enable_workspace", major < 8))
+        )
+
+
+class Pins:
+    def __init__(self, root: Path, mode: Mode) -> None:
+        self._files = Files(root)
+        self._mode = mode
+        # What the main module calls the module xla, if bzlmod is on and it depends on that.
+        self.module_name = self._module_name() if mode.bzlmod else None
+
+    def all(self) -> list[Pin]:
+        """The live ones come first."""
+        pins: dict[Place, Pin] = {}
+        for entry in self._entries():
+            for file in self._reached(entry):
+                for pin in self._in_file(file, entry):
+                    pins.setdefault(pin.call, pin._replace(live=self._is_live(pin)))
+        usual = list(filter(None, (self._files.get(self._files.root / name) for name in _USUAL)))
+        for pin in [pin for file in usual for pin in self._in_file(file, "")]:
+            pins.setdefault(pin.call, pin)
+        used = {place for pin in pins.values() for text in pin.naming for place in text.literals}
+        loose = [pin for pin in map(self._constants, usual) if pin and pin.call not in used]
+        return sorted([*pins.values(), *loose], key=lambda pin: not pin.live)
+
+    def files(self) -> set[StarlarkFile]:
+        return {file for entry in self._entries() for file in self._reached(entry)}
+
+    def _entries(self) -> list[str]:
+        names = [MODULE, "WORKSPACE.bazel", "WORKSPACE", "WORKSPACE.bzlmod"]
+        if self._mode.bzlmod:
+            names.insert(1, names.pop())
+        present = [name for name in names if (self._files.root / name).is_file()]
+        return present if self._mode.bzlmod else sorted(present, key=MODULE.__eq__)
+
+    def _is_live(self, pin: Pin) -> bool:
+        if pin.entry == MODULE:
+            return self._mode.bzlmod
+        read = next(name for name in self._entries() if name != MODULE)
+        return self._mode.workspace and pin.entry == read and self.module_name != "xla"
+
+    def _reached(self, entry: str) -> list[StarlarkFile]:
+        first = self._files.get(self._files.root / entry)
+        reached = [first] if first else []
+        for file in reached:
+            labels = [label for label, _, _ in file.imports()]
+            if file.name.endswith(MODULE):
+                labels += _module_references(file)
+            found = [self._files.get(self._files.path_of(label, file)) for label in labels]
+            reached += [other for other in dict.fromkeys(found) if other and other not in reached]
+        return reached
+
+    def _module_name(self) -> str | None:
+        for file in self._reached(MODULE):
+            for call, _ in file.calls() if file.name.endswith(MODULE) else ():
+                if _function(call) == "bazel_dep" and _constant(call, "name") == "xla":
+                    return _constant(call, "repo_name") or "xla"
+        return None
+
+    def _in_file(self, file: StarlarkFile, entry: str) -> Iterator[Pin]:
+        for call, statement in file.calls() if "xla" in file.text else ():
+            named = "xla" in (_constant(call, "name"), _constant(call, "module_name"))
+            if _function(call) == HEADERS:
+                yield Pin(Place(file, call), HEADERS, entry)
+            elif named and any(keyword.arg in _NAMING for keyword in call.keywords):
+                yield _read_pin(Scope(self._files, file, statement), call, entry)
+
+    def _constants(self, file: StarlarkFile) -> Pin | None:
+        scope = Scope(self._files, file)
+        commit, checksum = scope.variable("XLA_COMMIT"), scope.variable("XLA_SHA256")
+        if not isinstance(commit, Text):
+            return None
+        place, checksum = commit.literals[0], checksum if isinstance(checksum, Text) else None
+        return Pin(place, "XLA_COMMIT", "", _one_commit(place, [commit]), (commit,), checksum)
+
+
+def _read_pin(scope: Scope, call: ast.Call, entry: str) -> Pin:
+    given = {keyword.arg: keyword.value for keyword in call.keywords}
+
+    def items(*names: str) -> Items:
+        found = [scope.items(given[name]) for name in names if name in given]
+        return Items(
+            [item for f in found for item in f.items], found[-1].literal if found else None
+        )
+
+    def texts(*names: str) -> list[Text]:
+        return [text for text, _ in items(*names).items if text.value]
+
+    pin = Pin(Place(scope.file, call), _function(call), entry)
+    if "path" in given:
+        return pin._replace(path=scope.files.root / scope.text(given["path"]).value)
+    naming, listed = texts("commit", "strip_prefix", "urls", "url"), items("patch_file", "patches")
+    options = [text.value for text in texts("patch_args")]
+    strips = [int(option[2:]) for option in options if re.fullmatch(r"-p\d\d?", option)]
+    default = 1 if "patch_file" in given or pin.form == "tf_http_archive" else 0
+    return pin._replace(
+        commit=_one_commit(pin.call, naming),
+        naming=tuple(naming),
+        checksum=next(iter(texts("sha256", "integrity")), None),
+        urls=tuple(text.value for text in texts("urls", "url")),
+        remote="".join(text.value for text in texts("remote")),
+        patches=tuple((_patch_path(scope, t, at), at) for t, at in listed.items if t.value),
+        patch_list=listed.literal,
+        strip=_number(call, "patch_strip") or (strips[-1] if strips else default),
+        patch_tool=bool(texts("patch_tool")) or len(strips) < len(options),
+    )
+
+
+def _patch_path(scope: Scope, label: Text, place: Place) -> Path:
+    if path := scope.files.path_of(label.value, scope.file):
+        return path
+    raise UsageError(
+        f"{place}: the patch {label.value} is outside this repository.",
+        "Copy it in, and list that.",
+    )
+
+
+def _one_commit(place: Place, naming: Sequence[Text]) -> str:
+    commits = sorted({commit for text in naming for commit in _HASH.findall(text.value)})
+    if len(commits) == 1:
+        return str(commits[0])
+    problem = f"names several commits: {', '.join(commits)}" if commits else "names no commit"
+    raise UsageError(f"{place}: the XLA pin {problem}.", "Give it one hash of 40 digits.")
+
+
+def _module_references(file: StarlarkFile) -> list[str]:
+    calls = [call for call, _ in file.calls() if _function(call) in ("include", "use_extension")]
+    firsts = [call.args[0] for call in calls if call.args]
+    return [str(first.value) for first in firsts if isinstance(first, ast.Constant)]
+
+
+def _function(call: ast.Call) -> str:
+    name = ast.unparse(call.func).removeprefix("native.")
+    return ast.unparse(call.args[0]) if name == "maybe" and call.args else name
+
+
+def _literal(call: ast.Call, name: str) -> object:
+    values = [keyword.value for keyword in call.keywords if keyword.arg == name]
+    return values[0].value if values and isinstance(values[0], ast.Constant) else None
+
+
+def _constant(call: ast.Call, name: str) -> str:
+    return value if isinstance(value := _literal(call, name), str) else ""
+
+
+def _number(call: ast.Call, name: str) -> int:
+    return value if isinstance(value := _literal(call, name), int) else 0

@@ -1,0 +1,88 @@
+"""A repository's ordered patches, and how each of them stands against some source."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.errors import UsageError
+from jaxci.host.cache import digest
+from jaxci.text import content_lines, read_text
+from jaxci.xla_source.patch import Conflict, Files, Patch
+
+DEFAULT_DIRECTORY = "xla_patches"
+SERIES = "series"
+
+
+class PatchState(StrEnum):
+    APPLIES = "applies"
+    UPSTREAM = "already upstream"
+    CONFLICTS = "conflicts"
+
+
+class PatchCheck(NamedTuple):
+    patch: Patch
+    state: PatchState
+    conflict: str = ""
+
+
+def listed_in(directory: Path) -> list[Path]:
+    """The patches that its series file names, or without one all of them by name."""
+    if not (directory / SERIES).exists():
+        return sorted(path for path in directory.glob("*") if path.suffix in (".patch", ".diff"))
+    lines = content_lines(read_text(directory / SERIES))
+    for number, name in lines:
+        if not os.path.isfile(directory / name) or ".." in Path(name).parts or name.startswith("/"):
+            raise UsageError(
+                f"{directory / SERIES}, line {number}: {directory} has no file {name}.",
+                "Correct the name, or remove the line.",
+            )
+    return [directory / name for _, name in lines]
+
+
+def series_digest(patches: Sequence[Patch]) -> str:
+    return digest(*(patch.data.decode(errors="surrogateescape") for patch in patches))
+
+
+def touched(patches: Sequence[Patch]) -> list[str]:
+    return sorted({path for patch in patches for path in patch.paths()})
+
+
+def read_files(tree: Path, names: Sequence[str]) -> Files:
+    for name in names:
+        if not (tree / name).resolve().is_relative_to(tree.resolve()):
+            raise UsageError(
+                f"A patch changes {name}, which a link leads out of {tree}.", "Correct the patch."
+            )
+    return {name: (tree / name).read_bytes() for name in names if (tree / name).is_file()}
+
+
+def try_series(patches: Sequence[Patch], files: Files) -> list[PatchCheck]:
+    """Each patch is tried on the result of those before it that applied."""
+    trials = []
+    for index, patch in enumerate(patches):
+        try:
+            files = patch.apply(files)
+            trials.append(PatchCheck(patch, PatchState.APPLIES))
+        except Conflict as conflict:
+            upstream = _is_upstream(patch, patches[index + 1 :], files)
+            state, why = (
+                (PatchState.UPSTREAM, "") if upstream else (PatchState.CONFLICTS, str(conflict))
+            )
+            trials.append(PatchCheck(patch, state, why))
+    return trials
+
+
+def _is_upstream(patch: Patch, later: Sequence[Patch], files: Files) -> bool:
+    """Whether it can be undone, if need be after undoing later patches that changed its lines."""
+    candidates = [files]
+    for other in reversed(later):
+        with suppress(Conflict):
+            candidates.append(other.reversed().apply(candidates[-1]))
+    for candidate in candidates:
+        with suppress(Conflict):
+            patch.reversed().apply(candidate)
+            return True
+    return False

@@ -1,0 +1,62 @@
+import pytest
+
+from jaxci.bazel.events import Shard, ShardFinished
+from jaxci.bazel_test.attempts import excused, observed
+from jaxci.devices.testlog import read_lease_log
+
+HEADER = "Executing tests from //:t\n"
+WAITING = "jaxci: lease waiting: need=1xdefault\n"
+PAUSED = "jaxci: lease paused: the test was stopped for a while\n"
+OOM = "RESOURCE_EXHAUSTED: Out of memory\n"
+
+
+def granted(waited=0.0):
+    return f"jaxci: lease granted: devices=a waited={waited:.3f} need=1xdefault\n"
+
+
+def judged(status, log, shared=True, broken=(), spent=()):
+    result = ShardFinished(Shard("//:t"), status, "", False, 0.0, 60.0, None, None)
+    lease = read_lease_log(HEADER + log, HEADER + log)
+    return excused(observed(result, lease, HEADER + log, False), lease, shared, broken, spent)
+
+
+def test_waiting_is_not_part_of_the_duration():
+    attempt = judged("PASSED", WAITING + granted(45))
+    assert (attempt.seconds, attempt.waited, attempt.devices) == (15, 45, ("a",))
+
+
+def test_an_unknown_status_is_an_error():
+    assert judged("SOMETHING_NEW", granted()).outcome == "errored"
+
+
+def test_a_signal_is_a_crash_and_the_excerpt_is_the_tests_own():
+    attempt = judged("FAILED", f"{granted()}last words\n\njaxci: lease ended: signal=11\n")
+    assert (attempt.outcome, attempt.message) == ("crashed", "killed by SIGSEGV")
+    assert attempt.detail == "last words"
+
+
+@pytest.mark.parametrize(
+    ("status", "log", "options", "excuse"),
+    [
+        ("TIMEOUT", WAITING, {}, "waited"),
+        ("TIMEOUT", WAITING + granted(20), {}, "waited"),
+        ("TIMEOUT", WAITING + granted(0.1), {}, None),
+        ("TIMEOUT", WAITING + granted(20), {"spent": ["waited"]}, None),
+        ("FAILED", WAITING + granted(20), {}, None),
+        ("FAILED", granted() + OOM, {}, "memory"),
+        ("FAILED", granted() + OOM, {"shared": False}, None),
+        ("FAILED", granted() + OOM, {"spent": ["memory"]}, None),
+        ("FAILED", granted() + "gpusolverDnCreate(&handle) failed: internal error", {}, "memory"),
+        ("FAILED", granted() + "NCCL WARN Cuda failure 2 'out of memory'", {}, "memory"),
+        ("FAILED", granted() + "jaxci: lease ended: signal=9\n", {}, "killed"),
+        ("FAILED", granted() + "jaxci: lease ended: signal=9\n", {"spent": ["killed"]}, None),
+        ("FAILED", granted() + "jaxci: lease ended: signal=11\n", {}, None),
+        ("TIMEOUT", granted() + PAUSED, {}, "paused"),
+        ("FAILED", granted() + PAUSED, {}, None),
+        ("PASSED", granted() + OOM, {}, None),
+        ("FAILED", granted(), {"broken": ["a"]}, "device"),
+        ("FAILED", granted(), {"broken": ["b"]}, None),
+    ],
+)
+def test_which_failures_are_excused(status, log, options, excuse):
+    assert judged(status, log, **options).interference == excuse
