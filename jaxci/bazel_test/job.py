@@ -1,6 +1,4 @@
-"""The job from end to end: plan, list, run each phase, report."""
-
-from pathlib import Path
+"""`jaxci test`: plan the Bazel commands, list the tests, run each phase, write the reports."""
 
 from jaxci.bazel_test.listing import TargetListing
 from jaxci.bazel_test.phase import PhaseRun, Tools
@@ -14,12 +12,15 @@ from jaxci.devices.session import Session
 from jaxci.host.listener import Progress, notify
 from jaxci.host.logs import open_text_log
 from jaxci.host.machine import measure
+from jaxci.job.contract import job
 from jaxci.job.quarantine import Quarantine
 from jaxci.job.recording import context_of, recording
 from jaxci.model import Inventory, Notice, SoftwareFound
 from jaxci.report.html.document import load_engine
 from jaxci.results.directory import ResultsDirectory, fresh_results
+from jaxci.results.envelope import Result, result_of_run
 from jaxci.results.events import Recorder
+from jaxci.results.locations import DEFAULT_RESULTS
 from jaxci.results.run import Run
 from jaxci.standalone.ledger import Ledger
 from jaxci.toolchain.bazel import Bazel
@@ -29,7 +30,39 @@ from jaxci.workspace.runner import BAZEL_LOG, Runner
 from jaxci.workspace.xla_override import Override
 
 
+@job
+def run_tests(config: Config, request: BazelTestRequest) -> Result[Run]:
+    """Runs Bazel tests on leased devices: the single-device ones, then the multi-device ones."""
+    directory = request.results_dir or config.root / DEFAULT_RESULTS
+    tests = _as_requested(config, request)
+    # Cleared first: a run that cannot start must not leave the last one's green behind.
+    with fresh_results(directory) as results:
+        return result_of_run(tests.run_into(results), directory)
+
+
+def describe_tests(config: Config, request: BazelTestRequest) -> str:
+    """The commands that `run_tests` would run, as a shell script."""
+    return _as_requested(config, request).describe()
+
+
+def _as_requested(config: Config, request: BazelTestRequest) -> "TestJob":
+    # As with Bazel, a pattern that subtracts can only stand after `--`, among the flags.
+    subtracted = [word for word in request.flags if word.startswith(("-/", "-@", "-:"))]
+    request = request._replace(
+        targets=[*(request.targets or config.project.test.targets), *subtracted],
+        flags=[word for word in request.flags if word not in subtracted],
+    )
+    if request.wheels:
+        from jaxci.wheels.in_place import with_wheels  # Slow to import.
+
+        config, software = with_wheels(config)
+        request = request._replace(software=software)
+    return TestJob(config, request, config.program)
+
+
 class TestJob:
+    """One run of Bazel tests. `jaxci xla build` uses it too, for the tests that it has built."""
+
     def __init__(self, config: Config, request: BazelTestRequest, program: str) -> None:
         config.require_workspace()
         self._config = with_python_version(config)
@@ -61,11 +94,6 @@ class TestJob:
         plan.xla_flags = Override(self._config, plan.flags, "test", fetch=False).flags()
         return plan.describe(self._program)
 
-    def run(self, results_dir: Path) -> Run:
-        # Cleared first: a run that cannot start must not leave the last one's green behind.
-        with fresh_results(results_dir) as results:
-            return self.run_into(results)
-
     def run_into(self, results: ResultsDirectory) -> Run:
         with self._session.opened():
             plan, ledger = self._plan()
@@ -87,7 +115,9 @@ class TestJob:
         if isinstance(plan.placing, Local) and plan.placing.shares_results:
             plan.placing.share_launcher(bazel.output_base(self._config.cwd))
         software = xla.confirm(bazel, plan.options()) | dict(self._request.software)
-        recorder.emit(*[SoftwareFound(software)] * bool(software), *map(Notice, xla.notices))
+        if software:
+            recorder.emit(SoftwareFound(software))
+        recorder.emit(*map(Notice, xla.notices))
         return bazel
 
     def _execute(
@@ -97,7 +127,7 @@ class TestJob:
         bazel = self._prepare(plan, recorder)
         with open_text_log(results.claim(BAZEL_LOG)) as log, Progress() as progress:
             runner = Runner(bazel, plan.remote, config.cwd, plan.paths.events, log, progress)
-            runner.chores.append(lambda: load_engine(config.settings.cache_dir))
+            runner.idle_tasks.append(lambda: load_engine(config.settings.cache_dir))
             quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
             tools = Tools(
                 plan, runner, ledger, session, quarantine, recorder, results, config.settings, {}

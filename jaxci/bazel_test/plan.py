@@ -38,6 +38,8 @@ class BazelTestRequest(NamedTuple):
     targets: Sequence[str] = ()
     phases: Sequence[str] = (SINGLE, MULTI)
     flags: Sequence[str] = ()
+    wheels: bool = False
+    results_dir: Path | None = None
     # For a job that runs these tests as one of its steps.
     startup: Sequence[str] = ()
     software: Mapping[str, str] = {}

@@ -5,20 +5,22 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import click
 
 from jaxci.config.load import Config, load_config
-from jaxci.config.settings import misspellings
 from jaxci.errors import JaxciError
 from jaxci.github import actions
-from jaxci.host.listener import notify
-from jaxci.host.run_environment import with_recorded
 from jaxci.host.stored import readable_json
+from jaxci.job.configuration import configure
 from jaxci.results.locations import DEFAULT_RESULTS
 from jaxci.standalone.linux import original_environment
 from jaxci.text import printable
+
+if TYPE_CHECKING:  # Not every command runs a job.
+    from jaxci.job.contract import Job, Request
+    from jaxci.results.envelope import Details, Result
 
 Decorator = Callable[[Any], Any]
 RESULTS = DEFAULT_RESULTS
@@ -45,10 +47,17 @@ def results_dir_option(default: str = RESULTS) -> Decorator:
 
 
 def current_config() -> Config:
-    environment = with_recorded(original_environment())
-    for warning in misspellings(environment):
-        notify(f"warning: {warning}")
-    return load_config(environment, Path.cwd())._replace(program=program_name())
+    return configure(original_environment(), Path.cwd())._replace(program=program_name())
+
+
+def run_job(job: "Job[Request, Details]", request: "Request") -> "Result[Details]":
+    """Returns the result also if Ctrl-C cut the job short, so that its summary is printed."""
+    from jaxci.job.contract import Interrupted
+
+    try:
+        return job(current_config(), request)
+    except Interrupted as interrupt:
+        return interrupt.result
 
 
 def completing(names: Callable[[Config], Iterable[str]]) -> Callable[..., list[str]]:

@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,9 +16,11 @@ from jaxci import __version__
 from jaxci.errors import JaxciError, UsageError, machine_error
 from jaxci.github import actions
 from jaxci.host.listener import listening, notify
+from jaxci.job.configuration import withdraw_stale_reports
 from jaxci.redaction import scrubbed
 from jaxci.report.progress import TerminalListener
 from jaxci.results.exit_codes import Exit, for_error
+from jaxci.results.locations import NIGHT_STEP, command_words, default_results, named_results
 
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "merge", "report", "exec"),
@@ -28,7 +29,7 @@ _COMMANDS = (
 )
 _FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla")
 # These print what a test or a stranger wrote.
-_SPEAKING = (*_FOLDED, "triage", "accept", "report", "nightly", "github")
+_UNTRUSTED_OUTPUT = (*_FOLDED, "triage", "accept", "report", "nightly", "github")
 
 
 class _LazyGroup(click.Group):
@@ -46,11 +47,22 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="jaxci")
-def _jaxci() -> None:
+@click.option("--verbose", is_flag=True, help="Log each command that jaxci runs, on stderr.")
+@click.option(NIGHT_STEP, type=Path, hidden=True)
+@click.pass_context
+def _jaxci(context: click.Context, verbose: bool, night_step: Path | None) -> None:
     """Build and test JAX and XLA projects on accelerators.
 
     Example: jaxci doctor && jaxci test
     """
+    if verbose:
+        from jaxci.cli.verbose import log_commands
+
+        log_commands()
+    if night_step:
+        from jaxci.cli.night_step import run_as_step
+
+        run_as_step(context, night_step)
 
 
 def _run() -> int:
@@ -70,7 +82,8 @@ def _run() -> int:
         actions.unfold()
         notify(reason if status is Exit.BUG else f"error: {reason}")
         actions.annotate("jaxci", reason)
-    _withdraw_earlier_reports(arguments, started, reason)
+    if default := default_results(arguments):
+        withdraw_stale_reports(os.environ, named_results(arguments), default, started, reason)
     return status
 
 
@@ -87,28 +100,13 @@ def _explain(error: Exception) -> tuple[Exit, str]:
     return Exit.BUG, "".join([*traceback.format_exception(error), advice])
 
 
-def _withdraw_earlier_reports(arguments: list[str], started: float, reason: str) -> None:
-    """The next step of a CI job publishes whatever the results directory holds."""
-    from jaxci.config.project import find_root
-    from jaxci.results.directory import ResultsDirectory
-    from jaxci.results.events import withdraw_reports
-    from jaxci.results.locations import default_results, named_results
-    from jaxci.standalone.linux import is_locked
-
-    if not (default := default_results(arguments)):
-        return
-    with suppress(OSError):
-        root = find_root(Path(os.environ.get("JAXCI_JAX_GIT_DIR", "").strip()).resolve())
-        path = named_results(arguments) or root / default
-        # A directory that is locked belongs to another jaxci, which is still running.
-        if not is_locked(str(path)) and not ResultsDirectory(path).was_written_since(started):
-            withdraw_reports(path, reason)
-
-
 def main() -> NoReturn:
     gc.set_threshold(50_000)  # Imports make many objects and no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if actions.is_active() and (name := "".join(sys.argv[1:2])) in _SPEAKING:
+    if (
+        actions.is_active()
+        and (name := "".join(command_words(sys.argv[1:])[:1])) in _UNTRUSTED_OUTPUT
+    ):
         actions.guard_output()
         if name in _FOLDED:
             actions.fold(f"jaxci {name}")

@@ -4,8 +4,8 @@ from jaxci.cli import common
 from jaxci.github import actions
 from jaxci.host.listener import notify
 from jaxci.report.night import summary
-from jaxci.results.exit_codes import worst_of
-from jaxci.workflows.nightly.job import NightlyRequest, run_night
+from jaxci.workflows.nightly.job import run_night
+from jaxci.workflows.nightly.steps import NightlyRequest
 
 
 @click.command()
@@ -21,11 +21,12 @@ def command(as_json: bool, **options: bool) -> int:
 
     Example: JAXCI_NIGHTLY_STATE=/srv/nights jaxci nightly
     """
-    night, directory = run_night(common.current_config(), NightlyRequest(**options))
+    result = common.run_job(run_night, NightlyRequest(**options))
+    night, directory = result.details, result.directory
     common.print_either(night, summary(night, markdown=False).rstrip(), as_json)
     for step in [step for step in night.steps if step.status != 0]:
         actions.annotate(f"{step.name} {step.word}", step.summary)
     actions.add_summary(summary(night, markdown=True))
     actions.set_outputs({"verdict": "passed" if night.passed else "failed", "results": directory})
     notify(f"results are in {directory}")
-    return worst_of([step.status for step in night.steps if step.status is not None])
+    return result.exit_code

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
+from jaxci.cli import common
 from jaxci.github import actions
+from jaxci.job.contract import Job, Request
 from jaxci.model import Outcome
 from jaxci.report import markdown, terminal, wording
 from jaxci.report.files import results_json
@@ -39,3 +41,11 @@ def print_run(run: Run, directory: Path, as_json: bool) -> None:
             sys.stdout.buffer.writelines(results_json(run))
         else:
             click.echo(terminal.summary(run, directory))
+
+
+def run_and_print(job: Job[Request, Run], request: Request, as_json: bool) -> int:
+    """Runs a job of tests, prints its summary, and returns the exit code."""
+    result = common.run_job(job, request)
+    assert result.directory
+    print_run(result.details, result.directory, as_json)
+    return result.exit_code

@@ -1,23 +1,14 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
-from jaxci.cli.reporting import print_run
+from jaxci.cli.reporting import run_and_print
 from jaxci.config import values
-from jaxci.errors import UsageError
-from jaxci.results.exit_codes import Exit, for_verdict
-from jaxci.results.verdict import judge
 from jaxci.suite.backend import parse_plugin
 from jaxci.suite.job import run_suite
 from jaxci.suite.request import SuiteRequest
-from jaxci.toolchain.python import choose_version
-from jaxci.wheels.output import output_directory, wheels_for
-
-# With these, pytest would run no test, or wait for a person.
-_REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "--trace")
 
 
 @click.command(cls=common.WithPassedFlags)
@@ -60,41 +51,20 @@ _REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "
 @common.file_option("--flaky", "Patterns of tests whose failures do not count.")
 @common.file_option("--passing", "Write the ids of the tests that passed here.")
 @common.file_option("--failing", "Write the ids of the tests that failed here.")
+@click.option("--default-golden", type=common.FILE, hidden=True)
 @common.results_dir_option()
 @common.json_option
 def command(
     keyword: str | None,
     marks: str | None,
-    results_dir: Path | None,
     as_json: bool,
     passed: tuple[str, ...],
     **options: Any,
-) -> Exit:
+) -> int:
     """Run a pytest or absltest suite against a backend, whatever crashes or hangs.
 
     Example: jaxci suite tests/ --plugin ext=libext.so --expected golden.txt
     """
-    config, cwd = common.current_config(), Path.cwd()
-    if config.settings.names_xla:
-        raise UsageError(
-            "A JAXCI_ variable names an XLA, and a suite runs on the one in the installed jaxlib.",
-            "Unset it, and install a jaxlib or plugin that was built from that XLA.",
-        )
-    if refused := [word for word in passed if word in _REFUSED]:
-        raise click.UsageError(f"{refused[0]} is for plain pytest. Run that, under `jaxci exec`.")
     selection = [word for pair in (("-k", keyword), ("-m", marks)) if pair[1] for word in pair]
-    options["wheels"] = (
-        wheels_for(output_directory(config), choose_version(config)) if options["wheels"] else {}
-    )
-    options["fresh_env"] |= bool(options["wheels"])
     request = SuiteRequest(arguments=[*map(str, selection), *passed], **options)
-    if not request.paths and not request.jax_tests:
-        table, cwd = config.project.suite, config.root
-        golden = cwd / table.expected if table.expected and not request.fresh_env else None
-        request = request._replace(
-            paths=table.paths, paths_are_typed=False, expected=request.expected or golden
-        )
-    directory = results_dir or config.root / common.RESULTS
-    run = run_suite(config, request, cwd, common.program_name(), directory)
-    print_run(run, directory, as_json)
-    return for_verdict(judge(run))
+    return run_and_print(run_suite, request, as_json)

@@ -2,13 +2,12 @@ from pathlib import Path
 
 import click
 
-from jaxci.bazel_test.job import TestJob
+from jaxci.bazel_test.job import describe_tests, run_tests
 from jaxci.bazel_test.plan import BazelTestRequest
 from jaxci.cli import common
-from jaxci.cli.reporting import print_run
+from jaxci.cli.reporting import run_and_print
 from jaxci.model import MULTI, SINGLE
-from jaxci.results.exit_codes import Exit, for_verdict
-from jaxci.results.verdict import judge
+from jaxci.results.exit_codes import Exit
 
 
 @click.command(cls=common.WithPassedFlags)
@@ -26,27 +25,14 @@ def command(
     results_dir: Path | None,
     as_json: bool,
     passed: tuple[str, ...],
-) -> Exit:
+) -> int:
     """Run Bazel tests on accelerators: single-device tests, then multi-device ones.
 
     Example: jaxci test //tests/... --phase single -- --runs_per_test=3
     """
-    config = common.current_config()
-    # As with Bazel, a pattern that subtracts can only stand after `--`.
-    subtracted = [word for word in passed if word.startswith(("-/", "-@", "-:"))]
-    patterns = [*(targets or config.project.test.targets), *subtracted]
-    flags = [word for word in passed if word not in subtracted]
-    request = BazelTestRequest(patterns, [phase] if phase else [SINGLE, MULTI], flags)
-    if wheels:
-        from jaxci.wheels.in_place import with_wheels
-
-        config, software = with_wheels(config)
-        request = request._replace(software=software)
-    job = TestJob(config, request, common.program_name())
+    phases = [phase] if phase else [SINGLE, MULTI]
+    request = BazelTestRequest(targets, phases, passed, wheels=wheels, results_dir=results_dir)
     if dry_run:
-        common.print_plan(job.describe(), as_json)
+        common.print_plan(describe_tests(common.current_config(), request), as_json)
         return Exit.SUCCESS
-    directory = results_dir or config.root / common.RESULTS
-    run = job.run(directory)
-    print_run(run, directory, as_json)
-    return for_verdict(judge(run))
+    return run_and_print(run_tests, request, as_json)

@@ -5,12 +5,9 @@ import click
 
 from jaxci.cli import common
 from jaxci.cli.common import current_config, json_option, print_json
-from jaxci.config.project import TriageTable, load_table
 from jaxci.report import wording
 from jaxci.report.triage import listing
-from jaxci.results.directory import EVENTS
-from jaxci.results.events import read_run
-from jaxci.results.triage import causes, triage
+from jaxci.workflows.triage import triage_results
 
 
 @click.command()
@@ -35,15 +32,7 @@ def command(
     """
     config = current_config()
     directory = results_dir or config.root / common.RESULTS
-    run = read_run(directory / EVENTS)
-    known = run.suite.known_causes if run.suite else None
-    if baseline:
-        known = list(causes(read_run(baseline / EVENTS), baseline))
-    labels = [
-        *(load_table(rules, TriageTable).rules if rules else ()),
-        *config.project.triage.rules,
-    ]
-    groups = triage(run, directory, labels, None if known is None else set(known))
+    run, groups = triage_results(config, directory, baseline, rules)
     with suppress(BrokenPipeError):
         if as_json:
             print_json({"headline": wording.headline(run), "format": 1, "groups": groups})

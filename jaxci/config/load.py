@@ -17,6 +17,7 @@ class Config(NamedTuple):
     root: Path
     cwd: Path  # Where Bazel runs, so that relative labels mean what the user sees.
     elsewhere: bool = False  # Whether the user is outside `root`.
+    started_in: Path = Path()  # The directory that the paths which the user names start in.
     program: str = "jaxci"  # How the user starts jaxci, for the commands that messages suggest.
 
     def require_workspace(self) -> None:
@@ -36,4 +37,4 @@ def load_config(environment: Mapping[str, str], cwd: Path) -> Config:
     root = find_root((settings.repository or cwd).resolve())
     elsewhere = find_root(cwd.resolve()) != root
     project = load_project(root, Facts(settings.cuda_version, settings.artifact_type))
-    return Config(environment, settings, project, root, root if elsewhere else cwd, elsewhere)
+    return Config(environment, settings, project, root, root if elsewhere else cwd, elsewhere, cwd)

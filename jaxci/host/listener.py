@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import NamedTuple
 
 _log = logging.getLogger("jaxci")
@@ -19,6 +20,12 @@ class Counts(NamedTuple):
 
 class Listener:
     """Receives a job's progress. This one ignores it: override what you want to show."""
+
+    def started(self, directory: Path) -> None:
+        """The job has taken this results directory."""
+
+    def section(self, title: str | None) -> None:
+        """A part of the job begins, such as a night's step. None ends it."""
 
     def notice(self, message: str) -> None:
         """A sentence from jaxci, such as a warning or what it is waiting for."""

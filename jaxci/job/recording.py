@@ -1,4 +1,4 @@
-"""The frame around every job that runs tests: however it ends, it leaves a whole report."""
+"""Records a run of tests, and writes its reports however the run ends."""
 
 import time
 from collections.abc import Iterator
@@ -47,6 +47,8 @@ def recording(
     config: Config, context: Context, results: ResultsDirectory, earlier: Run | None = None
 ) -> Iterator[Recorder]:
     """An interrupt or an expected error inside the block becomes part of the run.
+
+    The job's verdict then says so, and `job` raises an interrupt again.
 
     `earlier` is the run in `results`, to be continued.
     """

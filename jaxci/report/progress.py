@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import suppress
 
+from jaxci.github import actions
 from jaxci.host.listener import Counts, Listener
 from jaxci.text import printable
 
@@ -19,6 +20,12 @@ class TerminalListener(Listener):
         self._is_terminal = sys.stderr.isatty()
         self._next_redraw = time.monotonic() + _DELAY_SECONDS
         self._bar: _Bar | None = None
+
+    def section(self, title: str | None) -> None:
+        if title:
+            actions.fold(title)
+        else:
+            actions.unfold()
 
     def notice(self, message: str) -> None:
         self.output(f"jaxci: {message}")

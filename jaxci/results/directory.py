@@ -10,6 +10,7 @@ from pathlib import Path
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.files import atomic_writer, read_ends, write_atomically
+from jaxci.host.listener import current_listener
 from jaxci.host.locks import locked
 from jaxci.host.logs import MAX_LOG_BYTES, gap
 
@@ -148,4 +149,5 @@ def fresh_results(path: Path, resume: bool = False) -> Iterator[ResultsDirectory
     with locked(path, f"another jaxci to finish with {path}"):
         directory = ResultsDirectory(path)
         directory.clear(resuming=resume and (path / EVENTS).exists())
+        current_listener().started(path)
         yield directory

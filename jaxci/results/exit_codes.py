@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from jaxci.errors import JaxciError
 from jaxci.model import Cause
+from jaxci.results.verdict import Verdict
 
 
 class Exit(IntEnum):
@@ -19,15 +20,26 @@ class Exit(IntEnum):
     BUG = 37
 
 
+# The worst comes first.
+_CODES = {
+    Verdict.BUG: Exit.BUG,
+    Verdict.INTERRUPTED: Exit.INTERRUPTED,
+    Verdict.USAGE: Exit.USAGE,
+    Verdict.MACHINE: Exit.MACHINE,
+    Verdict.REMOTE: Exit.REMOTE,
+    Verdict.BUILD_FAILED: Exit.BUILD_FAILED,
+    Verdict.FAILED: Exit.TESTS_FAILED,
+    Verdict.NOTHING_RAN: Exit.NOTHING_RAN,
+    Verdict.PASSED: Exit.SUCCESS,
+}
+
+
+def for_verdict(verdict: str) -> Exit:
+    return _CODES[Verdict(verdict)]
+
+
 def for_error(error: JaxciError) -> Exit:
     return for_cause(Cause(error.cause))
-
-
-def worst_of(statuses: Sequence[int]) -> Exit:
-    """A status that is none of ours is some other program's failure."""
-    order = [Exit(code) for code in (37, 8, 2, 36, 34, 1, 3, 4)]
-    found = {status if status in (0, *order) else Exit.TESTS_FAILED for status in statuses}
-    return next((code for code in order if code in found), Exit.SUCCESS)
 
 
 def for_cause(cause: Cause) -> Exit:
@@ -40,14 +52,7 @@ def for_cause(cause: Cause) -> Exit:
     }[cause]
 
 
-def for_verdict(verdict: str) -> Exit:
-    return {
-        "passed": Exit.SUCCESS,
-        "build_failed": Exit.BUILD_FAILED,
-        "usage_error": Exit.USAGE,
-        "failed": Exit.TESTS_FAILED,
-        "nothing_ran": Exit.NOTHING_RAN,
-        "interrupted": Exit.INTERRUPTED,
-        "remote_error": Exit.REMOTE,
-        "machine_error": Exit.MACHINE,
-    }[verdict]
+def worst_verdict(statuses: Sequence[int]) -> Verdict:
+    """The worst of some exit statuses. One that is none of ours is another program's failure."""
+    found = {status if status in _CODES.values() else Exit.TESTS_FAILED for status in statuses}
+    return next((verdict for verdict, code in _CODES.items() if code in found), Verdict.PASSED)

@@ -1,9 +1,11 @@
 """Which commands write a results directory, and which directory that is."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 
 DEFAULT_RESULTS = "test-artifacts"
+NIGHT_STEP = "--night-step"  # Its value is the default results directory of a night's step.
 _BENCHMARKS = f"{DEFAULT_RESULTS}/benchmarks"
 # With the directory in the repository that each has by default.
 WRITING_COMMANDS = {
@@ -21,16 +23,23 @@ _READING_BENCH_COMMANDS = ("compare", "history")
 
 def default_results(arguments: Sequence[str]) -> str | None:
     """Where a command line of jaxci's writes unless it says otherwise, or None if it only reads."""
-    words = [word for word in own_arguments(arguments) if word != "--verbose"]
-    if {"--help", "-h", "--dry-run"}.intersection(words):
+    words = command_words(arguments)
+    if {"--help", "-h", "--dry-run"}.intersection(own_arguments(arguments)):
         return None
     if words[:1] == ["bench"] and "".join(words[1:2]) not in _READING_BENCH_COMMANDS:
         return _BENCHMARKS  # `run` may be left out.
     return WRITING_COMMANDS.get(tuple(words[:1])) or WRITING_COMMANDS.get(tuple(words[:2]))
 
 
+def command_words(arguments: Sequence[str]) -> list[str]:
+    """A command line from the command's name up to `--`."""
+    return list(dropwhile(lambda word: word.startswith("-"), own_arguments(arguments)))
+
+
 def named_results(arguments: Sequence[str]) -> Path | None:
-    value = option_value(arguments, "--results-dir", "--logdir")
+    value = option_value(arguments, "--results-dir", "--logdir") or option_value(
+        arguments, NIGHT_STEP
+    )
     return Path(value) if value else None
 
 

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from jaxci.host.stored import read_stored
 from jaxci.results.changes import Change
+from jaxci.results.envelope import Kind, Result, Variant
+from jaxci.results.exit_codes import worst_verdict
 
 NIGHT = "night.json"
 FORMAT = 1
@@ -45,6 +47,11 @@ class Night(Struct):
     @property
     def passed(self) -> bool:
         return all(step.status == 0 for step in self.steps)
+
+
+def result_of_night(night: Night, directory: Path) -> Result[Night]:
+    verdict = worst_verdict([step.status for step in night.steps if step.status is not None])
+    return Result(Kind.NIGHT, verdict, night, directory, Variant(night.commit))
 
 
 def read_night(directory: Path) -> Night:

@@ -8,6 +8,7 @@ from jaxci.results.standing import Standing, by_standing
 
 
 class Verdict(StrEnum):
+    BUG = "bug"  # Only of a night, one of whose steps met a bug in jaxci.
     INTERRUPTED = "interrupted"
     USAGE = "usage_error"
     MACHINE = "machine_error"

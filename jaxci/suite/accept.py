@@ -27,11 +27,11 @@ def accept(run: Run, patterns: Sequence[str], expected: Path | None, config: Con
     path, files = expected or Path(run.suite.golden), sorted({r.planned.test for r in regressions})
     with editing(Cache(config.settings.cache_dir), path):
         golden = read_golden(path)
-        spelling = IdTranslator(root_here(run, config.root), planned_files(run), golden.entries)
-        lines = {line for f in files for line, id in spelling.listed(f).items() if id in chosen}
-        if not lines and chosen and spelling.gone == spelling.files() != set():
+        translator = IdTranslator(root_here(run, config.root), planned_files(run), golden.entries)
+        lines = {line for f in files for line, id in translator.listed(f).items() if id in chosen}
+        if not lines and chosen and translator.gone == translator.files() != set():
             raise UsageError(
-                f"The files of {path}, such as {min(spelling.gone)}, are not here.",
+                f"The files of {path}, such as {min(translator.gone)}, are not here.",
                 "Run this in the repository that has the tests.",
             )
         if lines:

@@ -51,7 +51,7 @@ class Collection:
     def __init__(
         self,
         request: SuiteRequest,
-        site: WorkerHost,
+        host: WorkerHost,
         lists: Lists,
         journal: Journal,
         rerun: Callable[[File], tuple[str, str, str]],
@@ -60,12 +60,12 @@ class Collection:
         self.backlog = Backlog()
         self.later: dict[Need, list[File]] = {}  # The collections that are still to come.
         self._request = request
-        self._site = site
+        self._host = host
         self._lists = lists
         self._journal = journal
         self._rerun = rerun
         self._has_other_options = has_other_options
-        self._need_of = suite_needs(site.config.project)
+        self._need_of = suite_needs(host.config.project)
         self._need = Need()
         self._pending: set[File] = set()
         self._awaiting_control: dict[File, tuple[list[str], Collected]] = {}
@@ -134,7 +134,7 @@ class Collection:
                     tests += [id for id in ids if file in self._put_off or id in listed]
             return tests
         if found.trouble and not found.trouble.outcome.is_failure and not found.tests:
-            has_marker = self._site.spec.setup.marker.encode() in source_of(file)
+            has_marker = self._host.spec.setup.marker.encode() in source_of(file)
             if (need := self._placeable(self._need_of(file.id, has_marker))) != Need():
                 self._put_off.add(file)
                 by_need[need] = [file.id]
@@ -151,7 +151,7 @@ class Collection:
 
     def _lacks_devices(self, need: Need) -> bool:
         """On a machine with one device, a test for several is skipped, as a Bazel test is."""
-        return (need.devices or 1) > 1 and len(self._site.pool.group()) == 1
+        return (need.devices or 1) > 1 and len(self._host.pool.group()) == 1
 
     def _missing(self, file: File, found: Collected) -> dict[str, str]:
         """The tests that had to be there and are not, each with the reason."""
@@ -179,7 +179,7 @@ class Collection:
         self, file: File, tests: list[str], found: Collected, narrowed: set[str]
     ) -> None:
         missing = {id: why for id, why in self._missing(file, found).items() if id not in narrowed}
-        if self._site.config.settings.allows(Waiver.HIDDEN_TESTS):
+        if self._host.config.settings.allows(Waiver.HIDDEN_TESTS):
             waived = missing.keys() & (found.absent if file.undiscovered else found.hidden)
             missing = {id: why for id, why in missing.items() if id not in waived}
             if waived:
@@ -246,7 +246,7 @@ class Collection:
         return skipped
 
     def _digest(self, tests: list[str], found: Collected) -> str:
-        if self._site.config.settings.allows(Waiver.VARYING_PARAMETERS):
+        if self._host.config.settings.allows(Waiver.VARYING_PARAMETERS):
             return digest(*sorted(tests))
         signatures = dict(zip(found.tests, found.signatures, strict=True))
         return digest(*(f"{id} {signatures[id]}" for id in sorted(tests)))

@@ -8,8 +8,8 @@ from jaxci.suite.request import SuiteRequest
 from jaxci.suite.worker_host import Query, WorkerHost
 
 
-def require_whole_suite(found: Discovered, request: SuiteRequest, site: WorkerHost) -> None:
-    is_waived = site.config.settings.allows(Waiver.SESSION_FAILURE)
+def require_whole_suite(found: Discovered, request: SuiteRequest, host: WorkerHost) -> None:
+    is_waived = host.config.settings.allows(Waiver.SESSION_FAILURE)
     if found.has_coverage_gate and request.shard[1] > 1 and not is_waived:
         raise UsageError(
             "pytest-cov is to fail below some coverage, and one shard cannot tell the total.",
@@ -18,11 +18,11 @@ def require_whole_suite(found: Discovered, request: SuiteRequest, site: WorkerHo
         )
 
 
-def judge_coverage(site: WorkerHost, journal: Journal) -> None:
+def judge_coverage(host: WorkerHost, journal: Journal) -> None:
     """Writes the data file and reports that plain pytest would, and fails the run as it would."""
     journal.activity = "combining the coverage data"
     query = Query(Role.COVERAGE)
-    with site.workers(Need(), journal) as pool:
+    with host.workers(Need(), journal) as pool:
         pool.work(query)
     found = query.answer
     if not isinstance(found, Coverage):
@@ -37,5 +37,5 @@ def judge_coverage(site: WorkerHost, journal: Journal) -> None:
             journal.recorder.emit(Notice(f"{text}."))
             return
         failure = f"{text}, and pytest-cov requires {found.required:g}%.\nTest more, or lower that."
-    is_waived = site.config.settings.allows(Waiver.SESSION_FAILURE)
+    is_waived = host.config.settings.allows(Waiver.SESSION_FAILURE)
     journal.recorder.emit(Notice(failure) if is_waived else Problem(Cause.TESTS, failure))

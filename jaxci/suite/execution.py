@@ -19,7 +19,7 @@ from jaxci.suite.worker_host import WorkerHost, require_start
 
 class Execution:
     def __init__(
-        self, request: SuiteRequest, journal: Journal, site: WorkerHost, maxfail: int
+        self, request: SuiteRequest, journal: Journal, host: WorkerHost, maxfail: int
     ) -> None:
         self.backlog = Backlog()
         self.need_whole_device: list[Task] = []
@@ -28,15 +28,15 @@ class Execution:
         self._request = request
         self._journal = journal
         self._run = journal.recorder.run
-        self._site = site
-        self._backend = site.spec.setup.backend
+        self._host = host
+        self._backend = host.spec.setup.backend
         self._failures_left = maxfail or float("inf")
         self._device_count = 1
 
     def begin(self, need: Need, files: Sequence[File], forecast: Forecast, slots: int) -> None:
         """Queues what is still to do. After --resume that is not all."""
         self.backlog, self.need_whole_device = Backlog(), []
-        order, phase = self._site.pool.order(need), phase_of(need)
+        order, phase = self._host.pool.order(need), phase_of(need)
         self.shared = order.is_shared()
         # Simulated devices say nothing of how many a plugin has, so "all" is any number there.
         is_counted = need.devices or order.accelerator != Accelerator.SIMULATED
@@ -70,13 +70,13 @@ class Execution:
         require_start(report, context)
         self._require_backend(task, context.backend)
         cached = (
-            bool(self._site.spec.setup.cache)
+            bool(self._host.spec.setup.cache)
             and not task.alone
             and is_about_caching(task.test, report)
         )
         broken = self._broken_devices(report, context)
         excuse = interference(report, context, self.shared, cached, broken)
-        is_waived = self._site.config.settings.allows(Waiver.CPU_ONLY)
+        is_waived = self._host.config.settings.allows(Waiver.CPU_ONLY)
         misplaced = (
             "" if is_waived else off_device(report, context, self._backend, self._device_count)
         )

@@ -114,7 +114,7 @@ class Journal:
         """Fails the run if pytest would have: by a hook, or by a crash or hang on the way out."""
         if ending.outcome is Outcome.PASSED:
             return
-        is_waived = self._prepared.site.config.settings.allows(Waiver.SESSION_FAILURE)
+        is_waived = self._prepared.host.config.settings.allows(Waiver.SESSION_FAILURE)
         if is_waived or worker.is_poisoned or worker.was_killed:
             self._note_bad_exit(ending)
         elif worker.tests_run:

@@ -39,7 +39,7 @@ class Lists:
         self._golden = read_golden(path) if path and path.exists() else TestList([])
         self._patterns = [read_list(p).entries if p else [] for p in (request.skip, request.flaky)]
         self.skip, self.flaky = map(Patterns, self._patterns)
-        self._root, self._spelling = Path(), IdTranslator(Path(), [], [])
+        self._root, self._translator = Path(), IdTranslator(Path(), [], [])
         self._anywhere: set[str] = set()  # The lines that may pass on any backend.
         self._knows_backend = True
         self.sharding = Sharding(request.shard, request.durations)
@@ -78,13 +78,13 @@ class Lists:
     def place(self, root: Path, files: Sequence[str]) -> None:
         """Finds the listed files among a run's."""
         entries = self._golden.entries
-        self._root, self._spelling = root, IdTranslator(root, files, entries)
+        self._root, self._translator = root, IdTranslator(root, files, entries)
         self._anywhere = {entry.id for entry in entries if ANYWHERE in entry.comment}
-        self._golden = self._golden._replace(entries=[])  # The spelling has them now.
+        self._golden = self._golden._replace(entries=[])  # The translator has them now.
 
     def undiscovered(self, found: Discovered) -> list[File]:
         """The listed files that the command line asks for, and pytest did not find."""
-        root, spelling = self._root, self._spelling
+        root, translator = self._root, self._translator
         ids = {file.id for file in found.files}
         scope = [Path(path) for path in found.typed_paths]
 
@@ -92,12 +92,17 @@ class Lists:
             return not scope or any(path.resolve().is_relative_to(p.resolve()) for p in scope)
 
         # A directory whose conftest fails stands in `ids` for its files.
-        lacking = [f for f in spelling.files() - ids if ids.isdisjoint(map(str, Path(f).parents))]
+        lacking = [f for f in translator.files() - ids if ids.isdisjoint(map(str, Path(f).parents))]
         files = [f for f in sorted(lacking) if is_asked_for(root / f)]
         adds_to_it = self._request.update_golden and not any(path.is_dir() for path in scope)
-        if spelling.gone and spelling.gone == spelling.files() and not files and not adds_to_it:
+        if (
+            translator.gone
+            and translator.gone == translator.files()
+            and not files
+            and not adds_to_it
+        ):
             raise UsageError(
-                f"No file in {self._request.expected}, such as {min(spelling.gone)}, "
+                f"No file in {self._request.expected}, such as {min(translator.gone)}, "
                 "is near the tests.",
                 "Check that it is this suite's list.",
             )
@@ -105,7 +110,7 @@ class Lists:
 
     def notices(self) -> list[str]:
         path = self._request.expected
-        if path and not self._spelling.files() and not self._request.update_golden:
+        if path and not self._translator.files() and not self._request.update_golden:
             return [f"{path} lists no test, so nothing can regress."]
         return []
 
@@ -115,7 +120,7 @@ class Lists:
             id: Expectation.PASS
             if self._knows_backend and line not in self._anywhere
             else Expectation.PASS_ANYWHERE
-            for line, id in self._spelling.listed(file).items()
+            for line, id in self._translator.listed(file).items()
         }
 
     def expectation(self, id: str, listed: Expectation | None) -> Expectation | None:
@@ -141,7 +146,7 @@ class Lists:
         ):
             if path:
                 write_list(
-                    path, TestList(sorted(GoldenEntry(self._spelling.new_line(id)) for id in ids))
+                    path, TestList(sorted(GoldenEntry(self._translator.new_line(id)) for id in ids))
                 )
 
     def add_to_golden(self, run: Run) -> int:
@@ -153,7 +158,7 @@ class Lists:
         with editing(self._cache, path):
             # Read again: another shard may have added to it meanwhile.
             before = read_golden(path) if path.exists() else TestList([])
-            after = before.changed(add=map(self._spelling.new_line, new), facts=facts)
+            after = before.changed(add=map(self._translator.new_line, new), facts=facts)
             if "backend" not in before.facts:
                 after = self._with_backend(after, before, run)
             if after != before or not path.exists():
@@ -164,8 +169,8 @@ class Lists:
         """Records the backend, if this run shows where each of the earlier lines computes."""
         results = {
             line: result
-            for file in self._spelling.files()
-            for line, id in self._spelling.listed(file).items()
+            for file in self._translator.files()
+            for line, id in self._translator.listed(file).items()
             if (result := run.cases(file).get(id))
         }
         backend = _backend_of(run.context.software)

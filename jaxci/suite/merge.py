@@ -10,12 +10,18 @@ from msgspec.structs import replace
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
+from jaxci.job.contract import job
 from jaxci.job.recording import recording
 from jaxci.model import Attempt, AttemptFinished, Event, Expected, FilesLoaded, Notice, SuiteFound
+from jaxci.results import envelope
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
+from jaxci.results.locations import DEFAULT_RESULTS
 from jaxci.results.run import Result, Run
-from jaxci.suite.lists import digest_of, read_golden
+from jaxci.suite.lists import Lists, digest_of, planned_files, read_golden, root_here
+from jaxci.suite.request import SuiteRequest
+from jaxci.suite.sharding import write_durations
 from jaxci.text import commit_words
 
 
@@ -27,7 +33,38 @@ class ShardResults(NamedTuple):
     total: int
 
 
-def merge(config: Config, directories: Sequence[Path], output: Path, golden: Path | None) -> Run:
+class MergeRequest(NamedTuple):
+    shards: Sequence[Path]
+    expected: Path | None = None
+    update_golden: bool = False
+    passing: Path | None = None
+    failing: Path | None = None
+    write_durations: Path | None = None
+    results_dir: Path | None = None
+
+
+@job
+def merge_shards(config: Config, request: MergeRequest) -> envelope.Result[Run]:
+    """Joins the shards' results, and writes the lists that a whole run would have."""
+    wanted = SuiteRequest(
+        expected=request.expected,
+        update_golden=request.update_golden,
+        passing=request.passing,
+        failing=request.failing,
+    )
+    lists = Lists(wanted, Cache(config.settings.cache_dir))
+    directory = request.results_dir or config.root / DEFAULT_RESULTS
+    run = _join(config, request.shards, directory, request.expected)
+    lists.place(root_here(run, config.root), planned_files(run))
+    if request.update_golden:
+        lists.check_software(run.context.software)
+    lists.write(run)
+    if request.write_durations:
+        write_durations(request.write_durations, run)
+    return envelope.result_of_run(run, directory)
+
+
+def _join(config: Config, directories: Sequence[Path], output: Path, golden: Path | None) -> Run:
     if any(output.resolve() == directory.resolve() for directory in directories):
         raise UsageError(f"{output} holds a shard.", "Merge into another --results-dir.")
     with fresh_results(output) as results:

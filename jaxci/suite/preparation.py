@@ -24,11 +24,13 @@ from jaxci.suite.slot import Timeouts
 from jaxci.suite.worker import WorkerSpec
 from jaxci.suite.worker_host import Query, WaitMonitor, WorkerHost
 from jaxci.toolchain.interpreter import choose_python, fresh_environment
+from jaxci.toolchain.python import choose_version
 from jaxci.wheels.output import describe as describe_wheels
+from jaxci.wheels.output import output_directory, wheels_for
 
 
 class PreparedSuite(NamedTuple):
-    site: WorkerHost
+    host: WorkerHost
     backend: Backend
     build: BuildFingerprint
     compilation_cache: CompilationCache | None
@@ -39,17 +41,18 @@ class PreparedSuite(NamedTuple):
 def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) -> PreparedSuite:
     if request.jax_tests:  # The smoke test must not see what lies here, since the tests will not.
         cwd = session.directory
-    site, wanted = _site(config, request, session, cwd)
-    found = _smoke_test(site, wanted, request.compilation_cache)
-    environment = site.spec.environment
+    wheels = wheels_for(output_directory(config), choose_version(config)) if request.wheels else {}
+    host, wanted = _worker_host(config, request, list(wheels), session, cwd)
+    found = _smoke_test(host, wanted, request.compilation_cache)
+    environment = host.spec.environment
     build = BuildFingerprint(
         Cache(config.settings.cache_dir), found, environment, session.directory
     )
     software = backend.software(found, environment) | build.software
-    if request.wheels:
-        software["wheels"] = describe_wheels(request.wheels)
+    if wheels:
+        software["wheels"] = describe_wheels(wheels)
     notices = [] if found.jax else ["The interpreter has no jax, so no backend was checked."]
-    cache = _compilation_cache(site, found, software, build) if found.cacheable else None
+    cache = _compilation_cache(host, found, software, build) if found.cacheable else None
     if request.compilation_cache and not cache:
         notices.append("This backend cannot store what it compiles, so no cache is used.")
     paths = list(request.paths)
@@ -58,25 +61,25 @@ def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) 
         paths = [p if (cwd / p.partition("::")[0]).exists() else f"tests/{p}" for p in paths]
     typed = [*(paths if request.paths_are_typed else ()), *request.arguments]
     paths = paths or (["tests"] if request.jax_tests else [])
-    site = site._replace(spec=site.spec._replace(cwd=cwd, paths=paths)).with_setup(
+    host = host._replace(spec=host.spec._replace(cwd=cwd, paths=paths)).with_setup(
         arguments=[*paths, *request.arguments],
         typed=typed,
         backend=found.name,
         cache=str(cache.path) if cache else "",
         source_tree=str(config.root) if request.fresh_env else "",
     )
-    return PreparedSuite(site, found, build, cache, software, notices)
+    return PreparedSuite(host, found, build, cache, software, notices)
 
 
-def _smoke_test(site: WorkerHost, wanted: str, try_cache: bool) -> Backend:
+def _smoke_test(host: WorkerHost, wanted: str, try_cache: bool) -> Backend:
     query = Query(Role.SMOKE_TEST)
-    with site.with_setup(cache="try" if try_cache else "").workers(Need(), WaitMonitor()) as pool:
+    with host.with_setup(cache="try" if try_cache else "").workers(Need(), WaitMonitor()) as pool:
         pool.work(query)
     found = query.answer
     if not isinstance(found, Backend):
         raise backend.failed_smoke_test(wanted, query.ending)
-    backend.check(found, wanted, site.spec.python)
-    may_compute_anywhere = site.config.settings.allows(Waiver.CPU_ONLY)
+    backend.check(found, wanted, host.spec.python)
+    may_compute_anywhere = host.config.settings.allows(Waiver.CPU_ONLY)
     if found.name not in ("", "cpu") and not (found.is_watched or may_compute_anywhere):
         raise UsageError(
             f"jaxci cannot see where jax {found.jax} runs a computation, so no pass would show "
@@ -86,17 +89,17 @@ def _smoke_test(site: WorkerHost, wanted: str, try_cache: bool) -> Backend:
     return found
 
 
-def _site(
-    config: Config, request: SuiteRequest, session: Session, cwd: Path
+def _worker_host(
+    config: Config, request: SuiteRequest, wheels: list[Path], session: Session, cwd: Path
 ) -> tuple[WorkerHost, str]:
     settings, environment = config.settings, without_secrets(config.environment)
     wanted = backend.named_backend(request.plugin, request.platform, environment)
     detected = choose_accelerator(config)
-    accelerator = _agreed(config, wanted, detected)
+    accelerator = _accelerator_for(config, wanted, detected)
     python = choose_python(config, request.python, None if request.fresh_env else accelerator)
     if request.fresh_env:
         home = session.directory / "environment"
-        python = fresh_environment(config, python, accelerator, home, list(request.wheels))
+        python = fresh_environment(config, python, accelerator, home, wheels)
         environment.pop("PYTHONPATH", None)
         environment["PYTHONSAFEPATH"] = "1"  # The installed project, not its source tree.
     if not wanted.name:
@@ -126,7 +129,7 @@ def _site(
     return WorkerHost(config, pool, ledger, session, spec, timeouts, jobs), name
 
 
-def _agreed(
+def _accelerator_for(
     config: Config, wanted: backend.RequestedBackend, detected: Accelerator | None
 ) -> Accelerator | None:
     accelerator, named = wanted.accelerator(detected), config.settings.accelerator
@@ -139,15 +142,15 @@ def _agreed(
 
 
 def _compilation_cache(
-    site: WorkerHost, found: Backend, software: dict[str, str], build: BuildFingerprint
+    host: WorkerHost, found: Backend, software: dict[str, str], build: BuildFingerprint
 ) -> CompilationCache:
     """JAX's own key knows nothing of a plugin's build, or of the CPU that code was made for."""
     flags = [
-        f"{n}={v}" for n, v in site.spec.environment.items() if n.endswith(("XLA_FLAGS", "_ARGS"))
+        f"{n}={v}" for n, v in host.spec.environment.items() if n.endswith(("XLA_FLAGS", "_ARGS"))
     ]
     with open("/proc/cpuinfo") as cpus:
         features = next((line for line in cpus if line.startswith(("flags", "Features"))), "")
     key = digest(repr(software), found.device_kind, *sorted(flags), platform.machine(), features)
     return CompilationCache(
-        Cache(site.config.settings.cache_dir).directory(f"compiled/{key}"), build
+        Cache(host.config.settings.cache_dir).directory(f"compiled/{key}"), build
     )

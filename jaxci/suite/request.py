@@ -1,19 +1,25 @@
 """What a run of a suite was asked to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxci.results.locations import own_arguments
+from jaxci.config.load import Config
+from jaxci.errors import UsageError
+
+# With these, pytest would run no test, or wait for a person.
+_REFUSED = ("--collect-only", "--co", "--setup-only", "--setup-plan", "--pdb", "--trace")
 
 
 class SuiteRequest(NamedTuple):
+    """The options of `jaxci suite`, which has their descriptions."""
+
     paths: Sequence[str] = ()
     paths_are_typed: bool = True  # Those of jaxci.toml do not narrow a golden list.
     arguments: Sequence[str] = ()  # For pytest.
     python: str | None = None
     fresh_env: bool = False
-    wheels: Mapping[Path, str] = {}  # With their checksums.
+    wheels: bool = False
     jax_tests: bool = False
     plugin: tuple[str, Path] | None = None
     platform: str | None = None
@@ -28,24 +34,32 @@ class SuiteRequest(NamedTuple):
     keep_hlo: bool = False
     expected: Path | None = None
     update_golden: bool = False
+    default_golden: Path | None = None  # Used and updated if the suite has no other list.
     skip: Path | None = None
     flaky: Path | None = None
     passing: Path | None = None
     failing: Path | None = None
+    results_dir: Path | None = None
 
 
-def runs_configured_suite(arguments: Sequence[str]) -> bool:
-    """Whether a `jaxci suite` command line leaves the paths and the golden list to jaxci.toml."""
-    switches = {
-        f"--{name.replace('_', '-')}"
-        for name, default in SuiteRequest._field_defaults.items()
-        if default is False
-    }
-    words = iter(own_arguments(arguments)[1:])
-    for word in words:
-        if not word.startswith("-") or word in ("--jax-tests", "--fresh-env", "--wheels"):
-            return False
-        has_value = "=" in word or (len(word) > 2 and not word.startswith("--"))
-        if not has_value and word not in (*switches, "--json"):
-            next(words, None)
-    return True
+def check_request(config: Config, request: SuiteRequest) -> None:
+    if config.settings.names_xla:
+        raise UsageError(
+            "A JAXCI_ variable names an XLA, and a suite runs on the one in the installed jaxlib.",
+            "Unset it, and install a jaxlib or plugin that was built from that XLA.",
+        )
+    if refused := [word for word in request.arguments if word in _REFUSED]:
+        raise UsageError(f"{refused[0]} is for plain pytest.", "Run that, under `jaxci exec`.")
+
+
+def with_defaults(config: Config, request: SuiteRequest) -> SuiteRequest:
+    """A request that names no tests gets the paths and the golden list of jaxci.toml."""
+    request = request._replace(fresh_env=request.fresh_env or request.wheels)
+    if not request.paths and not request.jax_tests:
+        table = config.project.suite
+        request = request._replace(paths=table.paths, paths_are_typed=False)
+        if table.expected and not request.expected and not request.fresh_env:
+            request = request._replace(expected=config.root / table.expected)
+    if request.default_golden and not request.expected:
+        request = request._replace(expected=request.default_golden, update_golden=True)
+    return request

@@ -84,7 +84,7 @@ class Runner:
             "--nobuild_event_json_file_path_conversion",
             f"--build_event_json_file={events}",
         )
-        self.chores: list[Callable[[], None]] = []  # Each is done once, while Bazel works.
+        self.idle_tasks: list[Callable[[], None]] = []  # Each runs once, while Bazel works.
 
     def run(
         self,
@@ -98,10 +98,10 @@ class Runner:
 
         def tick() -> None:
             on_tick()
-            if self.chores:
-                self.chores.pop()()
+            if self.idle_tasks:
+                self.idle_tasks.pop()()
             if action := queue.overdue():
-                raise self._untaken(action, queue.seconds)
+                raise self._no_worker_error(action, queue.seconds)
 
         listener = _Listener(self._log, self.progress, on_event, tick, queue, command)
         status = run_bazel(command, self._bazel.environment, self._cwd, self._events, listener)
@@ -109,7 +109,7 @@ class Runner:
             raise KeyboardInterrupt
         return BazelExit(status, listener.errors, listener.finished, self._log_name)
 
-    def _untaken(self, action: str, seconds: float) -> RemoteError:
+    def _no_worker_error(self, action: str, seconds: float) -> RemoteError:
         asked = ", ".join(f"{key}={value}" for key, value in self.properties.items())
         return RemoteError(
             f"No remote worker took `{action}` in {seconds:g} s. "

@@ -26,8 +26,8 @@ def step_changes(earlier: Night, now: Night) -> Iterator[Change]:
         yield Change(name, "is no longer a step", False)
 
 
-def benchmark_steps(directory: Path, rules: Rules) -> dict[str, bool]:
-    """Each lasting step in words, and whether it is for the worse."""
+def benchmark_shifts(directory: Path, rules: Rules) -> dict[str, bool]:
+    """Each lasting change in a benchmark's time, in words, and whether it is a slowdown."""
     return {
         f"{series.name} at {step.commits}": step.ratio > 1
         for series in read_history(directory, re.compile(""), rules).series

@@ -1,0 +1,52 @@
+"""Reads the result of any job from its results directory."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxci.bench import stored as benchmarks
+from jaxci.errors import UsageError, machine_error
+from jaxci.results.directory import EVENTS
+from jaxci.results.envelope import Result, result_of_run
+from jaxci.results.events import read_run
+from jaxci.results.night import NIGHT, read_night, result_of_night
+from jaxci.wheels import report as wheels
+from jaxci.xla import report as xla
+
+
+def _read_run(directory: Path) -> Result[Any] | None:
+    events = directory / EVENTS
+    return result_of_run(read_run(events), directory) if events.exists() else None
+
+
+def _read_night(directory: Path) -> Result[Any] | None:
+    is_night = (directory / NIGHT).exists()
+    return result_of_night(read_night(directory), directory) if is_night else None
+
+
+# A new kind of result gets a line here. Each returns None for a directory of another kind.
+_READERS: tuple[Callable[[Path], Result[Any] | None], ...] = (
+    _read_run,
+    _read_night,
+    benchmarks.read_result,
+    xla.read_result,
+    wheels.read_result,
+)
+
+
+def results_in(directory: Path) -> Path:
+    """A nightly state directory stands for its last night."""
+    return directory / "latest" if (directory / "latest" / NIGHT).is_file() else directory
+
+
+def load_result(directory: Path) -> Result[Any]:
+    try:
+        for read in _READERS:
+            if result := read(results_in(directory)):
+                return result
+    except OSError as error:
+        raise machine_error(error) from error
+    raise UsageError(
+        f"{directory} holds no results of jaxci's.",
+        "Name the directory of a test run, a benchmark, a build or a night.",
+    )
