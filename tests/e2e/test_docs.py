@@ -99,8 +99,14 @@ def test_making_a_patch_and_bumping(jaxci, tmp_path):
     assert "-why-it-exists" in shell("\n".join([enter, "echo new >>xla/lines.txt", *rest])).stdout
 
 
-@pytest.mark.parametrize("page", sorted(path.name for path in ROOT.glob("docs/*.md")))
-def test_each_piece_of_toml_is_a_valid_settings_file(page, tmp_path):
-    for block in blocks(f"docs/{page}", "toml"):
-        (tmp_path / "jaxci.toml").write_text(block)
-        assert load_project(tmp_path) != load_project(FIXTURES)
+TOML = {
+    f"{page.name}-{number}": block
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for number, block in enumerate(blocks(page, "toml"), start=1)
+}
+
+
+@pytest.mark.parametrize("piece", TOML or ["no TOML was found in the docs"])
+def test_each_piece_of_toml_is_a_valid_settings_file(piece, tmp_path):
+    (tmp_path / "jaxci.toml").write_text(TOML[piece])
+    assert load_project(tmp_path) != load_project(FIXTURES)
