@@ -37,6 +37,42 @@ def test_a_later_format_is_refused(tmp_path):
         read_list(tmp_path / "list")
 
 
+def test_only_jaxcis_header_is_read_as_one(tmp_path):
+    text = "# jaxci: a note\n# format=2\na::t[format=2]\n# the end\n"
+    (tmp_path / "list").write_text(text)
+    found = read_list(tmp_path / "list")
+    assert found == (
+        [GoldenEntry("a::t[format=2]")],
+        {},
+        ("# jaxci: a note", "# format=2"),
+        ("# the end",),
+    )
+    write_list(tmp_path / "list", found)
+    assert (tmp_path / "list").read_text() == text
+
+
+@pytest.mark.parametrize("line", ['"a::t', '""', r'"a\u0000"'])
+def test_a_bad_quoted_id_is_refused_by_its_line_number(tmp_path, line):
+    (tmp_path / "list").write_text(f"a::t\n{line}\n")
+    with pytest.raises(UsageError, match="line 2,"):
+        read_list(tmp_path / "list")
+
+
+def test_a_comment_can_follow_parameters(tmp_path):
+    (tmp_path / "list").write_text("a::t[[x] # y]  # why\n")
+    assert read_list(tmp_path / "list").entries == [GoldenEntry("a::t[[x] # y]", "why")]
+
+
+def test_anywhere_marks_the_named_tests_once():
+    before = golden.TestList([GoldenEntry("a"), GoldenEntry("b", "why"), GoldenEntry("c")])
+    after = before.marked_anywhere(["a", "b"]).marked_anywhere(["a"])
+    assert [entry.comment for entry in after.entries] == [
+        "jaxci:anywhere",
+        "jaxci:anywhere why",
+        "",
+    ]
+
+
 @given(st.sets(st.text('a[]# "\\\né\u2028', min_size=1)), st.sampled_from(["", "see [1]"]))
 def test_any_id_survives_being_written(tmp_path_factory, ids, comment):
     path = tmp_path_factory.getbasetemp() / "list"
@@ -69,15 +105,64 @@ def test_a_lists_paths_can_start_elsewhere(tmp_path, root, file, line):
     (tmp_path / "tests/deep").mkdir(parents=True)
     for name in ("tests/a_test.py", "tests/deep/a_test.py"):
         (tmp_path / name).touch()
-    spelling = IdTranslator(
+    translator = IdTranslator(
         tmp_path / root, [file], [GoldenEntry(line), GoldenEntry("gone_test.py::t")]
     )
-    assert spelling.listed(file) == {line: f"{file}::t"}
-    assert spelling.new_line(f"{file}::t") == line.removeprefix("./")
+    assert translator.listed(file) == {line: f"{file}::t"}
+    assert translator.new_line(f"{file}::t") == line.removeprefix("./")
     start = (tmp_path / root / file).as_posix().removesuffix(line.partition("::")[0].lstrip("./"))
-    assert {(tmp_path / root / gone).resolve() for gone in spelling.gone} == {
+    assert {(tmp_path / root / gone).resolve() for gone in translator.gone} == {
         Path(start, "gone_test.py")
     }
+
+
+def translator_for(root, files, lines):
+    for file in files:
+        (root / file).parent.mkdir(parents=True, exist_ok=True)
+        (root / file).touch()
+    return IdTranslator(root, files, map(GoldenEntry, lines))
+
+
+@pytest.mark.parametrize(
+    ("files", "meant"),
+    [
+        (["a.py", "../a.py", "tests/a.py"], "a.py"),
+        (["../a.py", "x/y/a.py"], "x/y/a.py"),
+        (["../a.py", "../../a.py"], "../a.py"),
+    ],
+)
+def test_an_ambiguous_path_means_the_nearest_file_and_first_one_in_the_root(tmp_path, files, meant):
+    assert translator_for(tmp_path / "up/root", files, ["a.py::t"]).files() == {meant}
+
+
+def test_the_tests_of_a_file_that_is_gone_stay_listed(tmp_path):
+    translator = translator_for(tmp_path, ["tests/a.py"], ["gone.py::t"])
+    assert translator.listed("gone.py") == {"gone.py::t": "gone.py::t"}
+
+
+def test_a_file_that_is_gone_was_where_its_directory_still_is(tmp_path):
+    translator = translator_for(tmp_path, ["tests/a.py"], ["a.py::t", "tests/gone.py::t"])
+    assert translator.gone == {"tests/gone.py"}
+
+
+def test_a_directory_has_the_lines_of_all_files_in_it(tmp_path):
+    translator = translator_for(tmp_path, ["x/a.py", "xy/a.py"], ["x/a.py::t", "xy/a.py::t"])
+    assert translator.listed("x") == {"x/a.py::t": "x/a.py::t"}
+
+
+def test_no_pattern_matches_no_test():
+    assert Patterns().reason("a.py::t") is None
+
+
+def test_a_patterns_reason_is_its_own_comment():
+    patterns = Patterns(
+        [GoldenEntry("a", "beside"), GoldenEntry("b", above=("# above",)), GoldenEntry("c")]
+    )
+    assert [patterns.reason(f"f.py::{name}") for name in "abc"] == [
+        "beside",
+        "above",
+        "no reason given",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from jaxci import model
-from jaxci.model import Attempt, Expectation, Outcome
+from jaxci.model import Attempt, Expectation, Interference, Outcome
 from jaxci.results.run import Result
 from jaxci.results.standing import standing
 
@@ -33,3 +33,32 @@ def test_the_golden_rule(row):
 @pytest.mark.parametrize(("golden", "expected"), COLUMNS)
 def test_a_test_that_never_started_always_fails_the_run(golden, expected):
     assert standing(Result("t", model.TestPlanned("t"), (), expected), golden) == "not_run"
+
+
+def standing_of(expected, *attempts):
+    return standing(Result("t", model.TestPlanned("t"), attempts, expected), True)
+
+
+@pytest.mark.parametrize("expected", [None, *Expectation])
+def test_a_test_whose_last_attempt_was_interfered_with_is_not_run(expected):
+    killed = Attempt(Outcome.CRASHED, interference=Interference.KILLED)
+    assert standing_of(expected, killed) == "not_run"
+
+
+def test_a_skip_that_was_interfered_with_does_not_make_a_test_flaky():
+    skip = Attempt(Outcome.SKIPPED, interference=Interference.PROCESS)
+    assert standing_of(Expectation.PASS, skip, Attempt(Outcome.PASSED)) == "passing"
+
+
+@pytest.mark.parametrize(
+    ("attempt", "listed", "listed_anywhere"),
+    [
+        (Attempt(Outcome.PASSED), "passing", "passing"),
+        (Attempt(Outcome.SKIPPED, off_device=True), "regression", "skipped"),
+        (Attempt(Outcome.SKIPPED), "regression", "regression"),
+        (Attempt(Outcome.FAILED), "regression", "regression"),
+    ],
+)
+def test_anywhere_excuses_only_a_pass_on_another_backend(attempt, listed, listed_anywhere):
+    assert standing_of(Expectation.PASS, attempt) == listed
+    assert standing_of(Expectation.PASS_ANYWHERE, attempt) == listed_anywhere

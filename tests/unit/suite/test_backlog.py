@@ -17,7 +17,7 @@ def taken(backlog, slots):
     return "".join(backlog.take(slot).test for slot in slots)
 
 
-def test_a_seat_stays_with_its_file_and_then_takes_the_back_half_of_another():
+def test_a_slot_stays_with_its_file_and_then_takes_the_back_half_of_another():
     assert taken(backlog_of({A: "abcdefg", B: "x"}), [0, 1, 1, 1, 0]) == "axefb"
 
 
