@@ -1,4 +1,4 @@
-"""Why a test failed, in words that are the same for every test that failed that way. Pure."""
+"""Reduces a failure to a one-line cause, without the shapes, numbers and paths that vary."""
 
 import re
 from collections.abc import Iterator
@@ -29,8 +29,8 @@ _VARYING = [
 _NAME = re.compile(
     r"'[^']*'|\"[^\"]*\"|`[^`]*`|\b(?![A-Z_]+:)\w+(?:[_.]\w+)+|\b[A-Za-z]+\d\w*|\b(?:bool|pred)\b"
 )
-# In a message that says what is lacking, the dtype is the cause and no accident of the test.
-_LACKING = re.compile(
+# In a message about something unsupported, the dtype is part of the cause and is kept.
+_UNSUPPORTED = re.compile(
     r"un(?:supported|implemented|handled|recognized)|not (?:yet |currently )?(?:support|implement)"
     r"|n't (?:support|implement)|no (?:support|kernel|lowering)|NotImplemented"
     r"|(?:invalid|unknown|unexpected|illegal) (?:\w+ )?d?type",
@@ -61,22 +61,22 @@ _RUNTIME_ERROR = re.compile(r"RuntimeError|\b(?:INTERNAL|UNKNOWN|ABORTED)\b")
 def cause_of(outcome: Outcome, message: str, output: str) -> str:
     message, output = printable(message[:5000]), printable(output)
     if outcome is Outcome.TIMED_OUT:
-        return f"timed out{_place(output)}"
+        return f"timed out{_location(output)}"
     if outcome is Outcome.CRASHED:
-        said = next(_native_errors(output), "") or _last_words(output)
-        return f"{message}: {_normalised(said)}" if said else message + _place(output)
+        line = next(_native_errors(output), "") or _line_before_abort(output)
+        return f"{message}: {_normalised(line)}" if line else message + _location(output)
     cause = _normalised(_headline(message)) or outcome.words
     if _RUNTIME_ERROR.search(cause):
-        for said in map(_normalised, _native_errors(output)):
-            if not _repeats(said, cause):
-                return f"{cause} | {said}"
+        for line in map(_normalised, _native_errors(output)):
+            if not _repeats(line, cause):
+                return f"{cause} | {line}"
     return cause
 
 
-def _repeats(said: str, cause: str) -> bool:
+def _repeats(line: str, cause: str) -> bool:
     """Whether a line of output only says what the exception says."""
-    words = re.split(r"[]:|] ", said)[-1]
-    return said[-40:] in cause or cause[-40:] in said or f": {words}" in cause
+    words = re.split(r"[]:|] ", line)[-1]
+    return line[-40:] in cause or cause[-40:] in line or f": {words}" in cause
 
 
 def family_of(cause: str) -> str:
@@ -88,11 +88,11 @@ def family_of(cause: str) -> str:
 @lru_cache(4096)  # Thousands of tests fail with the same words.
 def _normalised(text: str) -> str:
     text = text[:1000]
-    names_lack = _LACKING.search(text)
-    says_type = names_lack and re.search(r"\bd?types?\b", text)
-    in_shapes = dict.fromkeys(_DTYPE_OF_SHAPE.findall(text)) if says_type else {}
+    is_unsupported = _UNSUPPORTED.search(text)
+    mentions_type = is_unsupported and re.search(r"\bd?types?\b", text)
+    in_shapes = dict.fromkeys(_DTYPE_OF_SHAPE.findall(text)) if mentions_type else {}
     for pattern, replacement in _VARYING:
-        if not (names_lack and replacement == "<dtype>"):
+        if not (is_unsupported and replacement == "<dtype>"):
             text = pattern.sub(replacement, text)
     text = shorten(text.strip(), 300)
     return f"{text} ({', '.join(in_shapes)})" if in_shapes else text
@@ -113,13 +113,13 @@ def _native_errors(output: str) -> Iterator[str]:
             yield line.strip()
 
 
-def _last_words(output: str) -> str:
-    """What stood just before an abort. Before other signals it is mere chance."""
+def _line_before_abort(output: str) -> str:
+    """The last line of output before an abort. Before other signals it is seldom related."""
     aborted = "Fatal Python error: Aborted" in output or "*** SIGABRT" in output
     return _STACK.split(output)[0].strip().rpartition("\n")[2] if aborted else ""
 
 
-def _place(output: str) -> str:
-    """Where Python was, unless that is the test itself, whose name would split the group."""
+def _location(output: str) -> str:
+    """The innermost Python frame, unless it is the test, whose name would split the group."""
     frame = _FRAME.search(output.rpartition("Current thread")[2])
     return f" in {frame[1]}:{frame[2]}" if frame and not frame[2].startswith("test") else ""

@@ -1,4 +1,4 @@
-"""What differs between two runs."""
+"""Compares two runs: which tests changed their standing, and which software or settings."""
 
 from collections.abc import Iterator
 
@@ -27,9 +27,9 @@ _IS_BAD = {
 
 
 def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
-    before = (
-        {r.id: standing(r, earlier.has_golden_list) for r in earlier.results()} if earlier else {}
-    )
+    before = {}
+    if earlier:
+        before = {r.id: standing(r, earlier.has_golden_list) for r in earlier.results()}
     found: dict[str, list[str]] = {what: [] for what in _IS_BAD}
     for result in now.results():
         new, old = standing(result, now.has_golden_list), before.get(result.id)

@@ -1,4 +1,4 @@
-"""`events.jsonl`: the append-only record from which everything else is derived."""
+"""Writes and reads `events.jsonl`, the append-only log from which all reports are derived."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ FORMAT = 1
 
 
 class Recorder:
-    """Writes each event at once, and keeps the run that they add up to."""
+    """Appends each event to the log at once, and applies it to `run`."""
 
     def __init__(self, file: BinaryIO, run: Run) -> None:
         self._file = file
@@ -31,13 +31,13 @@ class Recorder:
 
 
 def drop_cut_line(path: Path) -> None:
-    """Makes a log that a kill cut short fit to be continued."""
+    """Removes the incomplete last line that a kill can leave, so that events can be appended."""
     with path.open("r+b") as file:
         file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
 
 
 def withdraw_reports(path: Path, reason: str) -> None:
-    """After a command has failed, leaves no verdict in its directory that could pass for its own.
+    """Removes an earlier run's reports, so that CI does not publish them for a failed command.
 
     An earlier run keeps its events and logs, so it can be resumed, but is no longer green.
     """
@@ -52,9 +52,7 @@ def withdraw_reports(path: Path, reason: str) -> None:
 
 def read_run(path: Path) -> Run:
     if not path.is_file():
-        inner = ", ".join(
-            str(found.parent) for found in sorted(path.parent.glob(f"*/{EVENTS}"))[:5]
-        )
+        inner = ", ".join(str(log.parent) for log in sorted(path.parent.glob(f"*/{EVENTS}"))[:5])
         advice = f"Name a run with --results-dir{f', such as {inner}' if inner else ''}."
         raise UsageError(f"There is no {path}.", advice)
     events = _read_events(path)

@@ -1,4 +1,4 @@
-"""What a run can show for its verdict, counted for the reports. Pure."""
+"""The counts on a report's `Evidence` line. docs/evidence.md explains them."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Lists of test ids: reading them, and changing one without losing its comments."""
+"""Reads and writes lists of test ids, such as golden lists, and keeps their comments."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class GoldenEntry(NamedTuple):
 
 class TestList(NamedTuple):
     entries: list[GoldenEntry]
-    facts: Mapping[str, str] = {}  # What the ids' meaning depends on, from the header.
+    facts: Mapping[str, str] = {}  # From the header, such as the JAX version that it was made with.
     preamble: tuple[str, ...] = ()
     postscript: tuple[str, ...] = ()
 

@@ -1,4 +1,4 @@
-"""Which of a run's tests the lines of a list mean."""
+"""Matches the ids and patterns in a test list with the tests of a run."""
 
 import fnmatch
 import os
@@ -29,16 +29,16 @@ class IdTranslator:
         )
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
         self.gone: set[str] = set()  # The listed files that are nowhere to be found.
-        votes: Counter[Path] = Counter()
+        lines_per_base: Counter[Path] = Counter()
         for name, lines in list(listed.items()):
             if base := next((base for base in bases if os.path.isfile(base / name)), None):
                 self._lines[os.path.relpath(base / name, root)] += listed.pop(name)
-                votes[base] += len(lines)
-        self._base = votes.most_common(1)[0][0] if votes else root
+                lines_per_base[base] += len(lines)
+        self._base = lines_per_base.most_common(1)[0][0] if lines_per_base else root
         for name, lines in listed.items():
-            # It was where its directory still is, or else where the other lines start.
-            homes = (b for b in (self._base, *bases) if os.path.isdir((b / name).parent))
-            file = os.path.relpath(next(homes, self._base) / name, root)
+            # Place a missing file where its directory exists, or else beside the listed files.
+            candidates = (b for b in (self._base, *bases) if os.path.isdir((b / name).parent))
+            file = os.path.relpath(next(candidates, self._base) / name, root)
             self._lines[file] += lines
             self.gone.add(file)
 
@@ -46,7 +46,7 @@ class IdTranslator:
         return Path(os.path.normpath(self._root / file))
 
     def files(self) -> set[str]:
-        """The listed files, as the run would call them."""
+        """The listed files, relative to the run's root directory."""
         return set(self._lines)
 
     def listed(self, file: str) -> dict[str, str]:
@@ -59,7 +59,7 @@ class IdTranslator:
         }
 
     def new_line(self, id: str) -> str:
-        """Spells an id as most of the list does."""
+        """The list's line for a run's id. Its path starts where most of the list's paths do."""
         file, separator, rest = id.partition("::")
         return os.path.relpath(self._root / file, self._base) + separator + rest
 
@@ -68,7 +68,9 @@ class Patterns:
     """Globs in which only `*` is special. One matches a test, or all of a class or file."""
 
     def __init__(self, entries: Sequence[GoldenEntry] = ()) -> None:
-        self._reasons = [(re.compile(_regex(e.id)), e.comment or _above(e)) for e in entries]
+        self._reasons = [
+            (re.compile(_regex(e.id)), e.comment or _comment_above(e)) for e in entries
+        ]
         self._any = re.compile("|".join(_regex(entry.id) for entry in entries) or "(?!)")
 
     def reason(self, id: str) -> str | None:
@@ -79,7 +81,7 @@ class Patterns:
         return next(reason for pattern, reason in self._reasons if pattern.match(subject))
 
 
-def _above(entry: GoldenEntry) -> str:
+def _comment_above(entry: GoldenEntry) -> str:
     return " ".join(line.lstrip("# ") for line in entry.above) or "no reason given"
 
 

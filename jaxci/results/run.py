@@ -1,8 +1,9 @@
-"""A run: the fold of its events."""
+"""The state of a run and of each of its tests, built by applying the run's events in order."""
 
 import shlex
 from collections import Counter
 from collections.abc import Callable
+from operator import add
 from typing import TypeVar, cast
 
 from msgspec import Struct
@@ -53,7 +54,7 @@ class Result(Struct, gc=False):
 
     @property
     def outcome(self) -> Outcome:
-        # An attempt that was interfered with proves nothing, and none has followed it.
+        # An attempt that was interfered with says nothing about the test.
         return Outcome.NOT_RUN if self.last.interference else self.last.outcome
 
     @property
@@ -68,8 +69,8 @@ class Result(Struct, gc=False):
         """Whether it did not pass beside other tests, and then did in a process of its own."""
         if self.outcome is not Outcome.PASSED or not self.last.alone:
             return False
-        excused = (None, Interference.PROCESS)
-        return any(a.interference in excused and not a.alone for a in self.attempts[:-1])
+        counted = (None, Interference.PROCESS)
+        return any(a.interference in counted and not a.alone for a in self.attempts[:-1])
 
     @property
     def flaky(self) -> bool:
@@ -78,6 +79,7 @@ class Result(Struct, gc=False):
 
     @property
     def contention(self) -> bool:
+        """Whether it passed after running out of memory on a device that it shared."""
         starved = any(a.interference is Interference.MEMORY for a in self.attempts)
         return starved and self.outcome is Outcome.PASSED
 
@@ -118,15 +120,12 @@ class Run:
             case SuiteFound():
                 self.suite = event
             case SoftwareFound():
-                self.context = replace(
-                    self.context, software=self.context.software | event.software
-                )
+                software = self.context.software | event.software
+                self.context = replace(self.context, software=software)
             case Notice() if event.text not in self.notices:
                 self.notices.append(event.text)
             case ActionsCounted():
-                self.actions = ActionsCounted(
-                    *map(sum, zip(astuple(self.actions), astuple(event), strict=True))
-                )
+                self.actions = ActionsCounted(*map(add, astuple(self.actions), astuple(event)))
             case FilesLoaded():
                 self.loaded = event.digests | self.loaded
             case Problem() if event not in self.problems:
@@ -134,7 +133,7 @@ class Run:
             case RunFinished():
                 self.end = event
             case RunResumed():
-                # The machine or the command may be mended by now. A failure stays one.
+                # The machine or the command may be fixed by now, but test failures still count.
                 self.problems = [p for p in self.problems if p.cause is Cause.TESTS]
                 self.end = None
 
@@ -146,14 +145,14 @@ class Run:
             return
         before = self._results.get(event.test, {})
         # A file is planned again when a run is resumed, which must not drop a failure.
-        now = {
+        results = {
             id: result
             for id, result in before.items()
             if result.planned.phase != event.phase or result.outcome.is_failure
         }
         for id in event.cases:
-            now[id] = Result(id, planned, before[id].attempts if id in before else ())
-        self._results[event.test] = now
+            results[id] = Result(id, planned, before[id].attempts if id in before else ())
+        self._results[event.test] = results
 
     def _result(self, planned_as: str, id: str) -> Result:
         results = self._results.setdefault(planned_as, {})
@@ -165,13 +164,13 @@ class Run:
         return self._results.get(planned_as, {})
 
     def derived(self, compute: Callable[["Run"], _T]) -> _T:
-        """What `compute` makes of this run, kept until the next event."""
+        """Returns `compute(self)`, cached until the next event."""
         if compute not in self._derived:
             self._derived[compute] = compute(self)
         return cast(_T, self._derived[compute])
 
     def results(self) -> list[Result]:
-        """Every test by id. One that was planned and never heard of again is not run."""
+        """Every test, sorted by id. One that was planned and never reported is "not run"."""
         return self.derived(Run._sorted)
 
     def _sorted(self) -> list[Result]:

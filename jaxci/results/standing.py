@@ -1,4 +1,4 @@
-"""The golden rule: what a test's attempts mean, given what was expected of it. Pure."""
+"""Classifies a test as passing, flaky, a regression and so on, by its attempts and golden list."""
 
 from collections import Counter
 from enum import StrEnum
@@ -42,7 +42,6 @@ def standing(result: Result, has_golden_list: bool) -> Standing:
 
 
 def by_standing(run: Run, wanted: Standing) -> list[Result]:
-    """Every report asks this many times, so the run is sorted once."""
     return run.derived(_grouped)[wanted]
 
 

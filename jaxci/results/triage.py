@@ -1,4 +1,4 @@
-"""A run's failures, grouped by cause and ranked by how many tests a fix would win."""
+"""A run's failures, grouped by cause and ranked by the number of tests in each group."""
 
 import re
 from collections import defaultdict

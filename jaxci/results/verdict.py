@@ -1,4 +1,4 @@
-"""The one answer to "is it green?", from which every report and the exit code follow."""
+"""Decides whether a run is green. Every report and the exit code follow from this verdict."""
 
 from enum import StrEnum
 
@@ -20,7 +20,7 @@ class Verdict(StrEnum):
 
 
 def judge(run: Run) -> Verdict:
-    """The first that applies. What makes a result untrustworthy outranks the result."""
+    """The first verdict that applies. An interruption or a broken setup outranks test failures."""
     outcomes, causes = set(run.counts()), {problem.cause for problem in run.problems}
     failed = any(by_standing(run, each) for each in Standing if each.fails)
     conditions = {
@@ -36,9 +36,10 @@ def judge(run: Run) -> Verdict:
 
 
 def defers_to_other_shards(run: Run) -> bool:
-    """Whether a shard needs no pass of its own, because another is red if nothing passes.
+    """Whether this shard may be green without a passing test.
 
-    That holds if another shard has a test that must pass, or if the others have all the tests.
+    It may if another shard has a test that must pass, or if the others have all the tests.
+    In both cases another shard is red if no test passes anywhere.
     """
     if not run.suite or run.suite.shard in (None, (1, 1)):
         return False

@@ -1,4 +1,4 @@
-"""Which task each worker gets next. Pure: no processes, no clock."""
+"""Schedules a suite's tasks: decides which one each worker gets next."""
 
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,19 +15,19 @@ _LONG_SECONDS = 0.1
 
 
 class Task(NamedTuple):
-    """To run a test; without one, to collect the file; without that, what its role says."""
+    """Runs `test`. Without a test it collects `file`, and without a file it does its `role`."""
 
     file: File | None = None
     test: str = ""
     alone: bool = False  # In a fresh process that does nothing else.
     role: Role = Role.TESTS
     after: tuple[File, ...] | None = None  # If set, a fresh process imports just these first.
-    excuses: tuple[Interference, ...] = ()  # Why earlier tries did not count.
+    interferences: tuple[Interference, ...] = ()  # Why earlier tries did not count.
     until_computation: bool = False
 
 
 class Forecast(NamedTuple):
-    """What the last run says of this one."""
+    """From the last run: how long each test took, and which tests ended their worker."""
 
     seconds: Mapping[str, float] = {}
     fatal: Collection[str] = ()
@@ -36,29 +36,32 @@ class Forecast(NamedTuple):
         return sum(self.seconds.get(id, _UNKNOWN_SECONDS) for id in ids)
 
 
-class _Stretch(NamedTuple):
+class _Batch(NamedTuple):
     file: File
     tests: deque[str]
 
 
 class Backlog:
-    """Each slot works through a stretch of one file, and then takes or splits another."""
+    """The tasks that are left. Each slot runs a batch of one file's tests, then takes another.
+
+    When no batch is left, a slot takes the second half of the longest one that is in progress.
+    """
 
     def __init__(self, tasks: Iterable[Task] = ()) -> None:
         self._first = deque(tasks)
-        self._unclaimed: list[_Stretch] = []  # The longest is last.
-        self._claimed: dict[int, _Stretch] = {}
+        self._unclaimed: list[_Batch] = []  # The longest is last.
+        self._claimed: dict[int, _Batch] = {}
         self._last: deque[Task] = deque()
         self._may_split = True
 
     def __len__(self) -> int:
-        stretches = [*self._unclaimed, *self._claimed.values()]
-        return len(self._first) + len(self._last) + sum(len(s.tests) for s in stretches)
+        batches = [*self._unclaimed, *self._claimed.values()]
+        return len(self._first) + len(self._last) + sum(len(b.tests) for b in batches)
 
     def add_tests(
         self, tests: Mapping[File, Sequence[str]], forecast: Forecast, slots: int
     ) -> None:
-        """Tests that ended their worker go first, before it has compiled anything to lose."""
+        """Long tests go first, after those that crashed last time: a new worker loses the least."""
         seconds, fatal, cost = forecast.seconds, forecast.fatal, forecast.cost
         threshold = max(_LONG_SECONDS, _LONG_SHARE * sum(map(cost, tests.values())) / slots)
         early = {id for id, value in seconds.items() if value >= threshold}.union(fatal)
@@ -66,19 +69,19 @@ class Backlog:
         for file, ids in tests.items():
             first += [Task(file, id) for id in ids if id in early]
             if rest := deque(id for id in ids if id not in early):
-                self._unclaimed.append(_Stretch(file, rest))
+                self._unclaimed.append(_Batch(file, rest))
         self._first += sorted(first, key=lambda t: (t.test not in fatal, -cost([t.test])))
         self._sort(forecast)
 
     def add_whole_files(self, tests: Mapping[File, Sequence[str]], forecast: Forecast) -> None:
         """For tests that build on those before them in their file."""
         self._may_split = False
-        self._unclaimed += [_Stretch(file, deque(ids)) for file, ids in tests.items()]
+        self._unclaimed += [_Batch(file, deque(ids)) for file, ids in tests.items()]
         self._sort(forecast)
 
     def _sort(self, forecast: Forecast) -> None:
-        self._unclaimed.reverse()  # Equals keep their order.
-        self._unclaimed.sort(key=lambda stretch: forecast.cost(stretch.tests))
+        self._unclaimed.reverse()  # Batches of equal cost keep their order.
+        self._unclaimed.sort(key=lambda batch: forecast.cost(batch.tests))
 
     def append(self, task: Task) -> None:
         self._last.append(task)
@@ -93,25 +96,25 @@ class Backlog:
     def take(self, slot: int, collected: Collection[File] = ()) -> Task | None:
         if self._first:
             return self._first.popleft()
-        stretch = self._claimed.get(slot)
-        if not (stretch and stretch.tests):
-            # Whole tasks before half a stretch, which costs one more import of its file.
+        batch = self._claimed.get(slot)
+        if not (batch and batch.tests):
+            # Whole tasks before half a batch, which costs one more import of its file.
             if self._last and not self._unclaimed:
                 return self._last.popleft()
-            if not (stretch := self._claim(collected) or self._split()):
+            if not (batch := self._claim(collected) or self._split()):
                 return None
-            self._claimed[slot] = stretch
-        return Task(stretch.file, stretch.tests.popleft())
+            self._claimed[slot] = batch
+        return Task(batch.file, batch.tests.popleft())
 
-    def _claim(self, collected: Collection[File]) -> _Stretch | None:
+    def _claim(self, collected: Collection[File]) -> _Batch | None:
         for index in reversed(range(len(self._unclaimed))):
             if self._unclaimed[index].file in collected:
                 return self._unclaimed.pop(index)
         return self._unclaimed.pop() if self._unclaimed else None
 
-    def _split(self) -> _Stretch | None:
-        longest = max(self._claimed.values(), key=lambda stretch: len(stretch.tests), default=None)
+    def _split(self) -> _Batch | None:
+        longest = max(self._claimed.values(), key=lambda batch: len(batch.tests), default=None)
         if not (self._may_split and longest and longest.tests):
             return None
         half = [longest.tests.pop() for _ in range((len(longest.tests) + 1) // 2)]
-        return _Stretch(longest.file, deque(reversed(half)))
+        return _Batch(longest.file, deque(reversed(half)))

@@ -23,7 +23,7 @@ class _Record(msgspec.Struct):
 
 
 class SuiteHistory:
-    """It lives in the cache, and nothing but speed and the NEW marks of triage depends on it."""
+    """Kept in the cache. It affects only the order of tests and the NEW marks of triage."""
 
     def __init__(self, cache: Cache, root: str, backend: str) -> None:
         self._path = cache.directory("suite-history") / f"{digest(root, backend)}.json"

@@ -1,4 +1,4 @@
-"""Checks that a test's id means the same where it is run as where it was listed."""
+"""Checks that all workers collect the same tests from a file, with the same parameters."""
 
 from typing import NamedTuple
 
@@ -10,9 +10,7 @@ class Listing(NamedTuple):
     tests: list[str]
     signatures: list[int]
     samples: list[int]
-    after: tuple[
-        File, ...
-    ]  # What its process had imported before, which can change a file's tests.
+    after: tuple[File, ...]  # The files that were imported first, which can change its tests.
 
 
 class Listings:
@@ -37,11 +35,9 @@ class Listings:
         if self.allows_variation:
             return ""
         varying = [id for id, signature in listed.items() if again[id] != signature]
-        # New random numbers are no other case, but an array that was listed for another test is.
-        samples, known = (
-            dict(zip(listing.tests, listing.samples, strict=False)),
-            set(listing.samples),
-        )
+        # Arrays may hold new random numbers, but not those that were listed for another test.
+        samples = dict(zip(listing.tests, listing.samples, strict=False))
+        known = set(listing.samples)
         varying += [
             id
             for id, sample in zip(found.tests, found.samples, strict=False)

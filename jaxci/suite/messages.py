@@ -1,6 +1,6 @@
-"""What the harness and a worker say to each other, as JSON lines.
+"""The messages between the harness and a worker, which are sent as JSON lines.
 
-The worker says `Started` once it has its lease, reads a `Setup`, and then answers one task at a
+The worker sends `Started` once it has its lease, reads a `Setup`, and then answers one task at a
 time. Just before a test's teardown it asks for the `Next` task, and gets one or null.
 """
 
@@ -30,7 +30,7 @@ class File(Struct, frozen=True):
 class Setup(Struct, frozen=True):
     arguments: list[str]
     marker: str
-    memory: int  # MiB. A worker that has grown past this leaves.
+    memory: int  # MiB. A worker that has grown past this exits.
     variables: dict[str, str]  # These overrule the lease's.
     typed: list[str] = []  # The arguments that stood on jaxci's command line.
     role: Role = Role.TESTS
@@ -133,7 +133,7 @@ class Collected(Struct, frozen=True, tag="collected"):
     hidden: list[str] = []
     named: list[str] = []
     absent: list[str] = []
-    trouble: AttemptReport | None = None
+    trouble: AttemptReport | None = None  # Set if collecting failed or was skipped.
     unknown: str = ""  # What pytest says of a node id that names nothing.
 
 
@@ -150,7 +150,7 @@ class Finished(Struct, frozen=True, tag="finished"):
     backend: str | None
     device_count: int | None
     healthy: bool
-    leaving: bool
+    leaving: bool  # The worker exits after this test.
 
 
 Answer = Backend | Discovered | Collected | Coverage
@@ -159,7 +159,7 @@ _DECODER: json.Decoder[Message] = json.Decoder(Message)
 
 
 class Inbox:
-    """Cuts a worker's bytes into messages. After anything else, it believes none of them."""
+    """Splits a worker's bytes into messages. After an invalid line it ignores all that follows."""
 
     def __init__(self) -> None:
         self.garbled = False

@@ -2,7 +2,6 @@
 
 import selectors
 from collections.abc import Collection
-from types import TracebackType
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -52,21 +51,21 @@ class WorkerPool:
         self._selector = selectors.DefaultSelector()
         self._clock = RunningClock()
         self._next_tick = 0.0
-        self._is_abandoned = False
+        self._is_aborted = False
 
     def __enter__(self) -> "WorkerPool":
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
-        self._is_abandoned = error is not None
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._is_aborted = error is not None
         try:
             for slot in self._slots:
                 if error and slot.worker and slot.task:
                     slot.worker.interrupt()
-                slot.vacate()
+                slot.release_worker()
             if error:
                 for worker in self._workers:
-                    worker.allow(_INTERRUPT_SECONDS)
+                    worker.set_timeout(_INTERRUPT_SECONDS)
             while self._workers:
                 self._wait(None)
         finally:
@@ -75,17 +74,17 @@ class WorkerPool:
             self._selector.close()
 
     def work(self, source: TaskSource) -> None:
-        """Returns when the source's backlog is done. The workers stay."""
+        """Runs the source's backlog to its end. The workers stay alive for the next call."""
         while True:
             for slot in self._slots:
-                slot.fill(source)
+                slot.take_task(source)
             if not any(slot.task for slot in self._slots):
                 return
             self._wait(source)
 
     def _spawn(self, task: Task) -> Worker:
         setup = replace(self._spec.setup, role=task.role)
-        if task.alone:  # A verdict that is reached alone owes nothing to the cache either.
+        if task.alone:  # Its outcome must not depend on what other tests compiled.
             setup = replace(setup, cache="")
         if task.role is Role.CONTROL:
             setup = replace(setup, arguments=list(self._spec.paths), typed=[], coverage="")
@@ -115,26 +114,28 @@ class WorkerPool:
             if worker.role is Role.TESTS:
                 self._monitor.observed(message)
         elif source and (slot := self._slot_of(worker)):
-            slot.hear(source, message)
+            slot.handle_message(source, message)
 
     def _remove(self, source: TaskSource | None, worker: Worker) -> None:
         self._selector.unregister(worker.socket)
         self._workers.remove(worker)
         ending, slot = worker.close(), self._slot_of(worker)
         was_idle = worker.started and not (slot and slot.task)
-        if was_idle and worker.role is Role.TESTS and not self._is_abandoned:
+        if was_idle and worker.role is Role.TESTS and not self._is_aborted:
             self._monitor.session_ended(worker, ending)
         if source and slot:
-            slot.lost(source, ending)
+            slot.handle_exit(source, ending)
 
     def _slot_of(self, worker: Worker) -> WorkerSlot | None:
         return next((slot for slot in self._slots if slot.worker is worker), None)
 
     def _tick(self, now: float) -> None:
-        waiting = [w for w in self._workers if not w.started and now - w.born > _START_SECONDS]
+        waiting = [
+            w for w in self._workers if not w.started and now - w.spawned_at > _START_SECONDS
+        ]
         for worker in self._workers:
             worker.flush()
         for slot in self._slots:
             if waiting and not slot.task:  # Its lease may be what the other is waiting for.
-                slot.vacate()
+                slot.release_worker()
         self._monitor.tick(bool(waiting) and len(waiting) == len(self._workers))

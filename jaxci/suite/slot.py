@@ -1,4 +1,4 @@
-"""Sees one task at a time through to its end, starting and replacing workers as needed."""
+"""One slot of the worker pool: runs one task at a time, and replaces its worker as needed."""
 
 import re
 from collections.abc import Callable, Collection
@@ -15,7 +15,7 @@ from jaxci.suite.messages import AttemptReport, File, Role
 from jaxci.suite.worker import Worker
 from jaxci.text import shorten
 
-# How often a task is tried again for each reason, before the outcome is its own.
+# How often a task is retried after each kind of interference, before its outcome counts.
 _RETRIES = {Interference.KILLED: 1, Interference.BACKEND: 2}
 _INNERMOST_FRAME = re.compile(r'^Current thread .*\n  File "(.*)"', re.MULTILINE)
 
@@ -27,7 +27,7 @@ class Timeouts(NamedTuple):
 
 
 class AttemptContext(NamedTuple):
-    """What the process was like in which a task ended."""
+    """The state of the worker process when a task ended."""
 
     devices: tuple[str, ...]
     waited: float
@@ -48,7 +48,7 @@ class TaskSource(Protocol):
     def answered(self, task: Task, answer: messages.Answer) -> None: ...
 
     def reported(self, task: Task, report: AttemptReport, context: AttemptContext) -> None:
-        """A test's result, or for another task the way its worker ended."""
+        """Receives a test's result. For any other task, it is how the worker died."""
 
 
 class _Ending(NamedTuple):
@@ -76,37 +76,37 @@ class WorkerSlot:
         self.task: Task | None = None
         self._next: Task | None = None
         self._files: list[File] = []  # What the worker has imported, in order.
-        self._spent = False
+        self._is_reserved = False  # Whether the worker has a task that runs alone.
         self._failure: AttemptReport | None = None
-        self._in_doubt: _Ending | None = None  # Waits for the smoke test that is running here.
+        self._awaiting_smoke_test: _Ending | None = None
 
-    def fill(self, source: TaskSource) -> None:
+    def take_task(self, source: TaskSource) -> None:
         while not self.task and (task := source.backlog.take(self._number, self._files)):
             self._start(source, task)
 
     def _start(self, source: TaskSource, task: Task) -> None:
-        if not self._suits(task):
-            self.vacate()
+        if not self._can_reuse_worker(task):
+            self.release_worker()
         self.worker = self.worker or self._spawn(task)
         self.task = task
-        self._instruct(source, task)
+        self._send_next_step(source, task)
         self._start_clock()
 
-    def vacate(self) -> None:
+    def release_worker(self) -> None:
         if self.worker:
-            self.worker.dismiss(self._timeouts.exit)
-        self.worker, self._files, self._spent = None, [], False
+            self.worker.stop(self._timeouts.exit)
+        self.worker, self._files, self._is_reserved = None, [], False
 
-    def _suits(self, task: Task) -> bool:
-        """Whether the present worker can take it."""
-        if task.alone or self._spent:
+    def _can_reuse_worker(self, task: Task) -> bool:
+        """Whether the current worker may run the task."""
+        if task.alone or self._is_reserved:
             return False
         if task.file in self._files:
             return bool(task.test)  # pytest cannot collect a file twice.
-        apart = task.after is not None or any(
+        needs_new_process = task.after is not None or any(
             file in self._solitary for file in (task.file, *self._files)
         )
-        return not (apart and self._files)
+        return not (needs_new_process and self._files)
 
     def _to_import(self, task: Task) -> File | None:
         """The next file that the worker needs for the task."""
@@ -114,9 +114,9 @@ class WorkerSlot:
             return None
         return next((file for file in task.after or () if file not in self._files), task.file)
 
-    def _instruct(self, source: TaskSource, task: Task) -> None:
+    def _send_next_step(self, source: TaskSource, task: Task) -> None:
         assert self.worker
-        self._spent |= task.alone
+        self._is_reserved |= task.alone
         if not task.file:
             self.worker.send(messages.Discover())
         elif file := self._to_import(task):
@@ -129,44 +129,44 @@ class WorkerSlot:
 
     def _start_clock(self) -> None:
         assert self.worker
-        self.worker.allow(self._timeouts.test if self._is_testing() else self._timeouts.start)
+        self.worker.set_timeout(self._timeouts.test if self._is_testing() else self._timeouts.start)
 
-    def hear(self, source: TaskSource, message: messages.Message) -> None:
+    def handle_message(self, source: TaskSource, message: messages.Message) -> None:
         assert self.worker
         if isinstance(message, messages.Started):
-            self.worker.begin(message.pid, message.devices)
+            self.worker.mark_started(message.pid, message.devices)
         elif self.worker.is_overdue or not self.task:
             return
         elif isinstance(message, messages.Next):
-            self._offer_next(source)
+            self._send_next_task(source)
         elif isinstance(message, messages.Failing):
             self._failure = message.report
-            self.worker.allow(self._timeouts.start)
+            self.worker.set_timeout(self._timeouts.start)
         elif isinstance(message, messages.Finished):
             self._finished(source, self.task, message)
         elif isinstance(message, messages.Collected):
             self._collected(source, self.task, message)
-        elif isinstance(message, messages.Backend) and self._in_doubt:
+        elif isinstance(message, messages.Backend) and self._awaiting_smoke_test:
             wanted = self.worker.backend
             fell_back = f"JAX chose {message.name}" if wanted not in ("", message.name) else ""
-            self._done()
-            self._resolve_doubt(source, message.error or fell_back)
+            self._end_task()
+            self._smoke_test_finished(source, message.error or fell_back)
         elif isinstance(message, messages.Answer):
-            source.answered(self._done(), message)
+            source.answered(self._end_task(), message)
 
-    def _done(self) -> Task:
+    def _end_task(self) -> Task:
         assert self.task
         assert self.worker
         task, self.task, self._failure = self.task, None, None
-        self.worker.allow(float("inf"))
+        self.worker.set_timeout(float("inf"))
         return task
 
-    def _offer_next(self, source: TaskSource) -> None:
+    def _send_next_task(self, source: TaskSource) -> None:
         assert self.worker
-        task = None if self._spent else source.backlog.take(self._number, self._files)
-        if task and self._suits(task):
+        task = None if self._is_reserved else source.backlog.take(self._number, self._files)
+        if task and self._can_reuse_worker(task):
             self._next = task
-            self._instruct(source, task)
+            self._send_next_step(source, task)
             return
         if task:
             source.backlog.put_back(task)
@@ -184,10 +184,10 @@ class WorkerSlot:
         start_error = "" if report.outcome is Outcome.PASSED else error
         worker.tests_run += 1
         worker.is_poisoned = bool(start_error) or not end.healthy
-        self._done()
+        self._end_task()
         if end.leaving or start_error:
-            self._give_back_next(source)
-            self.vacate()
+            self._requeue_next(source)
+            self.release_worker()
         elif self._next:
             self.task, self._next = self._next, None
             self._start_clock()
@@ -200,28 +200,28 @@ class WorkerSlot:
         start_error = worker.take_start_error()
         if start_error and _may_retry(task, Interference.BACKEND):
             report = found.trouble or AttemptReport(Outcome.ERRORED, start_error)
-            ending = _Ending(self._done(), report, self._context(), start_error)
+            ending = _Ending(self._end_task(), report, self._context(), start_error)
             worker.is_poisoned = True
-            self.vacate()
+            self.release_worker()
             self._conclude(source, ending)
         elif file != task.file or self._agrees_with_listing(source, task, found):
             self._files.append(file)
             if task.test:
-                self._instruct(source, task)
+                self._send_next_step(source, task)
                 self._start_clock()
             else:
-                source.answered(self._done(), found)
+                source.answered(self._end_task(), found)
 
     def _agrees_with_listing(
         self, source: TaskSource, task: Task, found: messages.Collected
     ) -> bool:
-        """Whether the worker may go on with what it collected. If not, the task is dealt with."""
+        """Whether the worker may use what it collected. If not, this ends or requeues the task."""
         assert task.file
         assert self.worker
         listings = self._listings if task.role is Role.TESTS else None
         if found.trouble and found.trouble.outcome.is_failure and self._files and not task.after:
-            source.backlog.put_back(self._done())  # The files before it may be to blame.
-            self.vacate()
+            source.backlog.put_back(self._end_task())  # The files before it may be to blame.
+            self.release_worker()
             return False
         if listings is None:
             return True
@@ -234,29 +234,29 @@ class WorkerSlot:
                 return True
             raise varying_tests(difference)
         context = self._context()
-        self._done()
-        self.vacate()
+        self._end_task()
+        self.release_worker()
         if task.test and is_replica and found.trouble:
             source.reported(task, found.trouble, context)
         elif task.test:
             source.backlog.put_back(task._replace(after=listing.after))
         return False
 
-    def lost(self, source: TaskSource, ending: AttemptReport) -> None:
-        """The worker is gone. What it was doing gets the blame, unless the machine does."""
+    def handle_exit(self, source: TaskSource, ending: AttemptReport) -> None:
+        """Reports the dead worker's task as crashed, unless the machine may be at fault."""
         task, failure, worker = self.task, self._failure, self.worker
         assert worker
         context = self._context()._replace(killed=worker.was_killed)
         testing = self._is_testing()
-        tainted = task and self._files and not testing and not task.after
-        self._give_back_next(source)
+        died_importing = task and self._files and not testing and not task.after
+        self._requeue_next(source)
         self.worker, self.task, self._failure = None, None, None
-        self.vacate()
+        self.release_worker()
         if not task:
             return
-        if self._in_doubt:
-            self._resolve_doubt(source, f"{ending.message}\n{ending.output}")
-        elif tainted:  # The files before it may be to blame.
+        if self._awaiting_smoke_test:
+            self._smoke_test_finished(source, f"{ending.message}\n{ending.output}")
+        elif died_importing:  # The files before it may be to blame.
             source.backlog.put_back(task._replace(alone=task.alone or not task.test))
         elif failure:  # It did not survive the check of its backend.
             self._conclude(source, _Ending(task, failure, context._replace(healthy=False)))
@@ -271,16 +271,16 @@ class WorkerSlot:
         task, _, context, _ = ending
         if context.killed and _may_retry(task, Interference.KILLED):
             self._report(source, ending, Interference.KILLED)
-        elif task.role is not Role.SMOKE_TEST and _casts_doubt_on_backend(ending):
-            self._in_doubt = ending
+        elif task.role is not Role.SMOKE_TEST and _backend_may_be_broken(ending):
+            self._awaiting_smoke_test = ending
             self._start(source, Task(alone=True, role=Role.SMOKE_TEST))
         else:
             self._report(source, ending, None)
 
-    def _resolve_doubt(self, source: TaskSource, smoke_error: str) -> None:
-        ending, self._in_doubt = self._in_doubt, None
+    def _smoke_test_finished(self, source: TaskSource, smoke_error: str) -> None:
+        ending, self._awaiting_smoke_test = self._awaiting_smoke_test, None
         assert ending
-        self.vacate()
+        self.release_worker()
         task = ending.task
         if not smoke_error:
             again = ending.start_error and _may_retry(task, Interference.BACKEND)
@@ -296,16 +296,16 @@ class WorkerSlot:
             "Repair or reset the device, and go on with --resume.",
         )
 
-    def _report(self, source: TaskSource, ending: _Ending, excuse: Interference | None) -> None:
+    def _report(self, source: TaskSource, ending: _Ending, reason: Interference | None) -> None:
         task = ending.task
-        if excuse:
-            task = task._replace(excuses=(*task.excuses, excuse))
-        if excuse and not (task.test and ending.context.devices):
+        if reason:
+            task = task._replace(interferences=(*task.interferences, reason))
+        if reason and not (task.test and ending.context.devices):
             source.backlog.put_back(task)
         else:
-            source.reported(task, ending.report, ending.context._replace(excuse=excuse))
+            source.reported(task, ending.report, ending.context._replace(excuse=reason))
 
-    def _give_back_next(self, source: TaskSource) -> None:
+    def _requeue_next(self, source: TaskSource) -> None:
         if self._next:
             source.backlog.put_back(self._next)
         self._next = None
@@ -316,11 +316,11 @@ class WorkerSlot:
         return AttemptContext(self.worker.devices, self.worker.waited if fresh else 0, fresh=fresh)
 
 
-def _may_retry(task: Task, excuse: Interference) -> bool:
-    return task.excuses.count(excuse) < _RETRIES[excuse]
+def _may_retry(task: Task, interference: Interference) -> bool:
+    return task.interferences.count(interference) < _RETRIES[interference]
 
 
-def _casts_doubt_on_backend(ending: _Ending) -> bool:
+def _backend_may_be_broken(ending: _Ending) -> bool:
     """Whether the backend did not start, or failed in a process that no test had touched."""
     if ending.start_error or not ending.context.fresh:
         return bool(ending.start_error)

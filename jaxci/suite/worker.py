@@ -1,4 +1,4 @@
-"""One worker process, from the harness's side."""
+"""Starts one pytest worker process, exchanges messages with it, and finds out how it ended."""
 
 import fcntl
 import os
@@ -54,7 +54,7 @@ class WorkerSpec(NamedTuple):
 class Worker:
     def __init__(self, spec: WorkerSpec, clock: RunningClock) -> None:
         self._clock = clock
-        self.born = self._since = self._last_checked = clock.now()
+        self.spawned_at = self._since = self._last_checked = clock.now()
         self.role: Role = spec.setup.role
         self.backend = spec.setup.backend
         self.has_backend = False  # Whether JAX has started it.
@@ -67,14 +67,14 @@ class Worker:
         self.devices: tuple[str, ...] = ()
         self.waited = 0.0
         self._deadline = float("inf")
-        self._allowed = 0.0
+        self._timeout = 0.0
         self._pid = 0  # Known once the worker has its lease.
-        self._strikes = 0
+        self._missed_deadlines = 0
         self._inbox = Inbox()
-        self._home = Path(tempfile.mkdtemp(dir=spec.scratch))
-        self._hlo = self._home / "hlo" if spec.keep_hlo else None
+        self._tmpdir = Path(tempfile.mkdtemp(dir=spec.scratch))
+        self._hlo = self._tmpdir / "hlo" if spec.keep_hlo else None
         # absltest's default is one directory for every process and user of the host.
-        environment = {"TEST_TMPDIR": str(self._home), **spec.environment}
+        environment = {"TEST_TMPDIR": str(self._tmpdir), **spec.environment}
         self._output, name = tempfile.mkstemp(dir=spec.scratch)
         os.unlink(name)
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)  # The worker keeps emptying it.
@@ -84,7 +84,7 @@ class Worker:
                 spec._replace(environment=environment), theirs.fileno(), self._output
             )
         self._unsent = bytearray()
-        coverage = spec.setup.coverage or str(self._home)
+        coverage = spec.setup.coverage or str(self._tmpdir)
         self.send(replace(spec.setup, hlo=str(self._hlo or ""), coverage=coverage))
 
     @property
@@ -117,49 +117,51 @@ class Worker:
         elif self._inbox.garbled:
             self._process.kill()
 
-    def begin(self, pid: int, devices: tuple[str, ...]) -> None:
+    def mark_started(self, pid: int, devices: tuple[str, ...]) -> None:
         self._pid, self.devices = pid, devices
         self.waited = read_lease_log(evidence.read_output(self._output), "").waited
-        self.allow(self._allowed)
+        self.set_timeout(self._timeout)
 
     def take_start_error(self) -> str:
         """Why JAX's backend did not start, if it was tried since the last call."""
         error, self._start_error = self._start_error, ""
         return error
 
-    def allow(self, seconds: float) -> None:
-        """Sets the time for what it does next. None of it runs while it waits for a lease."""
-        if not self._strikes:
-            self._allowed, self._since, self._stopped_seconds = seconds, self._clock.now(), 0.0
+    def set_timeout(self, seconds: float) -> None:
+        """Sets the time limit for its next step. Time spent waiting for a lease does not count."""
+        if not self._missed_deadlines:
+            self._timeout, self._since, self._stopped_seconds = seconds, self._clock.now(), 0.0
             self._deadline = self._since + seconds if self.started else float("inf")
 
     @property
     def is_overdue(self) -> bool:
-        return bool(self._strikes)
+        return bool(self._missed_deadlines)
 
     def enforce_deadline(self, longest_stop: float) -> bool:
-        """At each missed deadline: dump the stacks, kill, and at last give up. True then.
+        """Dumps an overdue worker's stacks, later kills it, and returns True if it still lives.
 
         Time for which the worker is stopped does not count, up to `longest_stop` seconds.
         """
         now = self._clock.now()
         elapsed, self._last_checked = now - self._last_checked, now
-        if self.started and not self._strikes and is_stopped(self._pid):
+        if self.started and not self._missed_deadlines and is_stopped(self._pid):
             self._stopped_seconds += elapsed
             self._stayed_stopped = self._stopped_seconds > longest_stop
             self._deadline = 0.0 if self._stayed_stopped else self._deadline + elapsed
         if now <= self._deadline:
             return False
-        self._strikes += 1
-        if self._strikes > 2:  # Stuck in a driver. Its launcher holds the lease until that ends.
+        self._missed_deadlines += 1
+        if (
+            self._missed_deadlines > 2
+        ):  # Stuck in a driver. Its launcher holds the lease until that ends.
             return True
-        send(self._pid, _DUMP_SIGNAL if self._strikes == 1 else signal.SIGKILL)
-        self._deadline = now + (_DUMP_SECONDS if self._strikes == 1 else _STUCK_SECONDS)
+        send(self._pid, _DUMP_SIGNAL if self._missed_deadlines == 1 else signal.SIGKILL)
+        self._deadline = now + (_DUMP_SECONDS if self._missed_deadlines == 1 else _STUCK_SECONDS)
         return False
 
-    def dismiss(self, seconds: float) -> None:
-        """Lets it exit in good order, since a device may not survive anything less."""
-        self.allow(seconds)
+    def stop(self, seconds: float) -> None:
+        """Asks it to exit within `seconds`. Killing it could leave its device unusable."""
+        self.set_timeout(seconds)
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_WR)
         if not self.started:
@@ -169,7 +171,7 @@ class Worker:
         self._process.send_signal(signal.SIGINT)
 
     def close(self) -> AttemptReport:
-        """Ends it if need be, and says how it ended: passed if it exited with 0."""
+        """Kills it if it still runs, and reports how it ended: passed if it exited with 0."""
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(1)
         self._process.kill()
@@ -178,10 +180,12 @@ class Worker:
         hlo = evidence.last_hlo(self._hlo) if self._hlo else ""
         os.close(self._output)
         self.socket.close()
-        shutil.rmtree(self._home, ignore_errors=True)
+        shutil.rmtree(self._tmpdir, ignore_errors=True)
         failure = read_lease_log("", output).failure
-        is_ours = self._inbox.garbled or self._strikes
-        self.was_killed = self._stayed_stopped or (-status in _SENT_FROM_OUTSIDE and not is_ours)
+        killed_by_us = self._inbox.garbled or self._missed_deadlines
+        self.was_killed = self._stayed_stopped or (
+            -status in _SENT_FROM_OUTSIDE and not killed_by_us
+        )
         outcome, message = (Outcome.CRASHED, failure) if failure else self._ending(status)
         seconds = self._clock.now() - self._since
         return AttemptReport(outcome, message, output=output, hlo=hlo, seconds=seconds)
@@ -191,8 +195,8 @@ class Worker:
             return Outcome.CRASHED, "wrote to a file descriptor that belongs to jaxci"
         if self._stayed_stopped:
             return Outcome.TIMED_OUT, f"stayed suspended for {self._stopped_seconds:.0f} s"
-        if self._strikes:
-            return Outcome.TIMED_OUT, f"stopped after {self._allowed:g} s"
+        if self._missed_deadlines:
+            return Outcome.TIMED_OUT, f"stopped after {self._timeout:g} s"
         if status == -signal.SIGKILL:
             return Outcome.CRASHED, "killed by SIGKILL, as when the host runs out of memory"
         if status < 0:

@@ -1,4 +1,4 @@
-"""Which backends did each test's work, and whether it asked how many devices there are."""
+"""Records on which backends each test computed, and whether it asked JAX for its devices."""
 
 from collections.abc import Generator
 from typing import Any

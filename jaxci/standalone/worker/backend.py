@@ -14,7 +14,7 @@ from .loaded_files import mapped_libraries
 
 
 class BackendReporter:
-    """Tells the harness what the watcher sees, so that it knows also if this process dies."""
+    """Sends the watcher's events to the harness at once, in case this process dies later."""
 
     def __init__(self, channel: Channel, wanted: str) -> None:
         self._wanted = wanted
@@ -46,7 +46,7 @@ def default_backend() -> str | None:
     try:
         client = getattr(device, "client", None) or bridge.get_backend(device)
     except RuntimeError:
-        return None  # Nothing can run, which is no fallback.
+        return None  # Nothing can run, so JAX has not fallen back to another backend.
     return next((name for name, found in bridge._backends.items() if found is client), None)
 
 

@@ -24,11 +24,11 @@ class Channel:
         self._writer.flush()
 
     def notify(self, type: str, **fields: object) -> None:
-        """Sends from within a test, whose forked children have nothing to say."""
+        """Like `send`, for use during a test: in a forked child it does nothing."""
         if self._getpid() == self._pid:
             self.send(type, **fields)
 
     def receive(self) -> Message | None:
-        """None once the harness has nothing more to say."""
+        """Returns None if the harness has no further task or has closed the socket."""
         message: Message | None = loads(self._reader.readline() or "null")
         return message

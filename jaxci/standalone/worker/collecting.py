@@ -106,9 +106,8 @@ class Collector:
     def _explain_trouble(self) -> Message:
         if failed := [report for _, report in self._trouble if report.failed]:
             detail = "\n\n".join(report.longreprtext for report in failed)
-            return {
-                "trouble": {"outcome": "errored", "message": last_line(detail), "detail": detail}
-            }
+            error = {"outcome": "errored", "message": last_line(detail), "detail": detail}
+            return {"trouble": error}
         if self._trouble:
             return {"trouble": {"outcome": "skipped", "message": skip_reason(self._trouble[0][1])}}
         return {}

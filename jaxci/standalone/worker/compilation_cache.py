@@ -1,11 +1,11 @@
-"""JAX's persistent compilation cache, made fit for workers that share it and crash."""
+"""Makes JAX's persistent compilation cache safe for workers that share it and may crash."""
 
 import os
 import sys
 from pathlib import Path
 
 
-class _Files:
+class _AtomicFileCache:
     """JAX's own cache writes in place, so a reader or a crash can find half an entry."""
 
     def __init__(self, directory: str) -> None:
@@ -33,9 +33,9 @@ def configure(directory: str) -> None:
 
 
 def install(directory: str) -> None:
-    """Between tests, since JAX's base class fails one during which the cache object appears."""
+    """Call it between tests: JAX's base class fails one during which the cache object appears."""
     module = sys.modules.get("jax._src.compilation_cache")
-    if module and not isinstance(module._cache, _Files):
+    if module and not isinstance(module._cache, _AtomicFileCache):
         # The smoke test has shown that this backend can use it, whatever its platform is called.
         state = {"_cache_initialized": True, "_cache_checked": True, "_cache_used": True}
-        vars(module).update(state, _cache=_Files(directory))
+        vars(module).update(state, _cache=_AtomicFileCache(directory))

@@ -1,4 +1,4 @@
-"""What a test leaves behind. The harness reads it the same way after a crash."""
+"""Reads a test's output and its last StableHLO module. After a crash the harness does it."""
 
 import os
 from pathlib import Path

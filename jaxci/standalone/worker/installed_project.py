@@ -20,10 +20,10 @@ _TEST_NAME = re.compile(r"conftest|tests?|test_\w+|\w+_tests?")
 class InstalledProject:
     def __init__(self, source_tree: str) -> None:
         self._tree = os.path.realpath(source_tree)
-        self._site = list({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
+        self._site_packages = list({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
         self._test_files: set[str] = set()
         self._module_count = 0
-        # What was installed from a directory or a wheel's file: the project, and not its needs.
+        # What was installed from a directory or a wheel's file: the project, not its dependencies.
         local = {d.name for d in metadata.distributions() if d.read_text("direct_url.json")}
         provided = metadata.packages_distributions()
         self._packages = {name for name, owners in provided.items() if local.intersection(owners)}
@@ -54,7 +54,7 @@ class InstalledProject:
             return None if path and self._is_in_source(next(iter(path))) else in_source
         if path and all(map(self._is_in_source, path)):
             raise ModuleNotFoundError(_not_installed(name), name=name)
-        spec = PathFinder.find_spec(name, path or self._site)
+        spec = PathFinder.find_spec(name, path or self._site_packages)
         if not spec and in_source:
             raise ModuleNotFoundError(_not_installed(name), name=name)
         return spec
@@ -71,7 +71,7 @@ class InstalledProject:
         return ""
 
     def _refuse_source_to_installed_code(self, name: str, path: Any) -> None:
-        """The project's other top-level packages, if the wheel forgot them."""
+        """Stops installed code from importing a top-level package that only the source tree has."""
         if path or name in sys.stdlib_module_names or self._is_test_code(name):
             return
         frame: Any = sys._getframe(2)
@@ -81,7 +81,7 @@ class InstalledProject:
         is_installed_code = importer.partition(".")[0] in self._packages and not self._is_in_source(
             frame.f_code.co_filename
         )
-        only_in_source = is_installed_code and not PathFinder.find_spec(name, self._site)
+        only_in_source = is_installed_code and not PathFinder.find_spec(name, self._site_packages)
         if only_in_source and self._find_in_source(name):
             raise ModuleNotFoundError(_not_installed(name), name=name)
 

@@ -31,10 +31,10 @@ class ComputationReached(BaseException):
 
 
 class JaxWatcher:
-    def __init__(self, listener: JaxObserver) -> None:
+    def __init__(self, observer: JaxObserver) -> None:
         self.asked_for_devices = False  # Set whenever code outside JAX does.
         self.refuses_computations = False
-        self._listener = listener
+        self._observer = observer
         self._backends: set[str] = set()
         self._reported: set[str] = set()
         self._bridge: Any = None
@@ -83,13 +83,13 @@ class JaxWatcher:
         def backends() -> Any:
             if bridge._backends:
                 return start()
-            self._listener.backend_starting()
+            self._observer.backend_starting()
             try:
                 started = start()
             except Exception as error:
-                self._listener.backend_started(f"{type(error).__name__}: {error}")
+                self._observer.backend_started(f"{type(error).__name__}: {error}")
                 raise
-            self._listener.backend_started("")
+            self._observer.backend_started("")
             return started
 
         bridge.backends = backends
@@ -116,7 +116,7 @@ class JaxWatcher:
         except (AttributeError, TypeError):
             is_watched = False
         jaxlib = getattr(sys.modules.get("jaxlib"), "__version__", "")
-        self._listener.jax_imported(getattr(jax, "__version__", ""), jaxlib, is_watched)
+        self._observer.jax_imported(getattr(jax, "__version__", ""), jaxlib, is_watched)
 
     def _watch_first_calls(self, executor: Any) -> None:
         execute = executor.__call__
@@ -169,7 +169,7 @@ class JaxWatcher:
         self._backends.add(name)
         if name not in self._reported:
             self._reported.add(name)
-            self._listener.first_computation_on(name)
+            self._observer.first_computation_on(name)
 
 
 def _drop_own_frame(error: BaseException) -> None:

@@ -43,7 +43,7 @@ class LoadedFiles:
         return self._unreported(paths)
 
     def new_modules(self) -> list[str]:
-        """Not installed ones, for which their packages' versions stand."""
+        """Leaves out installed modules, since their packages' versions identify them."""
         if len(sys.modules) == self._module_count:
             return []
         modules = dict(sys.modules)
@@ -62,7 +62,7 @@ class LoadedFiles:
 
 
 def file_of(module: object) -> str:
-    """Without touching the module's attributes, which would load a lazy one."""
+    """The module's `__file__`, read in a way that does not load a lazy module."""
     try:
         file = object.__getattribute__(module, "__dict__").get("__file__")
     except AttributeError:

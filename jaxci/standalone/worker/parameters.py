@@ -19,7 +19,7 @@ _MAX_ELEMENTS = 200
 _MAX_TEXT = 4096
 _SMALLEST_ADDRESS = 1 << 44
 # What differs from process to process and means nothing: addresses, mock ids, temporary names.
-_ACCIDENTAL = re.compile(r"\b0x[0-9a-fA-F]{6,}|\bid='\d+'|(?<=/)tmp\w{8}\b")
+_PROCESS_SPECIFIC = re.compile(r"\b0x[0-9a-fA-F]{6,}|\bid='\d+'|(?<=/)tmp\w{8}\b")
 _ABSL_PARAMETERS = "testcase_params"
 
 
@@ -73,7 +73,7 @@ class _Signatures:
         if issubclass(kind, types.FunctionType):
             return self._describe_function(value, depth, is_parameter)
         if (parts := _parts_of(value, is_parameter)) is None:
-            return self._without_accidents(self._text_of(value))
+            return self._normalised(self._text_of(value))
         found = [self._of(part, depth, is_parameter) for part in parts if depth <= _MAX_DEPTH]
         is_unordered = issubclass(kind, (set, frozenset, dict))
         return f"{kind.__name__} {sorted(found) if is_unordered else found}"
@@ -101,14 +101,14 @@ class _Signatures:
         elements = value.__array__().flat[:_MAX_TEXT].tobytes()
         return f"{value.dtype} {value.shape} {zlib.crc32(elements)}"
 
-    def _without_accidents(self, text: str) -> str:
+    def _normalised(self, text: str) -> str:
         for path in self._local_paths:
             text = text.replace(path, "")
-        return _ACCIDENTAL.sub("", text)[:_MAX_TEXT]
+        return _PROCESS_SPECIFIC.sub("", text)[:_MAX_TEXT]
 
 
 def _parts_of(value: Any, is_parameter: bool) -> list[Any] | None:
-    """What a value consists of, or None if its text has to stand for it."""
+    """The values that this one consists of, or None if its repr is to be used."""
     kind = type(value)
     if issubclass(kind, (list, tuple)):
         return list(islice(value, _MAX_ELEMENTS))

@@ -24,11 +24,11 @@ from .selection import TypedSelection
 from .session_status import SessionStatus
 
 # The harness does these for all workers together.
-_TAKEN_OVER = {"numprocesses": 0, "dist": "no", "tx": [], "xmlpath": None, "maxfail": 0}
+_OVERRIDDEN_OPTIONS = {"numprocesses": 0, "dist": "no", "tx": [], "xmlpath": None, "maxfail": 0}
 
 
-class _Following:
-    """Stands for the next test, which is asked for only when teardown needs to know it.
+class _LazyNextItem:
+    """pytest's `nextitem`, requested from the harness only when teardown needs it.
 
     Asking sooner would hold a test back behind a long one while another worker is idle.
     """
@@ -80,7 +80,7 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
         self._maxfail = config.option.maxfail or 0
-        vars(config.option).update(_TAKEN_OVER, no_header=True, color="no")
+        vars(config.option).update(_OVERRIDDEN_OPTIONS, no_header=True, color="no")
         config.pluginmanager.register(self._collector)
         yield
 
@@ -154,7 +154,7 @@ class Plugin:
         self._channel.send("collected", **answer)
 
     def _run(self, session: pytest.Session, task: Message) -> bool:
-        """Returns whether this process is fit to go on."""
+        """Runs a test and reports it. Returns whether this process can run another."""
         self._clear_evidence()
         self._backend_in_call = None
         report = self._report_of(session, task)
@@ -163,7 +163,7 @@ class Plugin:
         if report["outcome"] in ("failed", "errored") and not task["until_computation"]:
             report["output"] = self._read_output()
             report["hlo"] = evidence.last_hlo(self._hlo) if self._hlo else ""
-            # Said before the check, which a poisoned backend may not survive.
+            # Sent before the check, which a poisoned backend may not survive.
             self._channel.send("failing", report=report)
             healthy, report = backend.is_healthy(), {}
         leaving = not healthy or self._too_large
@@ -185,11 +185,11 @@ class Plugin:
             compilation_cache.install(self._setup["cache"])
         self._attribution.begin_test()
         self._reports, started = [], perf_counter()
-        following = _Following(lambda: self._ask_for_next(session))
+        next_item = _LazyNextItem(lambda: self._ask_for_next(session))
         self._watcher.refuses_computations = task["until_computation"]
-        item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=next_item)
         self._watcher.refuses_computations = False
-        report = outcome_of(self._reports, left_parent=not following.shares_parent_with(item))
+        report = outcome_of(self._reports, left_parent=not next_item.shares_parent_with(item))
         report["seconds"] = perf_counter() - started
         report["backends"] = self._attribution.backends(item)
         report["counted_devices"] = self._attribution.end_test()
@@ -199,7 +199,7 @@ class Plugin:
         return report
 
     def _save_progress(self) -> None:
-        """Hands over what a later crash would lose."""
+        """Saves the coverage data and reports the loaded files, which a later crash would lose."""
         self._coverage.save()
         if paths := self._loaded.new_libraries() + self._loaded.new_modules():
             self._channel.send("loaded", paths=paths)

@@ -14,7 +14,7 @@ import pytest
 from _pytest.mark import KeywordMatcher
 from _pytest.mark.expression import Expression
 
-_UNDERSTOOD = {"file_or_dir", "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "pyargs"}
+_SELECTORS = {"file_or_dir", "keyword", "markexpr", "deselect", "ignore", "ignore_glob", "pyargs"}
 
 
 class TypedSelection:
@@ -22,9 +22,7 @@ class TypedSelection:
         options, defaults = (vars(config._parser.parse_known_args(a)) for a in (typed, []))
         # Such as --lf or a plugin's flag. Only a collection without them shows what they do.
         self.has_other_options = any(
-            value != defaults.get(name)
-            for name, value in options.items()
-            if name not in _UNDERSTOOD
+            value != defaults.get(name) for name, value in options.items() if name not in _SELECTORS
         )
         self._root = config.rootpath
         here = config.invocation_params.dir
