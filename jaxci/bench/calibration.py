@@ -1,4 +1,4 @@
-"""What many comparisons of the same two sides say about a machine, beside the usual test."""
+"""A machine's false alarms and sensitivity over many comparisons, beside a Mann-Whitney test's."""
 
 import math
 import statistics
@@ -12,6 +12,8 @@ from jaxci.bench.report import table
 from jaxci.bench.samples import Benchmark, Samples
 
 CALIBRATION = "calibration.json"
+_SIGNS = {BenchmarkVerdict.SLOWER: 1, BenchmarkVerdict.FASTER: -1}
+_HEADINGS = ("Benchmark", "Detectable", "Inconclusive", "Slower / faster", "M-W one", "M-W pooled")
 _METHODS = {
     "jaxci": "jaxci",
     "one": "Mann-Whitney, one process a side",
@@ -19,7 +21,9 @@ _METHODS = {
 }
 
 
-class CalibrationRound(NamedTuple):
+class Measurement(NamedTuple):
+    """One comparison, with its samples and how long it took."""
+
     base: Samples
     head: Samples
     comparison: Comparison
@@ -60,46 +64,40 @@ class Calibration(Struct):
             ]
             for found in self.benchmarks
         ]
-        headings = [
-            "Benchmark",
-            "Detectable",
-            "Inconclusive",
-            "Slower / faster",
-            "M-W one",
-            "M-W pooled",
-        ]
         warning = [] if self.trustworthy else ["That is more false alarms than chance explains."]
-        return "\n".join([*lines, *table([headings, *rows]), *warning])
+        return "\n".join([*lines, *table([_HEADINGS, *rows]), *warning])
 
 
-def calibrate(trials: list[CalibrationRound], identical: bool) -> Calibration:
+def round_file(number: int, side: str) -> str:
+    return f"samples/{number}-{side}.json"
+
+
+def summarize_rounds(rounds: list[Measurement], identical: bool) -> Calibration:
     from scipy.stats import binom
 
-    calls = [_calls(trial) for trial in trials]
+    calls = [_calls(each) for each in rounds]
     alarms = {
         m: sum(any(v for (_, by), v in c.items() if by == m) for c in calls) for m in _METHODS
     }
-    names = sorted({name for trial in calls for name, _ in trial})
-    unlikely = binom.sf(alarms["jaxci"] - 1, len(trials), ALPHA) < 0.05
+    names = sorted({name for each in calls for name, _ in each})
+    unlikely = binom.sf(alarms["jaxci"] - 1, len(rounds), ALPHA) < 0.05
     return Calibration(
-        devices=trials[0].head.machine["devices"],
+        devices=rounds[0].head.machine["devices"],
         identical=identical,
-        comparisons=len(trials),
-        median_seconds=statistics.median(trial.seconds for trial in trials),
+        comparisons=len(rounds),
+        median_seconds=statistics.median(each.seconds for each in rounds),
         alarms=alarms,
-        benchmarks=[_sensitivity(name, trials, calls, identical) for name in names],
+        benchmarks=[_sensitivity(name, rounds, calls, identical) for name in names],
         trustworthy=not (identical and unlikely),
     )
 
 
-def _calls(trial: CalibrationRound) -> dict[tuple[str, str], int]:
+def _calls(each: Measurement) -> dict[tuple[str, str], int]:
     """By benchmark and method: 1 for slower, -1 for faster and 0 for neither."""
     calls = {}
-    for row in [row for row in trial.comparison.rows if row.ratio]:
-        base, head = trial.base.benchmarks[row.name], trial.head.benchmarks[row.name]
-        calls[row.name, "jaxci"] = (row.verdict is BenchmarkVerdict.SLOWER) - (
-            row.verdict is BenchmarkVerdict.FASTER
-        )
+    for row in [row for row in each.comparison.rows if row.ratio]:
+        base, head = each.base.benchmarks[row.name], each.head.benchmarks[row.name]
+        calls[row.name, "jaxci"] = _SIGNS.get(row.verdict, 0)
         calls[row.name, "one"] = _mann_whitney(base, head, 1)
         calls[row.name, "pooled"] = _mann_whitney(base, head, row.samples)
     return calls
@@ -111,17 +109,19 @@ def _mann_whitney(base: Benchmark, head: Benchmark, processes: int) -> int:
 
     old, new = ([s for p in side.processes[:processes] for s in p.seconds] for side in (base, head))
     result = mannwhitneyu(new, old)
-    return (1 if result.statistic > len(old) * len(new) / 2 else -1) * bool(result.pvalue < ALPHA)
+    if result.pvalue < ALPHA:
+        return 1 if result.statistic > len(old) * len(new) / 2 else -1
+    return 0
 
 
 def _sensitivity(
     name: str,
-    trials: list[CalibrationRound],
+    rounds: list[Measurement],
     calls: list[dict[tuple[str, str], int]],
     identical: bool,
 ) -> Sensitivity:
-    counts = Counter((m, trial.get((name, m), 0)) for trial in calls for m in _METHODS)
-    rows = [row for t in trials for row in t.comparison.rows if row.name == name and row.ratio]
+    counts = Counter((m, each.get((name, m), 0)) for each in calls for m in _METHODS)
+    rows = [row for r in rounds for row in r.comparison.rows if row.name == name and row.ratio]
     needed = sorted(map(_slowdown_needed, rows))[math.ceil(0.9 * len(rows)) - 1]
     return Sensitivity(
         name,

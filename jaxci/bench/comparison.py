@@ -1,4 +1,4 @@
-"""Two sets of samples become one verdict for each benchmark. Pure."""
+"""Compares two sets of samples, and gives each benchmark a verdict. It does no I/O."""
 
 import math
 import re
@@ -12,13 +12,14 @@ from msgspec import Struct
 
 from jaxci.bench import intervals
 from jaxci.bench.intervals import Interval
+from jaxci.bench.request import MARGIN
 from jaxci.bench.samples import Benchmark, Samples, is_usable
 from jaxci.config import values
 from jaxci.config.project import BenchTable
+from jaxci.results.verdict import Verdict
 
 COMPARISON = "comparison.json"
 ALPHA = 0.05  # The chance of any false alarm in a whole comparison.
-MARGIN = 2.0
 TIME = "time"
 _THROUGHPUT = re.compile(r"per_sec|/s(ec)?$|flops|throughput|bandwidth|qps", re.IGNORECASE)
 
@@ -37,6 +38,10 @@ class BenchmarkVerdict(StrEnum):
     ADDED = "added"
     UNCHANGED = "unchanged"
     COUNTER = "not judged"  # A counter of which more may be better or worse.
+
+    @property
+    def fails(self) -> bool:
+        return self in (BenchmarkVerdict.SLOWER, BenchmarkVerdict.BROKEN)
 
 
 class Row(Struct, omit_defaults=True):
@@ -83,14 +88,14 @@ def compare(base: Samples, head: Samples, rules: Rules) -> Comparison:
     paired = bool(base.pairing) and base.pairing == head.pairing
     names = list(dict.fromkeys([*head.benchmarks, *base.benchmarks]))
     sides = [(name, base.benchmarks.get(name), head.benchmarks.get(name)) for name in names]
-    if paired:  # Fixed in advance, as the sampling needs. A rate is only the time's reciprocal.
+    if paired:  # The same alpha as in sampling. Rates are left out, as they only mirror the time.
         alpha = ALPHA / max(1, len(base.benchmarks.keys() & head.benchmarks.keys()))
     else:
         counts = [1 + len(_counters(b, h, judged=True)) for _, b, h in sides if b and h]
         alpha = ALPHA / max(1, sum(counts))
     rows = [row for side in sides for row in _rows(*side, rules, alpha, paired)]
-    order = {verdict: index for index, verdict in enumerate(BenchmarkVerdict)}
-    rows.sort(key=lambda row: (order[row.verdict], -abs(math.log(row.ratio or 1)), row.name))
+    rank = {verdict: index for index, verdict in enumerate(BenchmarkVerdict)}
+    rows.sort(key=lambda row: (rank[row.verdict], -abs(math.log(row.ratio or 1)), row.name))
     notes = list(_notes(rows, rules, paired))
     return Comparison(overall(rows), _side(base), _side(head), paired, rows, notes)
 
@@ -99,10 +104,10 @@ def _side(samples: Samples) -> Side:
     return Side(samples.commit, samples.dirty, samples.machine, samples.software)
 
 
-def overall(rows: Sequence[Row]) -> str:
-    if any(row.verdict in (BenchmarkVerdict.SLOWER, BenchmarkVerdict.BROKEN) for row in rows):
-        return "failed"
-    return "passed" if any(row.ratio for row in rows) else "nothing_ran"
+def overall(rows: Sequence[Row]) -> Verdict:
+    if any(row.verdict.fails for row in rows):
+        return Verdict.FAILED
+    return Verdict.PASSED if any(row.ratio for row in rows) else Verdict.NOTHING_RAN
 
 
 def _rows(
@@ -125,15 +130,10 @@ def _rows(
             row = _unpaired_row(name, key, found[0], found[1], rules, alpha)
             if row.verdict is not BenchmarkVerdict.COUNTER or row.base != row.head:
                 yield row
-        for key in set(_counters(base, base, judged=True)) - set(
-            _counters(head, head, judged=True)
-        ):
-            yield Row(
-                name,
-                key,
-                BenchmarkVerdict.BROKEN,
-                message=f"{key} is missing, zero or not a number",
-            )
+        usable = _counters(head, head, judged=True)
+        for key in set(_counters(base, base, judged=True)).difference(usable):
+            message = f"{key} is missing, zero or not a number"
+            yield Row(name, key, BenchmarkVerdict.BROKEN, message=message)
 
 
 def _has_times(benchmark: Benchmark) -> bool:
@@ -151,20 +151,15 @@ def _unmeasured(name: str, base: Benchmark | None, head: Benchmark | None) -> Ro
     if not head:
         return Row(name, TIME, BenchmarkVerdict.REMOVED)
     if head.error:
-        # A new benchmark that this machine cannot run is no fault of the change.
-        excused = (
-            BenchmarkVerdict.SKIPPED if head.declined and not base else BenchmarkVerdict.BROKEN
-        )
-        return Row(
-            name,
-            TIME,
-            BenchmarkVerdict.ERRORS if base and base.error else excused,
-            message=head.error,
-        )
+        verdict = BenchmarkVerdict.BROKEN
+        if base and base.error:
+            verdict = BenchmarkVerdict.ERRORS
+        elif head.declined and not base:  # This machine cannot run it: no fault of the change.
+            verdict = BenchmarkVerdict.SKIPPED
+        return Row(name, TIME, verdict, message=head.error)
     if not base:
-        return Row(
-            name, TIME, BenchmarkVerdict.ADDED, head=head.seconds() if head.processes else None
-        )
+        seconds = head.seconds() if head.processes else None
+        return Row(name, TIME, BenchmarkVerdict.ADDED, head=seconds)
     if base.error:
         return Row(name, TIME, BenchmarkVerdict.REPAIRED, message=base.error)
     return Row(name, TIME, BenchmarkVerdict.SKIPPED, message=head.skipped or base.skipped)
@@ -173,14 +168,8 @@ def _unmeasured(name: str, base: Benchmark | None, head: Benchmark | None) -> Ro
 def paired_row(name: str, base: Benchmark, head: Benchmark, rules: Rules, alpha: float) -> Row:
     pairs = zip(base.processes, head.processes, strict=False)
     samples = [intervals.paired_sample(b.seconds, h.seconds) for b, h in pairs]
-    row = Row(
-        name,
-        TIME,
-        BenchmarkVerdict.INCONCLUSIVE,
-        base.seconds(),
-        head.seconds(),
-        samples=len(samples),
-    )
+    typical = base.seconds(), head.seconds()
+    row = Row(name, TIME, BenchmarkVerdict.INCONCLUSIVE, *typical, samples=len(samples))
     return _judged(row, intervals.sequential(samples, alpha), (min(samples), max(samples)), rules)
 
 
@@ -206,11 +195,8 @@ def _judged(row: Row, interval: Interval, extremes: tuple[float, float], rules: 
         row.low, row.high = _exp(low), _exp(high)
     beyond_margin = extremes[0] > margin or extremes[1] < -margin
     if abs(centre) > effect and (low > 0 or high < 0 or beyond_margin):
-        row.verdict = (
-            BenchmarkVerdict.SLOWER
-            if (centre > 0) == (row.metric == TIME)
-            else BenchmarkVerdict.FASTER
-        )
+        is_worse = (centre > 0) == (row.metric == TIME)
+        row.verdict = BenchmarkVerdict.SLOWER if is_worse else BenchmarkVerdict.FASTER
     elif -effect <= low and high <= effect:
         row.verdict = BenchmarkVerdict.UNCHANGED
     return row

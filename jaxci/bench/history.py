@@ -1,4 +1,4 @@
-"""Results by machine and commit, and the lasting steps in them.
+"""Stores results by machine and commit, and finds lasting changes of level in them.
 
 Each run is a file of its own that is never changed, so writers need no lock.
 """
@@ -14,12 +14,13 @@ from msgspec import Struct
 
 from jaxci.bench.comparison import Rules
 from jaxci.bench.report import duration, table
-from jaxci.bench.samples import Samples, read_samples
+from jaxci.bench.samples import SAMPLES, Samples, read_samples
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.files import write_atomically
 from jaxci.host.git import is_commit
+from jaxci.results.verdict import Verdict
 from jaxci.text import plural
 
 _LASTING, _WINDOW = 3, 6  # Commits on each side of a step: the fewest, and the most that are used.
@@ -54,6 +55,9 @@ class History(Struct):
     notes: list[str]
     format: int = 1
 
+    def verdict(self) -> Verdict:
+        return Verdict.PASSED if self.series else Verdict.NOTHING_RAN
+
     def text(self) -> str:
         lines = []
         for machine, facts in self.machines.items():
@@ -84,6 +88,16 @@ def history_directory(config: Config) -> Path:
     return config.settings.bench_history or default
 
 
+def update_history(
+    config: Config, directory: Path | None, results: Sequence[Path], name_filter: re.Pattern[str]
+) -> History:
+    """Adds results of `bench run`, as files or directories, and then reads the history."""
+    directory = directory or history_directory(config)
+    for samples in [read_samples(path / SAMPLES if path.is_dir() else path) for path in results]:
+        add(directory, samples)
+    return read_history(directory, name_filter, Rules(config.project.bench))
+
+
 def is_history(directory: Path) -> bool:
     return any(directory.glob(f"{'[0-9a-f]' * 12}/*.json"))
 
@@ -106,10 +120,10 @@ def _machine_of(samples: Samples) -> str:
     return digest(*(f"{key}={value}" for key, value in sorted(samples.machine.items())))[:12]
 
 
-def read_history(directory: Path, wanted: re.Pattern[str], rules: Rules) -> History:
+def read_history(directory: Path, name_filter: re.Pattern[str], rules: Rules) -> History:
     history = History({}, [], [])
     times: dict[tuple[str, str], dict[str, list[float]]] = {}
-    order: dict[str, tuple[int, int, float]] = {}
+    age: dict[str, tuple[int, int, float]] = {}
     for path in sorted(directory.glob("*/*.json")):
         try:
             samples = read_samples(path)
@@ -118,12 +132,12 @@ def read_history(directory: Path, wanted: re.Pattern[str], rules: Rules) -> Hist
             continue
         machine, commit = _machine_of(samples), samples.commit or ""
         history.machines[machine] = samples.machine
-        order.setdefault(commit, (*samples.committed, samples.started))
+        age.setdefault(commit, (*samples.committed, samples.started))
         for name, found in samples.benchmarks.items():
-            if found.processes and not found.error and wanted.search(name):
+            if found.processes and not found.error and name_filter.search(name):
                 times.setdefault((machine, name), {}).setdefault(commit, []).append(found.seconds())
     for (machine, name), by_commit in sorted(times.items()):
-        commits = sorted(by_commit, key=order.__getitem__)
+        commits = sorted(by_commit, key=age.__getitem__)
         seconds = [statistics.median(by_commit[commit]) for commit in commits]
         found_steps = steps(
             [math.log(value) for value in seconds], math.log1p(rules.threshold(name))

@@ -1,23 +1,13 @@
-"""Gives each side its own code to import, and proves that it did."""
+"""Checks that a side of a comparison imported its own code, and no other tree's."""
 
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jaxci.bench.program import Program
-from jaxci.config.load import Config
 from jaxci.errors import UsageError
 
 _INSTALLED = {"site-packages", "dist-packages"}
-
-
-def with_python_path(program: Program, config: Config) -> Program:
-    folders = [config.root / name for name in config.project.bench.python_path]
-    paths = [*(str(f) for f in folders if f.is_dir()), program.environment.get("PYTHONPATH", "")]
-    return program._replace(
-        environment={**program.environment, "PYTHONPATH": ":".join(filter(None, paths))}
-    )
 
 
 class ImportCheck:
@@ -30,7 +20,7 @@ class ImportCheck:
         names = {path.name for path in tops} | {path.stem for path in tree.glob("*.py")}
         self._own = names - sys.stdlib_module_names - {"sitecustomize"}
         self._checked: set[str] = set()
-        self.proven: set[str] = set()
+        self._imported: set[str] = set()
 
     def __call__(self, modules: Mapping[str, str]) -> None:
         for name, file in modules.items():
@@ -38,9 +28,18 @@ class ImportCheck:
                 self._check(name, Path(os.path.realpath(file)))
                 self._checked.add(file)
 
+    def note(self) -> str:
+        """What the imports showed, for the report."""
+        if self._imported:
+            return f"Each side imported its own {', '.join(sorted(self._imported)[:20])}."
+        return (
+            "The Python files imported nothing from the repository, so only they can differ. "
+            "bench.python_path in jaxci.toml says where its modules are."
+        )
+
     def _check(self, name: str, path: Path) -> None:
         if path.is_relative_to(self._tree):
-            self.proven.add(name)
+            self._imported.add(name)
             return
         # A virtual environment, or an interpreter, may well be inside the user's tree.
         is_library = bool(_INSTALLED & set(path.parts)) or name in sys.stdlib_module_names

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# The share of the purse to stake, and the distance at which all of the stake is won or lost.
+# For `_betting_bound`: the fraction of capital to bet, and the distance that wins or loses it all.
 _BETS = [(stake, scale) for stake in (0.5, 0.8) for scale in (0.01, 0.04, 0.16)]
 
 
@@ -16,14 +16,14 @@ class Interval(NamedTuple):
 
 
 def paired_sample(base: Sequence[float], head: Sequence[float]) -> float:
-    """One pair of processes. Slices that ran side by side share the machine's mood."""
+    """The log ratio of one pair of processes. Adjacent slices share drift, which cancels."""
     return statistics.median(math.log(h / b) for b, h in zip(base, head, strict=False))
 
 
 def sequential(samples: Sequence[float], alpha: float) -> Interval:
-    """Holds with probability 1 - alpha at every length at once, so it can be watched as it grows.
+    """A confidence sequence: it holds with probability 1 - alpha however often it is checked.
 
-    Two intervals share the risk. The first is quick when the noise is mild, and the second is not
+    It intersects two intervals. The first is quick when the noise is mild, and the second is not
     widened by the odd process that runs at half speed.
     """
     mean, radius = statistics.fmean(samples), _gaussian_radius(samples, alpha / 2)
@@ -48,7 +48,7 @@ def _gaussian_radius(samples: Sequence[float], alpha: float) -> float:
 
 
 def _betting_bound(samples: Sequence[float], alpha: float) -> float:
-    """The highest level at which betting "the next sample is above" multiplies a stake by 1/alpha.
+    """A lower bound: the highest level at which betting on "above" gains a factor of 1/alpha.
 
     If the noise is symmetric about that level the bets are fair, whatever its shape, and then
     Ville's inequality gives such a win a chance of at most alpha. Random order makes it symmetric.

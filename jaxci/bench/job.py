@@ -1,139 +1,130 @@
-"""`jaxci bench ab` and `calibrate`: build both sides, then measure them together."""
+"""The jobs behind `jaxci bench run`, `ab` and `calibrate`."""
 
-import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from jaxci.bench.adaptive import sample_until_decided
-from jaxci.bench.calibration import CALIBRATION, Calibration, CalibrationRound, calibrate
-from jaxci.bench.comparison import COMPARISON, Comparison, Rules, compare
-from jaxci.bench.page import calibration_page, comparison_page
-from jaxci.bench.program import ProgramHost
-from jaxci.bench.programs import BuiltPrograms
+from jaxci.bench import history
+from jaxci.bench.adaptive import measure_sides
+from jaxci.bench.calibration import CALIBRATION, Calibration, round_file, summarize_rounds
+from jaxci.bench.comparison import COMPARISON, Comparison, Rules
+from jaxci.bench.page import calibration_page, comparison_page, samples_page
+from jaxci.bench.programs import work_tree_programs
 from jaxci.bench.report import comparison_markdown, tally
-from jaxci.bench.sampler import SampledSide
-from jaxci.bench.session import Bench, BenchRequest
-from jaxci.bench.sides import NAMES, Sides
+from jaxci.bench.request import BenchmarkRequest, CalibrationRequest, ComparisonRequest
+from jaxci.bench.sampler import SampledSide, Sampler
+from jaxci.bench.samples import SAMPLES, Samples
+from jaxci.bench.session import open_session
+from jaxci.bench.sides import Sides
+from jaxci.bench.stored import calibration_result, comparison_result, samples_result
+from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
-from jaxci.host.cache import Cache
+from jaxci.host import git
 from jaxci.host.listener import notify
-from jaxci.host.locks import locked
 from jaxci.host.stored import readable_json
+from jaxci.host.worktree import Repository
+from jaxci.job.contract import job
+from jaxci.job.variant import check_variant, require_valid
 from jaxci.report.html.file import add_page
-from jaxci.results.directory import SUMMARY, ResultsDirectory, fresh_results
-from jaxci.text import plural
-
-_SECONDS_BETWEEN_REPORTS = 10
-
-
-class _Prepared:
-    def __init__(
-        self, bench: Bench, sides: Sides, built: dict[str, BuiltPrograms], site: ProgramHost
-    ) -> None:
-        self._bench, self._sides, self._built, self._site = bench, sides, built, site
-        self._reported = time.monotonic()
-
-    def trial(self, rules: Rules, budget: float) -> CalibrationRound:
-        started, pairing = time.monotonic(), os.urandom(8).hex()
-        base, head = (self._side(name, pairing) for name in NAMES)
-        sampler = self._bench.sampler([base, head], self._site)
-        cases = sampler.discover(self._bench.request.wanted)
-        sample_until_decided(
-            sampler, cases, rules, started + budget - time.monotonic(), self._report
-        )
-        comparison = compare(base.samples, head.samples, rules)
-        comparison.notes += self._import_notes()
-        return CalibrationRound(base.samples, head.samples, comparison, time.monotonic() - started)
-
-    def _side(self, name: str, pairing: str) -> SampledSide:
-        spec, samples = self._sides.specs[name], self._bench.blank_samples()
-        samples.commit, samples.dirty, samples.pairing = spec.commit, bool(spec.changes), pairing
-        samples.committed = self._sides.repository.age(spec.commit)
-        samples.software = self._built[name].software | spec.settings()
-        return SampledSide(name, self._built[name].programs, samples)
-
-    def _report(self, pairs: int, undecided: int) -> None:
-        if time.monotonic() > self._reported + _SECONDS_BETWEEN_REPORTS:
-            self._reported = time.monotonic()
-            notify(f"{plural(pairs, 'pair')} of processes so far; {undecided} undecided")
-
-    def _import_notes(self) -> list[str]:
-        base, head = self._sides.specs.values()
-        has_files = any(not title.startswith(("/", "@")) for title in self._built["head"].programs)
-        if not has_files or base[:2] == head[:2]:
-            return []
-        if proven := sorted(self._sides.checks["head"].proven):
-            return [f"Each side imported its own {', '.join(proven[:20])}."]
-        return [
-            "The Python files imported nothing from the repository, so only they can differ. "
-            "bench.python_path in jaxci.toml says where its modules are."
-        ]
+from jaxci.results.directory import SUMMARY, fresh_results
+from jaxci.results.envelope import Kind, Result
+from jaxci.results.locations import DEFAULT_RESULTS
+from jaxci.results.verdict import Verdict
 
 
-@contextmanager
-def _prepared(
-    config: Config, request: BenchRequest, sides: Sides, results: ResultsDirectory
-) -> Iterator[_Prepared]:
-    for name, spec in sides.specs.items():
-        notify(f"{name}: {spec.describe()}")
-    with (
-        locked(sides.home, "another comparison in this repository"),
-        Cache(config.settings.cache_dir).scratch() as scratch,
-    ):
-        bench = Bench(config, request, results, scratch)
-        sides.check_out()
-        built = {name: sides.programs(name, bench) for name in NAMES}
-        needs = [need for side in built.values() for need in side.needs]
-        with bench.leased(needs, sides=2) as site:
-            yield _Prepared(bench, sides, built, site)
+@job
+def run_benchmarks(config: Config, request: BenchmarkRequest) -> Result[Samples]:
+    """Measures the work tree's benchmarks, each in several processes."""
+    _check(request)
+    directory, name_filter = _results_path(config, request), values.pattern(request.filter)
+    with fresh_results(directory) as results, open_session(config, request, results) as session:
+        built, samples = work_tree_programs(session), session.blank_samples()
+        samples.software = dict(built.software)
+        samples.commit, samples.dirty = git.describe(config.root, config.environment)
+        if samples.commit:
+            samples.committed = Repository(config.root, config.environment).age(samples.commit)
+        with session.leased(built.needs, sides=1) as host:
+            sampler = Sampler([SampledSide("run", built.programs, samples)], host)
+            if cases := sampler.discover(name_filter):
+                for number in range(1, request.processes + 1):
+                    notify(f"process {number} of {request.processes}")
+                    sampler.sample([case for case in cases if case.works()])
+        results.write(SAMPLES, samples.encode())
+        history_dir = history.history_directory(config)
+        if samples.commit and not samples.dirty and samples.verdict() is not Verdict.NOTHING_RAN:
+            history.add(history_dir, samples)
+        past = history.read_history(history_dir, name_filter, Rules(config.project.bench))
+        add_page(results, samples_page(samples, past))
+    return samples_result(samples, directory)
 
 
-def compare_sides(
-    config: Config,
-    request: BenchRequest,
-    sides: Sides,
-    budget: float,
-    allow_identical: bool,
-    directory: Path,
-) -> Comparison:
+@job
+def compare_benchmarks(config: Config, request: ComparisonRequest) -> Result[Comparison]:
+    """Builds two variants, and measures them in turns on the same devices."""
+    _check(request)
+    directory = _results_path(config, request)
+    sides = Sides(config, request, directory)
     with fresh_results(directory) as results:
-        if sides.identical and not allow_identical:
+        if sides.identical and not request.allow_identical:
             raise UsageError(
-                f"Both sides are {sides.specs['base'].describe()}, so there is nothing to compare.",
+                f"Both sides are {sides.describe('base')}, so there is nothing to compare.",
                 "Name another --base or --head. To compare a commit with itself, give --aa.",
             )
-        with _prepared(config, request, sides, results) as prepared:
-            trial = prepared.trial(Rules(config.project.bench), budget)
-        results.write("base.json", trial.base.encode())
-        results.write("head.json", trial.head.encode())
-        results.write(COMPARISON, readable_json(trial.comparison))
-        results.write(SUMMARY, comparison_markdown(trial.comparison))
-        add_page(results, comparison_page(trial.comparison))
-    return trial.comparison
+        with sides.locked(), open_session(config, request, results) as session:
+            base, head = sides.build(session)
+            with session.leased([*base.built.needs, *head.built.needs], sides=2) as host:
+                measured = measure_sides(session, host, base, head, request.budget)
+        results.write("base.json", measured.base.encode())
+        results.write("head.json", measured.head.encode())
+        results.write(COMPARISON, readable_json(measured.comparison))
+        results.write(SUMMARY, comparison_markdown(measured.comparison))
+        add_page(results, comparison_page(measured.comparison))
+    return comparison_result(measured.comparison, directory)
 
 
-def calibrate_machine(
-    config: Config, request: BenchRequest, sides: Sides, budget: float, count: int, directory: Path
-) -> Calibration | None:
-    """None if there was nothing to compare."""
-    trials: list[CalibrationRound] = []
+@job
+def calibrate(config: Config, request: CalibrationRequest) -> Result[Calibration | None]:
+    """Repeats a comparison to count false alarms. The details are None if nothing was compared."""
+    each, count = request.comparison._replace(allow_identical=True), request.comparisons
+    _check(each)
+    require_valid("comparisons", count, values.count)
+    directory = _results_path(config, each)
+    sides, rounds = Sides(config, each, directory), []
     with (
         fresh_results(directory) as results,
-        _prepared(config, request, sides, results) as prepared,
+        sides.locked(),
+        open_session(config, each, results) as session,
     ):
-        for number in range(1, count + 1):
-            trials.append(trial := prepared.trial(Rules(config.project.bench), budget))
-            notify(
-                f"comparison {number} of {count}, {trial.seconds:.0f} s: {tally(trial.comparison)}"
-            )
-            if not any(row.ratio for row in trial.comparison.rows):
-                return None
-            results.write(f"samples/{number}-base.json", trial.base.encode())
-            results.write(f"samples/{number}-head.json", trial.head.encode())
-        calibration = calibrate(trials, sides.identical)
+        base, head = sides.build(session)
+        with session.leased([*base.built.needs, *head.built.needs], sides=2) as host:
+            for number in range(1, count + 1):
+                rounds.append(measured := measure_sides(session, host, base, head, each.budget))
+                outcome = tally(measured.comparison)
+                notify(f"comparison {number} of {count}, {measured.seconds:.0f} s: {outcome}")
+                if not any(row.ratio for row in measured.comparison.rows):
+                    return Result(Kind.CALIBRATION, Verdict.NOTHING_RAN, None, directory)
+                results.write(round_file(number, "base"), measured.base.encode())
+                results.write(round_file(number, "head"), measured.head.encode())
+        calibration = summarize_rounds(rounds, sides.identical)
         results.write(CALIBRATION, readable_json(calibration))
         add_page(results, calibration_page(calibration))
-    return calibration
+    return calibration_result(calibration, rounds[0].head, directory)
+
+
+def _check(request: BenchmarkRequest | ComparisonRequest) -> None:
+    require_valid("filter", request.filter, values.pattern)
+    require_valid("devices", request.devices, values.count_or("all"))
+    require_valid("timeout", request.timeout, _seconds)
+    if isinstance(request, BenchmarkRequest):
+        require_valid("processes", request.processes, values.count)
+    else:
+        require_valid("budget", request.budget, _seconds)
+        check_variant(request.base)
+        check_variant(request.head)
+
+
+def _seconds(text: str) -> float:
+    return values.seconds(f"{float(text):.20f}")  # A small float prints with an exponent.
+
+
+def _results_path(config: Config, request: BenchmarkRequest | ComparisonRequest) -> Path:
+    return config.cwd / (request.results_dir or config.root / DEFAULT_RESULTS / "benchmarks")

@@ -51,14 +51,10 @@ def ratios(comparison: Comparison) -> Ratios:
 
 def comparison_page(comparison: Comparison) -> Page:
     sides = {"base": report.describe(comparison.base), "head": report.describe(comparison.head)}
+    listed = (*_TONES, BenchmarkVerdict.REPAIRED, BenchmarkVerdict.REMOVED, BenchmarkVerdict.ADDED)
     changes = [
-        Change("", verdict, verdict in (BenchmarkVerdict.SLOWER, BenchmarkVerdict.BROKEN), names)
-        for verdict in (
-            *_TONES,
-            BenchmarkVerdict.REPAIRED,
-            BenchmarkVerdict.REMOVED,
-            BenchmarkVerdict.ADDED,
-        )
+        Change("", verdict, verdict.fails, names)
+        for verdict in listed
         if (names := [row.name for row in comparison.rows if row.verdict is verdict])
     ]
     return Page(
@@ -123,15 +119,17 @@ def _trend(series: Series, machine: str) -> Trend:
 
 def samples_page(samples: Samples, history: History) -> Page:
     rows = [report.sample_cells(*item) for item in samples.benchmarks.items()]
-    broken = [name for name, found in samples.benchmarks.items() if found.is_broken]
     page = history_page(history)
+    if broken := [name for name, found in samples.benchmarks.items() if found.is_broken]:
+        page = page._replace(
+            changes=[Change("", "errors", True, broken), *page.changes],
+            advice=[Advice("Mend the benchmarks that error."), *page.advice],
+        )
     return page._replace(
         headline=report.samples_headline(samples),
         tone=tone_of(samples.verdict() == "passed"),
         summary=[],
         facts={"code": report.describe(samples), **samples.machine},
-        changes=[*[Change("", "errors", True, broken)] * bool(broken), *page.changes],
-        advice=[*[Advice("Mend the benchmarks that error.")] * bool(broken), *page.advice],
         details={**page.details, "samples": rows[:_MAX_ROWS]},
     )
 
@@ -144,13 +142,11 @@ def history_page(history: History) -> Page:
         if (names := [f"{s.name} in {step.commits}" for s, step in steps if step.word == word])
     ]
     worst = max((step for _, step in steps), key=lambda step: step.ratio, default=None)
-    advice = [
-        Advice(
-            "Confirm the largest slowdown, with your benchmark's target or file added.",
-            f"jaxci bench ab --base {quote(step.before)} --head {quote(step.after)}",
-        )
-        for step in ([worst] if worst and worst.ratio > 1 else [])
-    ]
+    advice = []
+    if worst and worst.ratio > 1:
+        text = "Confirm the largest slowdown, with your benchmark's target or file added."
+        command = f"jaxci bench ab --base {quote(worst.before)} --head {quote(worst.after)}"
+        advice.append(Advice(text, command))
     machines = [", ".join(facts.values()) for facts in history.machines.values()]
     return Page(
         f"History of {len(history.series)} benchmarks",

@@ -25,7 +25,7 @@ _MAX_LOG_BYTES = 16 << 20
 
 
 class Program(NamedTuple):
-    """How to start one."""
+    """How to start a benchmark program."""
 
     title: str
     command: Sequence[str]
@@ -38,23 +38,26 @@ class Program(NamedTuple):
 class ProgramHost(NamedTuple):
     """What every process of a job shares."""
 
-    variables: Callable[[dict[str, str]], dict[str, str]]  # Confines it to the lease.
+    variables: Callable[[dict[str, str]], dict[str, str]]  # Limits an environment to the lease.
     lease_fd: int
     scratch: Path
+    log_of: Callable[[str], Path]  # The log file for a title.
     timeout: float
     pin_threads: bool
 
 
 class Failed(Exception):
+    """A benchmark gave no time. `outcome` has its error, or why it was skipped."""
+
     def __init__(self, outcome: Benchmark) -> None:
         self.outcome = outcome
 
 
-class Running:
-    """`names` starts the work. Then `open`, `slice` and `close` measure one benchmark at a time."""
+class RunningProgram:
+    """Call `names` first. Then `open`, `slice` and `close` measure one benchmark at a time."""
 
-    def __init__(self, program: Program, site: ProgramHost, log: Path) -> None:
-        self._program, self._site, self._log = program, site, log
+    def __init__(self, program: Program, host: ProgramHost, log: Path) -> None:
+        self._program, self._host, self._log = program, host, log
         self._name = ""
         self._is_driven = self._is_open = False
         self._process: subprocess.Popen[bytes] | None = None
@@ -64,18 +67,18 @@ class Running:
 
     def _start(self) -> None:
         self._socket, theirs = socket.socketpair()
-        self._socket.settimeout(self._site.timeout)
+        self._socket.settimeout(self._host.timeout)
         self._replies = self._socket.makefile("rb")
         with theirs, self._listing().open("wb") as output:
             self._process = self._spawn(["--benchmark_list_tests=true"], output, theirs.fileno())
 
     def _listing(self) -> Path:
-        return self._site.scratch / f"{self._log.name}.out"
+        return self._host.scratch / f"{self._log.name}.out"
 
     def _spawn(
         self, flags: list[str], output: BinaryIO | None, fd: int = -1
     ) -> "subprocess.Popen[bytes]":
-        environment = self._site.variables(dict(self._program.environment))
+        environment = self._host.variables(dict(self._program.environment))
         if fd >= 0:
             folder = os.path.dirname(hook.__file__)
             paths = filter(None, [folder, environment.get("PYTHONPATH")])
@@ -92,7 +95,7 @@ class Running:
                     stdin=subprocess.DEVNULL,
                     stdout=output or subprocess.DEVNULL,
                     stderr=log,
-                    pass_fds=[self._site.lease_fd, *([fd] if fd >= 0 else [])],
+                    pass_fds=[self._host.lease_fd, *([fd] if fd >= 0 else [])],
                     process_group=0,
                     preexec_fn=lambda: signal_when_parent_ends(signal.SIGKILL),
                 )
@@ -131,7 +134,7 @@ class Running:
         return Process(seconds, {k: v for k, v in (counters or {}).items() if math.isfinite(v)})
 
     def abandon(self) -> None:
-        """Leaves a benchmark whose other side has failed."""
+        """Closes the open benchmark, if any, and drops its times."""
         if self._is_open:
             with suppress(Failed):
                 self._ask("close")
@@ -168,7 +171,7 @@ class Running:
 
     def _run_once(self) -> Process:
         """A binary cannot be paused, so each slice is a short process."""
-        output = self._site.scratch / "slice.json"
+        output = self._host.scratch / "slice.json"
         output.unlink(missing_ok=True)
         pattern = re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", self._name)
         flags = [f"filter=^{pattern}$", "min_time=0.005", f"out={output}", "out_format=json"]
@@ -187,7 +190,7 @@ class Running:
     def _require_success(self) -> None:
         assert self._process
         try:
-            status = self._process.wait(self._site.timeout)
+            status = self._process.wait(self._host.timeout)
         except subprocess.TimeoutExpired:
             raise self._timed_out() from None
         self.stop()
@@ -195,12 +198,12 @@ class Running:
             how = f"exit {status}" if status > 0 else signal_name(-status)
             fresh = min(4000, self._log.stat().st_size - self._log_start)
             lines = read_ends(self._log, fresh)[1].strip().splitlines()
-            said = f": {shorten(lines[-1], 300)}" if lines and status > 0 else ""
-            raise Failed(Benchmark(error=f"{how}{said} (see {self._log.name})"))
+            detail = f": {shorten(lines[-1], 300)}" if lines and status > 0 else ""
+            raise Failed(Benchmark(error=f"{how}{detail} (see {self._log.name})"))
 
     def _timed_out(self) -> Failed:
         self.stop()
-        return Failed(Benchmark(error=f"no answer in {self._site.timeout:g} s"))
+        return Failed(Benchmark(error=f"no answer in {self._host.timeout:g} s"))
 
     def stop(self) -> None:
         self._is_open = False

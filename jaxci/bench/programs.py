@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from jaxci.bazel import events as bep
 from jaxci.bench.program import Program
+from jaxci.bench.request import WILDCARDS, is_bazel_pattern
+from jaxci.bench.session import BenchSession
 from jaxci.config.load import Config
 from jaxci.devices.needs import need_of
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
-from jaxci.model import Inventory, Need
+from jaxci.job.variant import find_interpreter
+from jaxci.model import Need
+from jaxci.results.envelope import Variant
 from jaxci.workspace.building import Builder, building, failure
 from jaxci.workspace.flags import project_flags, with_python_version
-
-_WILDCARDS = ("...", ":all", ":*", ":all-targets")
 
 
 class BuiltPrograms(NamedTuple):
@@ -24,19 +26,28 @@ class BuiltPrograms(NamedTuple):
     software: dict[str, str]
 
 
-def split_arguments(config: Config, arguments: Sequence[str]) -> tuple[list[str], list[Path]]:
-    """Bazel's patterns, and files. With no argument, those of jaxci.toml."""
-    base = Path.cwd() if arguments else config.root
+def work_tree_programs(session: BenchSession) -> BuiltPrograms:
+    config, variant = session.config, Variant(python=session.request.python)
+    patterns, files = split_targets(config, session.request.targets)
+    built = build_targets(session, config, patterns, "bazel")
+    for path in files:
+        python = None
+        if path.suffix == ".py":
+            python = find_interpreter(config, config, variant, session.inventory.accelerator)
+        title = title_of(path, config.root)
+        built.programs[title] = file_program(path, title, python, config)
+    return built
+
+
+def split_targets(config: Config, targets: Sequence[str]) -> tuple[list[str], list[Path]]:
+    """Separates Bazel patterns from files. Without targets, it takes those of jaxci.toml."""
+    directory = config.cwd if targets else config.root
     patterns, files = [], []
-    for word in arguments or config.project.bench.targets:
-        if (
-            word.startswith(("//", "@", ":"))
-            or word.endswith(_WILDCARDS)
-            or (":" in word and not (base / word).exists())
-        ):
-            patterns.append(word)
+    for target in targets or config.project.bench.targets:
+        if is_bazel_pattern(target, directory):
+            patterns.append(target)
         else:
-            files.append(Path(os.path.abspath(base / word)))
+            files.append(Path(os.path.normpath(directory / target)))
     if files and config.settings.names_xla:
         raise UsageError(
             f"A JAXCI_ variable names an XLA, which would not reach the file {files[0].name}.",
@@ -45,33 +56,43 @@ def split_arguments(config: Config, arguments: Sequence[str]) -> tuple[list[str]
     return patterns, files
 
 
-def file_program(path: Path, title: str, python: str, config: Config) -> Program:
+def title_of(path: Path, root: Path) -> str:
+    return str(path.relative_to(root)) if path.is_relative_to(root) else path.name
+
+
+def file_program(path: Path, title: str, python: str | None, config: Config) -> Program:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.", "Name a file, or a Bazel target as //a:b.")
-    command = [python, str(path)] if path.suffix == ".py" else [str(path)]
-    return Program(title, command, config.root, config.environment)
+    folders = [config.root / name for name in config.project.bench.python_path]
+    paths = [*(str(f) for f in folders if f.is_dir()), config.environment.get("PYTHONPATH")]
+    environment = {**config.environment, "PYTHONPATH": ":".join(filter(None, paths))}
+    return Program(title, [python, str(path)] if python else [str(path)], config.root, environment)
 
 
-def build_programs(
+def build_targets(
+    session: BenchSession,
     config: Config,
     patterns: Sequence[str],
-    flags: Sequence[str],
-    inventory: Inventory,
-    log: Path,
-    scripts: Path,
+    log_title: str,
     is_copy: bool = False,
 ) -> BuiltPrograms:
     """In a copy of the repository, a target that does not exist is no error: it may be new."""
-    config = with_python_version(config)
-    all_flags = [
+    if not patterns:
+        return BuiltPrograms({}, [], {})
+    log, config, inventory = (
+        session.log_of(log_title),
+        with_python_version(config),
+        session.inventory,
+    )
+    flags = [
         "--compilation_mode=opt",
         *project_flags(config, inventory.accelerator, inventory),
-        *flags,
+        *session.request.bazel_flags,
     ]
-    with building(config, inventory.accelerator, all_flags, log) as builder:
+    with building(config, inventory.accelerator, flags, log) as builder:
         try:
             tags = _find(builder, patterns, is_copy)
-            programs = {label: _build(builder, label, scripts) for label in sorted(tags)}
+            programs = {label: _build(builder, label, session.scratch) for label in sorted(tags)}
         finally:
             if is_copy:  # Two idle servers would take memory, and time from the benchmarks.
                 builder.shut_down()
@@ -81,7 +102,7 @@ def build_programs(
 
 
 def _find(builder: Builder, patterns: Sequence[str], may_lack: bool) -> dict[str, list[str]]:
-    """A wildcard takes the targets that have the tag, and a label takes its own."""
+    """The tags of each matching target. A wildcard matches only those with `bench.tag`."""
     tags: dict[str, list[str]] = {}
 
     def on_event(event: bep.BuildEvent) -> None:
@@ -91,7 +112,7 @@ def _find(builder: Builder, patterns: Sequence[str], may_lack: bool) -> dict[str
             tags.pop(event.label, None)
 
     for pattern in patterns:
-        tag = builder.config.project.bench.tag if pattern.endswith(_WILDCARDS) else ""
+        tag = builder.config.project.bench.tag if pattern.endswith(WILDCARDS) else ""
         end = builder.attempt(
             "build", ["--nobuild", f"--build_tag_filters={tag}"], [pattern], on_event
         )

@@ -1,4 +1,4 @@
-"""What the driver inside a Python benchmark says, as JSON lines."""
+"""Parses the JSON lines that the driver inside a Python benchmark sends."""
 
 import json
 
@@ -6,7 +6,7 @@ import msgspec
 
 
 class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """An empty one says that a benchmark is open, and warm."""
+    """An empty reply means that a benchmark is open and warmed up."""
 
     names: list[str] | None = None
     seconds: float | None = None

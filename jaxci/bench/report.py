@@ -10,7 +10,7 @@ from jaxci.text import code_span, commit_words, plural, shorten
 
 # A GitHub comment holds 65,536 characters.
 MAX_MARKDOWN = 60_000
-_HEADINGS = ("BenchmarkVerdict", "Benchmark", "Base", "Head", "Head / base", "Interval", "Samples")
+_HEADINGS = ("Verdict", "Benchmark", "Base", "Head", "Head / base", "Interval", "Samples")
 _HEADLINES = {"passed": "NO REGRESSION", "failed": "REGRESSION", "nothing_ran": "NOTHING COMPARED"}
 
 
@@ -41,7 +41,7 @@ def describe(side: Side | Samples) -> str:
 
 
 def inconclusive(comparison: Comparison) -> int:
-    """How many rows keep a comparison that passed from being a clean bill."""
+    """How many rows are inconclusive, if the comparison passed. Otherwise 0."""
     count = sum(row.verdict is BenchmarkVerdict.INCONCLUSIVE for row in comparison.rows)
     return count if comparison.verdict == "passed" else 0
 
@@ -110,11 +110,7 @@ def _markdown_row(row: Row) -> str:
     texts = [shorten(text, 200) for text in (name, row.message) if text]
     # In a table even a code span ends at a bar, and a backslash could undo its escape.
     spans = [code_span(text.replace("\\|", "\\ |")).replace("|", "\\|") for text in texts]
-    verdict = (
-        f"**{verdict}**"
-        if row.verdict in (BenchmarkVerdict.SLOWER, BenchmarkVerdict.BROKEN)
-        else verdict
-    )
+    verdict = f"**{verdict}**" if row.verdict.fails else verdict
     return f"| {' | '.join([verdict, ' '.join(spans), *numbers])} |"
 
 

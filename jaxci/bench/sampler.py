@@ -6,10 +6,9 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jaxci.bench.program import Failed, Program, ProgramHost, Running
+from jaxci.bench.program import Failed, Program, ProgramHost, RunningProgram
 from jaxci.bench.samples import Benchmark, Samples
 
 _T = TypeVar("_T")
@@ -37,13 +36,12 @@ class BenchmarkCase(NamedTuple):
 
 
 class Sampler:
-    def __init__(
-        self, sides: Sequence[SampledSide], site: ProgramHost, log_of: Callable[[str], Path]
-    ) -> None:
-        self._sides, self._site, self._log_of = sides, site, log_of
+    def __init__(self, sides: Sequence[SampledSide], host: ProgramHost) -> None:
+        self._sides, self._host = sides, host
         self._random = random.Random()
 
-    def discover(self, wanted: re.Pattern[str]) -> list[BenchmarkCase]:
+    def discover(self, name_filter: re.Pattern[str]) -> list[BenchmarkCase]:
+        """Starts each program once to list its benchmarks. One that cannot start is an error."""
         found: dict[tuple[str, str], list[SampledSide]] = {}
         unstartable: dict[tuple[str, str], Benchmark] = {}
         for title in dict.fromkeys(title for side in self._sides for title in side.programs):
@@ -57,20 +55,20 @@ class Sampler:
                         unstartable[title, side.name], names = failure.outcome, []
                     for name in dict.fromkeys(filter(None, names)):
                         found.setdefault((title, name), []).append(side)
-        return self._cases(found, unstartable, wanted)
+        return self._cases(found, unstartable, name_filter)
 
     def _cases(
         self,
         found: dict[tuple[str, str], list[SampledSide]],
         unstartable: dict[tuple[str, str], Benchmark],
-        wanted: re.Pattern[str],
+        name_filter: re.Pattern[str],
     ) -> list[BenchmarkCase]:
         for title in {title for title, _ in unstartable} - {title for title, _ in found}:
             found[title, title] = []  # It stands for the benchmarks that nobody could list.
         uses, cases = Counter(name for _, name in found), []
         for (title, own_name), sides in found.items():
             name = f"{title}:{own_name}" if uses[own_name] > 1 else own_name
-            if sides and not wanted.search(own_name):
+            if sides and not name_filter.search(own_name):
                 continue
             for side in self._sides:
                 if (outcome := unstartable.get((title, side.name))) or side in sides:
@@ -103,22 +101,22 @@ class Sampler:
                 if time.monotonic() < deadline:
                     self._sample_case(case, running)
 
-    def _sample_case(self, case: BenchmarkCase, running: Mapping[str, Running]) -> None:
+    def _sample_case(self, case: BenchmarkCase, running: Mapping[str, RunningProgram]) -> None:
         failed: dict[str, Benchmark] = {}
 
-        def on_each_side(step: Callable[[Running], object]) -> None:
+        def on_each_side(step: Callable[[RunningProgram], object]) -> None:
             for side in self._shuffled([s for s in case.sides if s.name not in failed]):
                 try:
                     step(running[side.name])
                 except Failed as failure:
                     failed[side.name] = failure.outcome
 
-        layout = self._random.randrange(1, 1 << 30) if self._site.pin_threads else 0
+        layout = self._random.randrange(1, 1 << 30) if self._host.pin_threads else 0
         on_each_side(lambda process: process.open(case.own_name, layout))
         enough = time.monotonic() + _SECONDS_FOR_ROUNDS
         for done in range(_ROUNDS):
             if done < _MIN_ROUNDS or time.monotonic() < enough:
-                on_each_side(Running.slice)
+                on_each_side(RunningProgram.slice)
         taken = {}
         on_each_side(lambda process: taken.update({process: process.close()}))
         for side, result in zip(case.sides, case.results(), strict=True):
@@ -128,8 +126,10 @@ class Sampler:
             else:
                 result.processes = [*result.processes, taken[running[side.name]]]
 
-    def _start(self, side: SampledSide, title: str, stack: ExitStack) -> Running:
-        running = Running(side.programs[title], self._site, self._log_of(f"{side.name} {title}"))
+    def _start(self, side: SampledSide, title: str, stack: ExitStack) -> RunningProgram:
+        running = RunningProgram(
+            side.programs[title], self._host, self._host.log_of(f"{side.name} {title}")
+        )
         stack.callback(running.stop)
         return running
 

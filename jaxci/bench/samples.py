@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from jaxci.errors import UsageError
+from jaxci.results.verdict import Verdict
 from jaxci.text import read_text
 
 SAMPLES = "benchmarks.json"
@@ -54,18 +55,18 @@ class Samples(Struct, kw_only=True):
     pairing: str = ""  # Two files with the same one were measured together, process by process.
     benchmarks: dict[str, Benchmark] = {}
 
-    def verdict(self) -> str:
+    def verdict(self) -> Verdict:
         found = self.benchmarks.values()
         if any(benchmark.is_broken for benchmark in found):
-            return "failed"
-        return "passed" if any(benchmark.processes for benchmark in found) else "nothing_ran"
+            return Verdict.FAILED
+        return Verdict.PASSED if any(each.processes for each in found) else Verdict.NOTHING_RAN
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self) + b"\n"
 
 
 def read_samples(path: Path) -> Samples:
-    """From one of jaxci's files, or one of Google Benchmark's, which is a single process."""
+    """Reads a file of jaxci's, or Google Benchmark's JSON, which counts as one process."""
     try:
         document = json.loads(read_text(path, MAX_BYTES))  # Unlike msgspec, this takes NaN.
         if not isinstance(document, dict) or "benchmarks" not in document:
@@ -148,7 +149,7 @@ def _benchmark(rows: list[tuple[_Row, dict[str, Any]]]) -> Benchmark:
 
 
 def merged(files: list[Samples]) -> Samples:
-    """Several files of one side as one. An error in any of them is the benchmark's."""
+    """Joins the files of one side. A benchmark with an error in any of them has that error."""
     whole = msgspec.structs.replace(files[0], benchmarks={})
     whole.pairing = whole.pairing if len(files) == 1 else ""
     for name, found in [item for file in files for item in file.benchmarks.items()]:

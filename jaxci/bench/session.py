@@ -1,43 +1,37 @@
 """What every benchmark job has: its devices, their exclusive lease, and a place for its logs."""
 
-import os
-import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from jaxci.bench.program import ProgramHost
-from jaxci.bench.sampler import SampledSide, Sampler
+from jaxci.bench.request import BenchmarkRequest, ComparisonRequest
 from jaxci.bench.samples import Samples
+from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.config.settings import without_secrets
 from jaxci.devices.lockdir import open_ledger, owner_name
 from jaxci.devices.platform import require_no_cpu_override
 from jaxci.devices.pool import open_pool
 from jaxci.errors import MachineError
+from jaxci.host.cache import Cache
 from jaxci.host.listener import notify
 from jaxci.host.machine import measure, processor
 from jaxci.model import Need
 from jaxci.results.directory import ResultsDirectory
 
 
-class BenchRequest(NamedTuple):
-    targets: Sequence[str] = ()
-    wanted: re.Pattern[str] = re.compile("")
-    python: str | None = None
-    devices: str | None = None  # A count or `all`. The default is the most that a target needs.
-    timeout: float = 600.0
-    flags: Sequence[str] = ()
-
-
-class Bench:
+class BenchSession:
     def __init__(
-        self, config: Config, request: BenchRequest, results: ResultsDirectory, scratch: Path
+        self,
+        config: Config,
+        request: BenchmarkRequest | ComparisonRequest,
+        results: ResultsDirectory,
+        scratch: Path,
     ) -> None:
-        self.config, self.request, self.results, self.scratch = config, request, results, scratch
+        self.config, self.request, self.scratch = config, request, scratch
         self._ledger = open_ledger(config.settings.lock_dir)
         self._pool = open_pool(config, self._ledger)
         self.inventory = self._pool.inventory
@@ -58,32 +52,35 @@ class Bench:
                 "These devices take one process at a time, and both sides must be alive together.",
                 "Use `jaxci bench run` on each side, and `jaxci bench compare`.",
             )
-        order = self._pool.order(Need(self._device_count(needs), exclusive=True))
+        spec = self._pool.order(Need(self._device_count(needs), exclusive=True))
         notice = "jaxci: waiting for devices; `jaxci doctor` shows who holds them\n"
-        lease = self._ledger.acquire(order.request(f"{owner_name()} bench"), notice)
+        lease = self._ledger.acquire(spec.request(f"{owner_name()} bench"), notice)
 
         def variables(environment: dict[str, str]) -> dict[str, str]:
             # The first side would otherwise take three quarters of each device.
             shared = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if sides > 1 else {}
             x64 = {"JAX_ENABLE_X64": "1"} if self.config.settings.enable_x64 else {}
-            return order.environment(lease, x64 | without_secrets(environment)) | shared
+            return spec.environment(lease, x64 | without_secrets(environment)) | shared
 
-        notify(f"measuring on {order.count} of {self.inventory.describe()}")
+        notify(f"measuring on {spec.count} of {self.inventory.describe()}")
         try:
             pin = sides > 1 and self.config.project.bench.pin_threads
-            yield ProgramHost(variables, lease.fd, self.scratch, self.request.timeout, pin)
+            yield ProgramHost(
+                variables, lease.fd, self.scratch, self.log_of, self.request.timeout, pin
+            )
         finally:
             self._ledger.release(lease)
 
     def _device_count(self, needs: Sequence[Need]) -> int | None:
-        if asked := self.request.devices:
-            return None if asked == "all" else int(asked)
+        if self.request.devices:
+            return values.count_or("all")(str(self.request.devices))
         counts = [need.devices or len(self._pool.group()) for need in needs]
         return min(max(counts, default=1), len(self._pool.group()))
 
-    def sampler(self, sides: Sequence[SampledSide], site: ProgramHost) -> Sampler:
-        return Sampler(sides, site, self.log_of)
 
-
-def title_of(path: Path, root: Path) -> str:
-    return os.path.relpath(path, root) if path.is_relative_to(root) else path.name
+@contextmanager
+def open_session(
+    config: Config, request: BenchmarkRequest | ComparisonRequest, results: ResultsDirectory
+) -> Iterator[BenchSession]:
+    with Cache(config.settings.cache_dir).scratch() as scratch:
+        yield BenchSession(config, request, results, scratch)

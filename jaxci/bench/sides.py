@@ -1,153 +1,136 @@
-"""The two sides of a comparison: what each is, and its programs in a tree of its own."""
+"""Chooses the code of a comparison's two sides, and builds each in a tree of its own."""
 
-import os
 import shutil
-from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from jaxci.bazel.flags import shown
-from jaxci.bench.imports import ImportCheck, with_python_path
+from jaxci.bench.imports import ImportCheck
 from jaxci.bench.program import Program
-from jaxci.bench.programs import BuiltPrograms, build_programs, file_program, split_arguments
-from jaxci.bench.session import Bench, title_of
-from jaxci.config.load import Config, load_config
+from jaxci.bench.programs import BuiltPrograms, build_targets, file_program, split_targets, title_of
+from jaxci.bench.request import ComparisonRequest
+from jaxci.bench.session import BenchSession
+from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.listener import notify
+from jaxci.host.locks import locked
 from jaxci.host.worktree import Repository
-from jaxci.results.directory import ResultsDirectory
-from jaxci.toolchain.interpreter import choose_python, python_with_jax
+from jaxci.job.variant import (
+    Source,
+    check_out,
+    describe_variant,
+    find_interpreter,
+    find_source,
+    shown_environment,
+)
+from jaxci.results.envelope import Variant
 
 NAMES = ("base", "head")
 
 
-class Asked(NamedTuple):
-    revision: str | None = None
-    environment: Mapping[str, str] = {}
-    jax: str | None = None
-    xla: str | None = None
-    python: str | None = None
-
-
-class Spec(NamedTuple):
-    commit: str
-    changes: tuple[str, ...]  # The work tree's uncommitted files, if this side has them.
-    asked: Asked
-
-    def settings(self) -> dict[str, str]:
-        variables = shown([f"{name}={value}" for name, value in self.asked.environment.items()])
-        return {"with": " ".join(variables)} if variables else {}
-
-    def describe(self) -> str:
-        named = {"jax": self.asked.jax, "XLA": self.asked.xla, "Python": self.asked.python}
-        parts = [f"{self.commit}{' with uncommitted changes' if self.changes else ''}"]
-        return ", ".join([*parts, *(f"{k} {v}" for k, v in (named | self.settings()).items() if v)])
+class BuiltSide(NamedTuple):
+    name: str
+    source: Source
+    committed: tuple[int, int]
+    built: BuiltPrograms
+    imports: ImportCheck
 
 
 class Sides:
-    def __init__(
-        self, config: Config, base: Asked, head: Asked, results: Path, same_code: bool
-    ) -> None:
-        """With `same_code`, or if the sides differ otherwise, the base defaults to the head."""
+    def __init__(self, config: Config, request: ComparisonRequest, results: Path) -> None:
         self._config = config
-        self.repository = repository = Repository(config.root, config.environment)
-        ours = [
-            *ResultsDirectory(results.resolve()).files(),
-            config.root / "test-artifacts",
-            config.settings.cache_dir,
-        ]
-        changes = () if head.revision else tuple(repository.changes(ours))
-        second = Spec(
-            repository.commit(head.revision or "HEAD"), changes, head._replace(revision=None)
-        )
-        first = second._replace(asked=base._replace(revision=None))
-        if base.revision:
-            first = Spec(repository.commit(base.revision), (), first.asked)
-        elif first == second and not same_code:
-            first = Spec(repository.merge_base(second.commit), (), first.asked)
-        self.specs = dict(zip(NAMES, (first, second), strict=True))
-        self.home = Cache(config.settings.cache_dir.resolve()).directory(
-            f"bench/{digest(str(config.root))}"
-        )
-        self.checks: dict[str, ImportCheck] = {}
+        self._repository = repository = Repository(config.root, config.environment)
+        self._variants = {"base": request.base, "head": request.head}
+        self._same_settings = request.base._replace(commit=request.head.commit) == request.head
+        base = head = find_source(config, repository, request.head, results)
+        if request.base.commit:
+            base = find_source(config, repository, request.base, results)
+        elif self._same_settings and not request.allow_identical:
+            base = Source(repository.merge_base(head.commit))
+        self._sources, self._same_code = {"base": base, "head": head}, base == head
+        cache = Cache(config.settings.cache_dir.resolve())
+        self._trees = cache.directory(f"bench/{digest(str(config.root))}")
 
     @property
     def identical(self) -> bool:
-        return self.specs["base"] == self.specs["head"]
+        return self._same_code and self._same_settings
 
-    def check_out(self) -> None:
-        for name, spec in self.specs.items():
-            self.repository.copy_to(self.home / name, spec.commit, spec.changes)
+    def describe(self, name: str) -> str:
+        return describe_variant(self._variants[name], self._sources[name])
 
-    def programs(self, name: str, bench: Bench) -> BuiltPrograms:
-        config, spec, request = self._config_of(name), self.specs[name], bench.request
-        patterns, files = split_arguments(self._config, request.targets)
-        _refuse_without_effect(spec.asked, bool(patterns), files)
-        others = [self.repository.top, *(self.home / other for other in NAMES if other != name)]
-        check = self.checks[name] = ImportCheck(name, self.home / name, others)
-        built = BuiltPrograms({}, [], {})
+    def locked(self) -> AbstractContextManager[None]:
+        """Announces the sides and locks their trees, which this repository's comparisons reuse."""
+        for name in NAMES:
+            notify(f"{name}: {self.describe(name)}")
+        return locked(self._trees, "another comparison in this repository")
+
+    def build(self, session: BenchSession) -> list[BuiltSide]:
+        """Both are checked out first, so that an edit during the first build reaches neither."""
+        checkouts = {name: self._check_out(name) for name in NAMES}
+        return [self._build(name, checkouts[name], session) for name in NAMES]
+
+    def _check_out(self, name: str) -> Config:
+        variant, source, tree = self._variants[name], self._sources[name], self._trees / name
+        checkout = check_out(self._config, self._repository, variant, source, tree)
+        # The work tree's [bench] table holds for both sides: an old commit may have none.
+        project = msgspec.structs.replace(checkout.project, bench=self._config.project.bench)
+        return checkout._replace(project=project)
+
+    def _build(self, name: str, checkout: Config, session: BenchSession) -> BuiltSide:
+        variant, source = self._variants[name], self._sources[name]
+        patterns, files = split_targets(self._config, session.request.targets)
+        _refuse_without_effect(variant, patterns, files)
+        others = [self._repository.top, *(self._trees / other for other in NAMES if other != name)]
+        imports = ImportCheck(name, self._trees / name, others)
         if patterns:
             notify(f"building the {name} side")
-            log = bench.log_of(f"{name} bazel")
-            built = build_programs(
-                config, patterns, request.flags, bench.inventory, log, bench.scratch, True
-            )
+        built = build_targets(session, checkout, patterns, f"{name} bazel", is_copy=True)
         for path in files:
-            if program := self._file_program(path, name, config, bench):
-                built.programs[program.title] = program._replace(check_imports=check)
-        return built
+            if program := self._file_program(path, name, checkout, session):
+                built.programs[program.title] = program._replace(check_imports=imports)
+        if variables := shown_environment(variant):
+            built = built._replace(software=built.software | {"with": variables})
+        return BuiltSide(name, source, self._repository.age(source.commit), built, imports)
 
-    def _config_of(self, name: str) -> Config:
-        asked, tree = self.specs[name].asked, self.home / name
-        root = tree / self._config.root.relative_to(self.repository.top)
-        cwd = tree / self._config.cwd.resolve().relative_to(self.repository.top)
-        root.mkdir(parents=True, exist_ok=True)
-        environment = {**self._config.environment, **asked.environment}
-        environment |= {"JAXCI_JAX_GIT_DIR": str(root), "JAXCI_BAZEL_OUTPUT_BASE": f"{tree}.output"}
-        environment |= {"JAXCI_XLA_COMMIT": asked.xla} if asked.xla else {}
-        config = load_config(environment, cwd if cwd.is_dir() else root)
-        # Which benchmarks there are and how to import them is the present tree's to say.
-        project = msgspec.structs.replace(config.project, bench=self._config.project.bench)
-        return config._replace(project=project)
-
-    def _file_program(self, path: Path, name: str, config: Config, bench: Bench) -> Program | None:
+    def _file_program(
+        self, path: Path, name: str, checkout: Config, session: BenchSession
+    ) -> Program | None:
+        """The side's own copy of a file, or None if only the other side has one."""
         title, real = title_of(path, self._config.root), path.parent.resolve() / path.name
-        if real.is_relative_to(self.repository.top):
-            copies = {n: self.home / n / real.relative_to(self.repository.top) for n in NAMES}
+        if real.is_relative_to(top := self._repository.top):
+            copies = {side: self._trees / side / real.relative_to(top) for side in NAMES}
             if any(copy.exists() for copy in copies.values()):
                 path = copies[name]
                 if not path.exists():
                     return None
             elif path.is_file():  # Beside it are the user's modules, which would be imported.
-                path = Path(shutil.copy2(path, bench.scratch))
-        base, head = self.specs.values()
-        if not (path.suffix == ".py" or path.is_relative_to(self.home) or base[:2] == head[:2]):
+                path = Path(shutil.copy2(path, session.scratch))
+        if path.suffix == ".py":
+            return file_program(path, title, self._python(name, checkout, session), checkout)
+        if not (path.is_relative_to(self._trees) or self._same_code):
             raise UsageError(
                 f"{title} is built already, so both sides would run the same code.",
                 "Name its Bazel target, or use `jaxci bench run` and `compare`.",
             )
-        python = self._python(name, bench) if path.suffix == ".py" else ""
-        return with_python_path(file_program(path, title, python, config), config)
+        return file_program(path, title, None, checkout)
 
-    def _python(self, name: str, bench: Bench) -> str:
-        asked, accelerator = self.specs[name].asked, bench.inventory.accelerator
-        named = asked.python or bench.request.python or self._config.settings.python
-        python = choose_python(self._config if named else self._config_of(name), named, accelerator)
-        return (
-            python_with_jax(self._config, python, asked.jax, accelerator) if asked.jax else python
-        )
+    def _python(self, name: str, checkout: Config, session: BenchSession) -> str:
+        variant, accelerator = self._variants[name], session.inventory.accelerator
+        variant = variant._replace(python=variant.python or session.request.python)
+        requirements = ["google-benchmark", "absl-py", *self._config.project.bench.requirements]
+        return find_interpreter(self._config, checkout, variant, accelerator, requirements)
 
 
-def _refuse_without_effect(asked: Asked, has_targets: bool, files: list[Path]) -> None:
-    if asked.xla and files:
+def _refuse_without_effect(variant: Variant, patterns: list[str], files: list[Path]) -> None:
+    if variant.xla and files:
         raise UsageError(
-            f"{os.path.basename(files[0])} is no Bazel target, so another XLA would not reach it.",
+            f"{files[0].name} is no Bazel target, so another XLA would not reach it.",
             "Name Bazel targets, or compare two jax versions or interpreters.",
         )
-    if (asked.jax or asked.python) and has_targets:
+    if (variant.jax or variant.python) and patterns:
         raise UsageError(
             "A Bazel target brings its own Python and jax, so another would not reach it.",
             "Name Python files, or compare two commits whose lock files differ.",

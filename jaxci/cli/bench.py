@@ -1,21 +1,22 @@
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from jaxci.bench import request as requests
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.github import actions
 from jaxci.host.listener import notify
-from jaxci.results.exit_codes import Exit, for_verdict
+from jaxci.results.envelope import Result, Variant
+from jaxci.results.exit_codes import for_verdict
 
 if TYPE_CHECKING:
     from jaxci.bench.comparison import Comparison
-    from jaxci.bench.session import BenchRequest
-    from jaxci.bench.sides import Sides
 
 _FILE = click.Path(path_type=Path)
 
@@ -35,7 +36,11 @@ def _for_each_side(name: str, metavar: str, help: str, **more: Any) -> common.De
 
 
 _filter = click.option(
-    "--filter", "wanted", type=Parsed("REGEX", values.pattern), default="", help="Select by name."
+    "--filter",
+    "name_filter",
+    type=Parsed("REGEX", values.pattern),
+    default="",
+    help="Select by name.",
 )
 _markdown = click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
 _measuring = _all(
@@ -57,8 +62,8 @@ _measuring = _all(
     click.option(
         "--timeout",
         type=Parsed("S", values.seconds),
-        default="600",
-        help="Seconds for a start or one iteration.  [default: 600]",
+        default=requests.TIMEOUT,
+        help=f"Seconds for a start or one iteration.  [default: {requests.TIMEOUT}]",
     ),
     common.results_dir_option("test-artifacts/benchmarks"),
     common.json_option,
@@ -79,8 +84,8 @@ _two_sides = _all(
     click.option(
         "--budget",
         type=Parsed("SECONDS", values.seconds),
-        default="120",
-        help="For measuring, after the builds.  [default: 120]",
+        default=requests.BUDGET,
+        help=f"For measuring, after the builds.  [default: {requests.BUDGET}]",
     ),
 )
 
@@ -99,41 +104,59 @@ def command() -> None:
     """
 
 
-def _start(options: dict[str, Any]) -> tuple[Config, "BenchRequest", Path]:
-    from jaxci.bench.session import BenchRequest
+def _request_fields(config: Config, options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "targets": [
+            target if requests.is_bazel_pattern(target, Path()) else _for_job(config, target)
+            for target in options["targets"]
+        ],
+        "filter": options["name_filter"].pattern,
+        "python": _python(config, options["python"]),
+        "devices": options["devices"],
+        "timeout": options["timeout"],
+        "bazel_flags": options["passed"],
+        "results_dir": options["results_dir"] and options["results_dir"].absolute(),
+    }
 
-    config = common.current_config()
-    request = BenchRequest(
-        **{name: options[name] for name in BenchRequest._fields[:-1]}, flags=options["passed"]
-    )
-    return config, request, options["results_dir"] or config.root / common.RESULTS / "benchmarks"
+
+def _for_job(config: Config, path: str) -> str:
+    """With JAXCI_JAX_GIT_DIR, the job's directory may not be the one that the path was typed in."""
+    return os.path.abspath(path) if config.elsewhere else path
 
 
-def _sides(config: Config, options: dict[str, Any], directory: Path, same_code: bool) -> "Sides":
-    from jaxci.bench.sides import NAMES, Asked, Sides
+def _python(config: Config, name: str | None) -> str | None:
+    return _for_job(config, name) if name and "/" in name and name[0] != "~" else name
 
+
+def _comparison_request(config: Config, options: dict[str, Any]) -> requests.ComparisonRequest:
     base, head = (
-        Asked(
-            options[s], dict(options[f"{s}_env"]), *(options[f"{s}_{k}"] for k in Asked._fields[2:])
+        Variant(
+            commit=options[side],
+            xla=options[f"{side}_xla"],
+            jax=options[f"{side}_jax"],
+            python=_python(config, options[f"{side}_python"]),
+            environment=dict(options[f"{side}_env"]),
         )
-        for s in NAMES
+        for side in ("base", "head")
     )
-    return Sides(config, base, head, directory, same_code)
+    fields = _request_fields(config, options)
+    return requests.ComparisonRequest(base=base, head=head, budget=options["budget"], **fields)
 
 
-def _print(comparison: "Comparison", as_json: bool, markdown: bool) -> Exit:
+def _print(result: Result["Comparison"], as_json: bool, markdown: bool) -> int:
     from jaxci.bench.report import comparison_markdown, comparison_text
 
+    comparison = result.details
     as_text = comparison_markdown if markdown else comparison_text
     common.print_either(comparison, as_text(comparison).rstrip(), as_json)
-    failing = [row for row in comparison.rows if row.verdict in ("slower", "errors on head")]
+    failing = [row for row in comparison.rows if row.verdict.fails]
     for row in failing[: actions.MAX_ANNOTATIONS]:
         actions.annotate(
             f"{row.verdict}: {row.name}", row.message or f"head / base = {row.ratio:.3f}"
         )
     actions.add_summary(comparison_markdown(comparison))
     actions.set_outputs({"verdict": comparison.verdict})
-    return for_verdict(comparison.verdict)
+    return result.exit_code
 
 
 @command.command(cls=common.WithPassedFlags)
@@ -141,22 +164,23 @@ def _print(comparison: "Comparison", as_json: bool, markdown: bool) -> Exit:
 @click.option(
     "--processes",
     type=Parsed("N", values.count),
-    default="3",
-    help="For each program.  [default: 3]",
+    default=requests.PROCESSES,
+    help=f"For each program.  [default: {requests.PROCESSES}]",
 )
-def run(processes: int, as_json: bool, **options: Any) -> Exit:
+def run(processes: int, as_json: bool, **options: Any) -> int:
     """Measure Bazel targets, Google Benchmark binaries or Python files, under an exclusive lease.
 
     Example: jaxci bench run //bench/... --filter matmul
     """
+    from jaxci.bench.job import run_benchmarks
     from jaxci.bench.report import samples_text
-    from jaxci.bench.single import run_benchmarks
 
-    config, request, directory = _start(options)
-    samples = run_benchmarks(config, request, processes, directory)
-    common.print_either(samples, samples_text(samples), as_json)
-    notify(f"results are in {directory}")
-    return for_verdict(samples.verdict())
+    config = common.current_config()
+    request = requests.BenchmarkRequest(processes=processes, **_request_fields(config, options))
+    result = run_benchmarks(config, request)
+    common.print_either(result.details, samples_text(result.details), as_json)
+    notify(f"results are in {options['results_dir'] or result.directory}")
+    return result.exit_code
 
 
 @command.command(cls=common.WithPassedFlags)
@@ -164,41 +188,44 @@ def run(processes: int, as_json: bool, **options: Any) -> Exit:
 @click.option("--aa", is_flag=True, help="Allow identical sides. The base defaults to the head.")
 @_measuring
 @_markdown
-def ab(budget: float, aa: bool, as_json: bool, markdown: bool, **options: Any) -> Exit:
+def ab(aa: bool, as_json: bool, markdown: bool, **options: Any) -> int:
     """Compare two commits, jax versions, XLAs or environments on the same device.
 
     Example: jaxci bench ab --base main --budget 60 bench/jax_benchmark.py
     """
-    from jaxci.bench.job import compare_sides
+    from jaxci.bench.job import compare_benchmarks
 
-    config, request, directory = _start(options)
-    sides = _sides(config, options, directory, same_code=aa)
-    comparison = compare_sides(config, request, sides, budget, aa, directory)
-    notify(f"results are in {directory}")
-    return _print(comparison, as_json, markdown)
+    config = common.current_config()
+    request = _comparison_request(config, options)._replace(allow_identical=aa)
+    result = compare_benchmarks(config, request)
+    notify(f"results are in {options['results_dir'] or result.directory}")
+    return _print(result, as_json, markdown)
 
 
 @command.command(cls=common.WithPassedFlags)
 @click.option(
-    "--comparisons", type=Parsed("N", values.count), default="20", help="How many.  [default: 20]"
+    "--comparisons",
+    type=Parsed("N", values.count),
+    default=requests.COMPARISONS,
+    help=f"How many.  [default: {requests.COMPARISONS}]",
 )
 @_two_sides
 @_measuring
-def calibrate(comparisons: int, budget: float, as_json: bool, **options: Any) -> Exit:
+def calibrate(comparisons: int, as_json: bool, **options: Any) -> int:
     """Compare the code with itself many times, for this machine's false alarms and sensitivity.
 
     With sides that differ, it counts how often the difference is caught.
 
     Example: jaxci bench calibrate --comparisons 5 --budget 30
     """
-    from jaxci.bench.job import calibrate_machine
+    from jaxci.bench import job
 
-    config, request, directory = _start(options)
-    sides = _sides(config, options, directory, same_code=True)
-    if not (found := calibrate_machine(config, request, sides, budget, comparisons, directory)):
-        return Exit.NOTHING_RAN
-    common.print_report(found, as_json)
-    return Exit.SUCCESS if found.trustworthy else Exit.TESTS_FAILED
+    config = common.current_config()
+    request = requests.CalibrationRequest(_comparison_request(config, options), comparisons)
+    result = job.calibrate(config, request)
+    if result.details:
+        common.print_report(result.details, as_json)
+    return result.exit_code
 
 
 @command.command()
@@ -211,8 +238,8 @@ def calibrate(comparisons: int, budget: float, as_json: bool, **options: Any) ->
 @click.option(
     "--margin",
     type=Parsed("FACTOR", values.factor),
-    default="2",
-    help="What counts as a change where there is no interval.  [default: 2]",
+    default=requests.MARGIN,
+    help=f"What counts as a change where there is no interval.  [default: {requests.MARGIN}]",
 )
 @_markdown
 @common.json_option
@@ -220,24 +247,26 @@ def compare(
     files: tuple[Path, ...],
     base: tuple[Path, ...],
     head: tuple[Path, ...],
-    wanted: re.Pattern[str],
+    name_filter: re.Pattern[str],
     margin: float,
     markdown: bool,
     as_json: bool,
-) -> Exit:
+) -> int:
     """Compare stored results: jaxci's, or the JSON of Google Benchmark.
 
     Example: jaxci bench compare --base a1.json --base a2.json --head b1.json --head b2.json
     """
     from jaxci.bench.comparison import Rules
-    from jaxci.bench.stored import compare_files
+    from jaxci.bench.stored import compare_files, comparison_result
 
     if len(files) == 2 and not (base or head):
         base, head = files[:1], files[1:]
     elif files or not (base and head):
         raise click.UsageError("Give two files or directories, or --base and --head for each file.")
     rules = Rules(common.current_config().project.bench, margin)
-    return _print(compare_files(base, head, wanted, rules), as_json, markdown)
+    return _print(
+        comparison_result(compare_files(base, head, name_filter, rules)), as_json, markdown
+    )
 
 
 @command.command()
@@ -246,20 +275,14 @@ def compare(
 @_filter
 @common.json_option
 def history(
-    directory: Path | None, add: tuple[Path, ...], wanted: re.Pattern[str], as_json: bool
-) -> Exit:
+    directory: Path | None, add: tuple[Path, ...], name_filter: re.Pattern[str], as_json: bool
+) -> int:
     """Find the lasting steps in past results, and the commits between which each came.
 
     Example: jaxci bench history --filter matmul
     """
-    from jaxci.bench import history as store
-    from jaxci.bench.comparison import Rules
-    from jaxci.bench.samples import SAMPLES, read_samples
+    from jaxci.bench.history import update_history
 
-    config = common.current_config()
-    directory = directory or store.history_directory(config)
-    for samples in [read_samples(path / SAMPLES if path.is_dir() else path) for path in add]:
-        store.add(directory, samples)
-    found = store.read_history(directory, wanted, Rules(config.project.bench))
+    found = update_history(common.current_config(), directory, add, name_filter)
     common.print_report(found, as_json)
-    return Exit.SUCCESS if found.series else Exit.NOTHING_RAN
+    return for_verdict(found.verdict())

@@ -152,9 +152,9 @@ class Driver:
         self._initialise, self._run = native.Initialize, native.RunSpecifiedBenchmarks
         self._register = native.RegisterBenchmark
         self._functions: list[Callable[[State], None]] = []
-        native.RegisterBenchmark, native.RunSpecifiedBenchmarks = self._note, self._serve
+        native.RegisterBenchmark, native.RunSpecifiedBenchmarks = self._record, self._serve
 
-    def _note(self, name: str, function: Callable[[State], None]) -> Any:
+    def _record(self, name: str, function: Callable[[State], None]) -> Any:
         self._functions.append(function)
         return self._register(f"{name}{_MARK}{len(self._functions) - 1}{_MARK}", function)
 

@@ -1,4 +1,4 @@
-"""Waits for a program to import google_benchmark, and then hands it to the driver beside this.
+"""Waits for a program to import google_benchmark, and then hands it to driver.py.
 
 A hook at start-up works under any launcher, Bazel's among them. It runs under Python 3.9.
 """

@@ -1,11 +1,20 @@
 """Real Google Benchmark programs in real repositories. Times are manual, so none is asserted on."""
 
 import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from support import ROOT
-from support.processes import Jaxci, is_running, wait_until
+from jaxci.bench.job import calibrate, compare_benchmarks, run_benchmarks
+from jaxci.bench.request import BenchmarkRequest, CalibrationRequest, ComparisonRequest
+from jaxci.bench.stored import read_result
+from jaxci.config.load import load_config
+from jaxci.errors import UsageError
+from jaxci.host.listener import Listener
+from jaxci.results.envelope import Kind, Variant
+from support.processes import clean_environment, is_running, wait_until
 from support.workspaces import commit, git
 from support.xla import snapshot, write
 
@@ -33,15 +42,13 @@ def product(costs, acts="{}"):
     return {"src/product/__init__.py": f"import os\nCOSTS = {costs}\nACTS = {acts}\n"}
 
 
-@pytest.fixture(scope="module")
-def python():
-    return f"{Jaxci(ROOT)('toolchain', 'python').stdout.strip()}/bin/python3"
-
-
 @pytest.fixture
-def bench(jaxci, tmp_path, python):
+def bench(jaxci, tmp_path, hermetic_python):
     jaxci.cwd = write(tmp_path / "a project", {"b.py": BENCHMARKS, **product({"a": 1, "b": 1})})
-    jaxci.environment |= {"JAXCI_PYTHON": python, "JAXCI_CACHE_DIR": str(tmp_path / "cache")}
+    jaxci.environment |= {
+        "JAXCI_PYTHON": hermetic_python,
+        "JAXCI_CACHE_DIR": str(tmp_path / "cache"),
+    }
     jaxci.environment["PYTHONDONTWRITEBYTECODE"] = "1"
     git(jaxci.cwd, "init", "-qb", "main")
     jaxci.first = commit(jaxci.cwd)
@@ -129,6 +136,78 @@ def test_sides_can_differ_by_environment_alone_and_secrets_stay_out(bench):
     rows, done = ab(bench, "--head-env", "FACTOR=0.5", "--head-env", "MY_TOKEN=hush", "--filter=^a")
     assert verdicts(rows) == {"a": "faster"}
     assert "hush" not in done.stdout + done.stderr + str(snapshot(bench.cwd / "test-artifacts"))
+
+
+def test_the_base_runs_the_jax_release_that_is_named(bench):
+    # The reported time is the minor version of the jax that the process imported.
+    write(bench.cwd, product("{'a': __import__('jax').__version_info__[1]}"))
+    # The usual cache, so that a machine installs this release once.
+    cache = clean_environment().get("JAXCI_CACHE_DIR")
+    rows, done = ab(bench, "--base-jax", "0.9.2", "--budget=0.1", JAXCI_CACHE_DIR=cache)
+    base, head = (json.loads(done.stdout)[side]["software"]["jax"] for side in ("base", "head"))
+    assert base == "0.9.2" != head
+    assert (round(rows["a"]["base"]), round(rows["a"]["head"])) == (9, int(head.split(".")[1]))
+
+
+def test_paths_are_relative_to_where_they_were_typed(bench, tmp_path):
+    arguments = ["a project/b.py", "--processes=1", "--results-dir=out"]
+    bench("bench", *arguments, cwd=tmp_path, JAXCI_JAX_GIT_DIR=bench.cwd)
+    assert read_result(tmp_path / "out").exit_code == 0
+
+
+_SLOWER = ComparisonRequest(
+    ["b.py"], head=Variant(environment={"FACTOR": "9"}), budget=0.00001, results_dir=Path("out")
+)
+
+
+@pytest.mark.parametrize(
+    ("job", "job_request", "kind", "exit_code"),
+    [
+        (compare_benchmarks, _SLOWER, Kind.COMPARISON, 3),
+        (calibrate, CalibrationRequest(_SLOWER, comparisons=1), Kind.CALIBRATION, 0),
+        (
+            run_benchmarks,
+            BenchmarkRequest(["b.py"], results_dir=Path("out"), processes=1),
+            Kind.BENCHMARKS,
+            0,
+        ),
+    ],
+)
+def test_a_job_runs_silently_in_a_thread_and_its_result_is_stored(
+    bench, capfd, job, job_request, kind, exit_code
+):
+    config, listener, notices = load_config(bench.environment, bench.cwd), Listener(), []
+    listener.notice = notices.append
+    capfd.readouterr()
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(job, config, job_request, listener).result()
+    assert (result.kind, result.exit_code, result.variant.commit) == (kind, exit_code, bench.first)
+    assert read_result(bench.cwd / "out") == result
+    assert any(notice.startswith("measuring on") for notice in notices)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    "fields", [{"budget": 0}, {"filter": "("}, {"devices": 0}, {"base": Variant(jax="../x")}]
+)
+def test_a_job_refuses_what_the_command_line_would(configure, fields):
+    with pytest.raises(UsageError, match="which is not"):
+        compare_benchmarks(configure(), ComparisonRequest(**fields))
+
+
+def test_ctrl_c_ends_a_comparison_and_leaves_no_result(bench, tmp_path):
+    mark = tmp_path / "started"
+    act = f"lambda: (open({str(mark)!r}, 'w'), os.read(os.pipe()[0], 1))"
+    write(bench.cwd, product({"a": 1}, f"{{'a': {act}}}"))
+    running = bench.start("bench", "ab", "b.py", "--results-dir", tmp_path / "out")
+    wait_until(mark.exists)
+    running.send_signal(signal.SIGINT)
+    assert running.wait() == 8
+    assert read_result(tmp_path / "out") is None
+
+
+def test_a_calibration_of_nothing_is_not_green(bench):
+    assert bench("bench", "calibrate", "b.py", "--filter=absent", status=4).stdout == ""
 
 
 @pytest.mark.parametrize(

@@ -19,23 +19,23 @@ _USABLE = {
 }
 
 
-@pytest.mark.parametrize("asked", _ANSWERS)
-def test_a_damaged_reply_is_usable_or_refused(asked):
-    assert _USABLE[asked](read_reply(_ANSWERS[asked], asked))
+@pytest.mark.parametrize("kind", _ANSWERS)
+def test_a_damaged_reply_is_usable_or_refused(kind):
+    assert _USABLE[kind](read_reply(_ANSWERS[kind], kind))
 
-    @given(damaged(_ANSWERS[asked]))
+    @given(damaged(_ANSWERS[kind]))
     def check(line):
-        reply = read_reply(line, asked)
-        assert reply is None or _USABLE[asked](reply)
+        reply = read_reply(line, kind)
+        assert reply is None or _USABLE[kind](reply)
 
     check()
 
 
-@pytest.mark.parametrize("asked", _ANSWERS)
-def test_the_answer_to_another_request_is_refused(asked):
+@pytest.mark.parametrize("kind", _ANSWERS)
+def test_the_answer_to_another_request_is_refused(kind):
     others = [b"{}", b'{"closed": true}', b'{"seconds": 1, "loss": 2}', b"[]"]
-    others += [_ANSWERS[name] for name in ("names", "slice") if name != asked]
-    assert [read_reply(line, asked) for line in others] == [None] * len(others)
+    others += [_ANSWERS[name] for name in ("names", "slice") if name != kind]
+    assert [read_reply(line, kind) for line in others] == [None] * len(others)
 
 
 def test_a_time_that_is_no_number_arrives_to_be_judged():

@@ -15,12 +15,14 @@ def pair(rng, slowdown, offset):
     """The machine's speed wanders under both sides, and some slices and processes are far off."""
     levels = [rng.gauss(0, offset) + 0.6 * (rng.random() < 0.06) for _ in "ab"]
     levels[1] += math.log(slowdown)
-    mood, sides = rng.gauss(0, 0.3), (Process([]), Process([]))
+    drift, sides = rng.gauss(0, 0.3), (Process([]), Process([]))
     for _ in range(8):
         for index in rng.sample([0, 1], 2):
-            mood += rng.gauss(0.005, 0.02)
+            drift += rng.gauss(0.005, 0.02)
             spike = rng.expovariate(1) * (rng.random() < 0.1)
-            sides[index].seconds.append(math.exp(mood + levels[index] + rng.gauss(0, 0.03) + spike))
+            sides[index].seconds.append(
+                math.exp(drift + levels[index] + rng.gauss(0, 0.03) + spike)
+            )
     return sides
 
 

@@ -1,8 +1,9 @@
-"""`jaxci bench compare` and `history`."""
+"""`jaxci bench compare`, `history`, and reading a results directory."""
 
 import contextlib
 import json
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,8 +15,9 @@ from jaxci.bench import history
 from jaxci.bench.comparison import Rules
 from jaxci.bench.report import comparison_markdown
 from jaxci.bench.samples import Benchmark, Process, Samples, read_samples
-from jaxci.bench.stored import compare_files
+from jaxci.bench.stored import compare_files, read_result
 from jaxci.errors import UsageError
+from jaxci.results.envelope import Kind
 from support import FIXTURES
 
 ALL = re.compile("")
@@ -90,6 +92,7 @@ def test_files_are_processes_and_repetitions_are_not(save):
 def test_the_command_warns_and_exits_by_the_verdict(jaxci, save, tmp_path):
     base, head = save(row("a")), save(row("a", 150), host="two")
     said = jaxci("bench", "compare", base, head).stdout
+    assert re.search("^Verdict +Benchmark", said, re.MULTILINE)
     assert "One process a side cannot show" in said
     assert "host_name is one and two" in said
     jaxci("bench", "compare", base, head, "--margin", 1.2, status=3)
@@ -131,6 +134,30 @@ def test_format_1_opens():
     samples = read_samples(FIXTURES / "formats/benchmarks-1.json")
     assert samples.benchmarks["matmul"].processes[0].counters == {"FLOP/s": 2e9}
     assert samples.benchmarks["collective"].declined
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "exit_code"),
+    [("comparison", Kind.COMPARISON, 3), ("calibration", Kind.CALIBRATION, 0)],
+)
+def test_results_of_format_1_give_their_verdict_and_the_head(name, kind, exit_code):
+    result = read_result(FIXTURES / f"formats/results-1-{name}")
+    assert (result.kind, result.exit_code) == (kind, exit_code)
+    assert result.variant.commit == "1674650197c3a7589f4be5bb3582b33d802e9142"
+
+
+def test_samples_of_format_1_give_their_variant(tmp_path):
+    assert read_result(tmp_path) is None
+    shutil.copy(FIXTURES / "formats/benchmarks-1.json", tmp_path / "benchmarks.json")
+    result = read_result(tmp_path)
+    assert (result.kind, result.exit_code) == (Kind.BENCHMARKS, 0)
+    assert (result.variant.jax, result.variant.python) == ("0.10.2", "3.11.14")
+
+
+def test_too_many_false_alarms_fail_a_calibration(tmp_path):
+    stored = json.loads((FIXTURES / "formats/results-1-calibration/calibration.json").read_text())
+    (tmp_path / "calibration.json").write_text(json.dumps(stored | {"trustworthy": False}))
+    assert read_result(tmp_path).exit_code == 3
 
 
 def test_history_survives_concurrent_writers_and_names_the_range(jaxci, tmp_path):

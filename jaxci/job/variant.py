@@ -1,0 +1,112 @@
+"""Turns a `Variant` into what a job needs: a checked-out tree, a `Config` and an interpreter."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci.bazel.flags import shown
+from jaxci.config import values
+from jaxci.config.load import Config, load_config
+from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
+from jaxci.host.listener import notify
+from jaxci.host.worktree import Repository
+from jaxci.model import Accelerator
+from jaxci.results.directory import ResultsDirectory
+from jaxci.results.envelope import Variant
+from jaxci.results.locations import DEFAULT_RESULTS
+from jaxci.toolchain.interpreter import choose_python, jax_with_extra
+from jaxci.toolchain.uv import run_uv
+
+
+class Source(NamedTuple):
+    """The code of a variant: a commit's hash, and the uncommitted files that go on top of it."""
+
+    commit: str
+    changes: tuple[str, ...] = ()
+
+
+def require_valid(name: str, value: object, parse: Callable[[str], object]) -> None:
+    """Checks an optional field of a request with the parser of its flag."""
+    try:
+        if value is not None:
+            parse(str(value))
+    except ValueError as expected:
+        raise UsageError(f"{name} is {value!r}, which is not {expected}.", "Correct it.") from None
+
+
+def check_variant(variant: Variant) -> None:
+    require_valid("jax", variant.jax, values.release)
+    require_valid("xla", variant.xla, values.revision)
+    if wrong := [name for name in variant.environment if not name.isidentifier()]:
+        raise UsageError(f"{wrong[0]!r} is not the name of a variable.", "Correct it.")
+
+
+def find_source(config: Config, repository: Repository, variant: Variant, results: Path) -> Source:
+    """The variant's commit, or else the work tree without the files that jaxci wrote there."""
+    if variant.commit:
+        return Source(repository.commit(variant.commit))
+    generated = [
+        *ResultsDirectory(results.resolve()).files(),
+        config.root / DEFAULT_RESULTS,
+        config.settings.cache_dir,
+    ]
+    return Source(repository.commit("HEAD"), tuple(repository.changes(generated)))
+
+
+def check_out(
+    config: Config, repository: Repository, variant: Variant, source: Source, tree: Path
+) -> Config:
+    """Copies the source to `tree`. Returns the configuration for running the variant there."""
+    repository.copy_to(tree, source.commit, source.changes)
+    root = tree / config.root.relative_to(repository.top)
+    cwd = tree / config.cwd.resolve().relative_to(repository.top)
+    root.mkdir(parents=True, exist_ok=True)
+    environment = {**config.environment, **variant.environment}
+    environment |= {"JAXCI_JAX_GIT_DIR": str(root), "JAXCI_BAZEL_OUTPUT_BASE": f"{tree}.output"}
+    if variant.xla:
+        environment["JAXCI_XLA_COMMIT"] = variant.xla
+    return load_config(environment, cwd if cwd.is_dir() else root)._replace(program=config.program)
+
+
+def find_interpreter(
+    config: Config,
+    checkout: Config,
+    variant: Variant,
+    accelerator: Accelerator,
+    requirements: Sequence[str] = (),
+) -> str:
+    """The variant's Python, else JAXCI_PYTHON, else the one that `checkout` locks.
+
+    If the variant names a jax, this is a cached environment with that jax and `requirements`.
+    """
+    named = variant.python
+    if named and "/" in named:
+        named = str(config.cwd / os.path.expanduser(named))
+    is_named = named or config.settings.python
+    python = choose_python(config if is_named else checkout, named, accelerator)
+    if not variant.jax:
+        return python
+    packages = [f"{jax_with_extra(config, accelerator)}=={variant.jax}", *requirements]
+
+    def install(directory: Path) -> None:
+        notify(f"installing {' '.join(packages)}")
+        run_uv(config, ["venv", "--quiet", "--python", python, directory], "make an environment")
+        options = ["--quiet", "--compile-bytecode", "--python", str(directory)]
+        run_uv(config, ["pip", "install", *options, *packages], f"install jax {variant.jax}")
+
+    cache = Cache(config.settings.cache_dir)
+    return str(cache.entry(f"jax-{variant.jax}", repr((python, packages)), install) / "bin/python")
+
+
+def shown_environment(variant: Variant) -> str:
+    """The variant's variables as NAME=VALUE words, with secrets hidden."""
+    return " ".join(shown([f"{name}={value}" for name, value in variant.environment.items()]))
+
+
+def describe_variant(variant: Variant, source: Source) -> str:
+    parts = [f"{source.commit} with uncommitted changes" if source.changes else source.commit]
+    named = {"jax": variant.jax, "XLA": variant.xla, "Python": variant.python}
+    named["with"] = shown_environment(variant)
+    return ", ".join([*parts, *(f"{name} {value}" for name, value in named.items() if value)])
