@@ -1,18 +1,11 @@
 import os
+from typing import NoReturn
 
 import click
 
 from jaxci.cli.common import current_config
-from jaxci.config.load import Config
 from jaxci.host.process import replace_process
-from jaxci.toolchain.bazel import Bazel
-from jaxci.workspace.flags import prepare_bazel
-
-# The commands that use external repositories.
-_RESOLVING = (
-    *("build", "test", "run", "coverage", "query", "cquery", "aquery"),
-    *("fetch", "sync", "vendor", "mod", "info"),
-)
+from jaxci.workspace.plain_bazel import BazelInvocation, plain_bazel
 
 
 class _Unparsed(click.Command):
@@ -25,15 +18,10 @@ class _Unparsed(click.Command):
         return []
 
 
-def _with_named_xla(config: Config, arguments: tuple[str, ...], bazel: Bazel) -> tuple[str, ...]:
-    from jaxci.workspace.xla_override import Override
-
-    index = next((i for i, word in enumerate(arguments) if word in _RESOLVING), None)
-    if index is None:
-        return arguments
-    xla = Override(config, arguments[index + 1 :], arguments[index])
-    bazel.environment.update(xla.environment())
-    return (*arguments[: index + 1], *xla.flags(), *arguments[index + 1 :])
+def exec_bazel(invocation: BazelInvocation) -> NoReturn:
+    """Replaces this process, so that Bazel has the terminal and gives the exit code."""
+    os.chdir(invocation.cwd)
+    replace_process(invocation.command, invocation.environment)
 
 
 @click.command(cls=_Unparsed, options_metavar="[BAZEL_ARG]...")
@@ -42,12 +30,4 @@ def command(arguments: tuple[str, ...]) -> None:
 
     Example: jaxci bazel query //...
     """
-    config = current_config()
-    bazel = prepare_bazel(config)
-    if config.settings.names_xla or config.settings.xla_apply_patches is not None:
-        arguments = _with_named_xla(config, arguments, bazel)
-    os.chdir(config.cwd)
-    # Bazel takes --version only as its sole argument.
-    alone = arguments == ("--version",)
-    line = [bazel.program, *arguments] if alone else bazel.command(*arguments)
-    replace_process(line, bazel.environment)
+    exec_bazel(plain_bazel(current_config(), arguments))

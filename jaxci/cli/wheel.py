@@ -5,10 +5,8 @@ import click
 from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.config import values
-from jaxci.host.cache import Cache
 from jaxci.host.listener import notify
 from jaxci.results.exit_codes import Exit
-from jaxci.toolchain.python import choose_versions
 
 _wheels = click.argument(
     "wheels", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="WHEEL..."
@@ -18,6 +16,7 @@ _pythons = click.option(
     "pythons",
     multiple=True,
     type=Parsed("X.Y,...|all", values.python_versions),
+    callback=lambda _context, _option, lists: [version for each in lists for version in each],
     help="all is every locked one.  [default: JAXCI_HERMETIC_PYTHON_VERSION]",
 )
 
@@ -49,34 +48,30 @@ def command() -> None:
 @common.json_option
 def build(
     artifacts: tuple[str, ...],
-    pythons: tuple[list[str], ...],
+    pythons: list[str],
     reproduce: bool,
     no_test: bool,
     dry_run: bool,
     results_dir: Path | None,
     as_json: bool,
     passed: tuple[str, ...],
-) -> Exit:
+) -> int:
     """Build the artifacts of jaxci.toml into JAXCI_OUTPUT_DIR, if they all pass every check.
 
     Example: JAXCI_ARTIFACT_TYPE=release jaxci wheel build --python-version all --reproduce
     """
-    from jaxci.wheels.job import build_wheels
-    from jaxci.wheels.plan import WheelPlan
+    from jaxci.wheels.job import WheelBuildRequest, build_wheels, describe_build
 
     config = common.current_config()
-    plan = WheelPlan(
-        config, artifacts, choose_versions(config, [v for p in pythons for v in p]), passed
-    )
+    request = WheelBuildRequest(artifacts, pythons, passed, not no_test, reproduce, results_dir)
     if dry_run:
-        common.print_plan(plan.describe(common.program_name()), as_json)
+        common.print_plan(describe_build(config, request), as_json)
         return Exit.SUCCESS
-    directory = results_dir or config.root / common.RESULTS / "wheels"
-    report = build_wheels(plan, not no_test, reproduce, directory)
-    common.print_report(report, as_json)
-    if not report.passed:
+    result = build_wheels(config, request)
+    common.print_report(result.details, as_json)
+    if not result.details.passed:
         notify("a check failed, so no wheel was published")
-    return Exit.SUCCESS if report.passed else Exit.TESTS_FAILED
+    return result.exit_code
 
 
 @command.command()
@@ -95,22 +90,17 @@ def audit(
     allow: tuple[str, ...],
     max_size: int | None,
     as_json: bool,
-) -> Exit:
+) -> int:
     """Check anyone's wheels against their own tags and metadata.
 
     Example: jaxci wheel audit dist/*.whl
     """
-    from jaxci.wheels.audit import Limits, audit_wheel
-    from jaxci.wheels.report import WheelReport
+    from jaxci.wheels.job import WheelAuditRequest, audit_wheels
 
-    config = common.current_config()
-    table = config.project.wheels
-    size = max_size or values.size(table.max_size.strip())
-    limits = Limits(size, [*table.allowed_libraries, *allow], architectures)
-    with Cache(config.settings.cache_dir).scratch() as scratch:
-        report = WheelReport([audit_wheel(path, limits, scratch) for path in wheels])
-    common.print_report(report, as_json)
-    return Exit.SUCCESS if report.passed else Exit.TESTS_FAILED
+    request = WheelAuditRequest(wheels, architectures, allow, max_size)
+    result = audit_wheels(common.current_config(), request)
+    common.print_report(result.details, as_json)
+    return result.exit_code
 
 
 @command.command()
@@ -122,19 +112,13 @@ def audit(
     help="A Python script to run there.  [default: the artifact's, by the manifest]",
 )
 @common.json_option
-def test(
-    wheels: tuple[Path, ...], pythons: tuple[list[str], ...], smoke: Path | None, as_json: bool
-) -> Exit:
+def test(wheels: tuple[Path, ...], pythons: list[str], smoke: Path | None, as_json: bool) -> int:
     """Install wheels together in a clean environment, and test them under a lease.
 
     Example: jaxci wheel test dist/*.whl --python-version all
     """
-    from jaxci.wheels.installed import Tester, subject_of
-    from jaxci.wheels.report import WheelReport
+    from jaxci.wheels.job import WheelTestRequest, install_and_test
 
-    config = common.current_config()
-    subjects = [subject_of(config, path, smoke) for path in wheels]
-    tester = Tester(config, subjects, choose_versions(config, [v for p in pythons for v in p]))
-    report = WheelReport(tests=tester.test(subjects))
-    common.print_report(report, as_json)
-    return Exit.SUCCESS if report.passed else Exit.TESTS_FAILED
+    result = install_and_test(common.current_config(), WheelTestRequest(wheels, pythons, smoke))
+    common.print_report(result.details, as_json)
+    return result.exit_code

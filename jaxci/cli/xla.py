@@ -1,5 +1,4 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -7,18 +6,12 @@ from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.cli.reporting import print_run
 from jaxci.config import values
-from jaxci.config.load import load_config
-from jaxci.errors import RemoteError
-from jaxci.host.listener import notify
-from jaxci.model import Accelerator
-from jaxci.results.exit_codes import Exit, for_cause, for_verdict
+from jaxci.job.contract import Interrupted
+from jaxci.results.exit_codes import Exit
 from jaxci.text import printable
 from jaxci.xla import check as checking
 from jaxci.xla import checkout as checkouts
-from jaxci.xla_source.dependency import XlaDependency
-
-if TYPE_CHECKING:
-    from jaxci.xla.job import XlaBuild
+from jaxci.xla.request import MIN_DISK, MIN_MEMORY, XlaBuildRequest
 
 
 @click.group()
@@ -36,7 +29,7 @@ def show(as_json: bool, passed: tuple[str, ...]) -> None:
 
     Example: jaxci xla show -- --config=bzlmod
     """
-    common.print_report(checking.show(XlaDependency(common.current_config(), passed)), as_json)
+    common.print_report(checking.show(common.current_config(), passed), as_json)
 
 
 @command.command(cls=common.WithPassedFlags)
@@ -47,18 +40,9 @@ def check(pins_only: bool, as_json: bool, passed: tuple[str, ...]) -> Exit:
 
     Example: JAXCI_CLONE_MAIN_XLA=1 jaxci xla check
     """
-    declared = XlaDependency(common.current_config(), passed)
-    findings = checking.check_pins(declared)
-    try:
-        if not pins_only:
-            checking.check_patches(declared, findings)
-    except RemoteError as error:
-        findings.warnings.append("the patches were not tried")
-        notify(f"error: {error}")
-        common.print_report(findings, as_json)
-        return Exit.REMOTE if findings.passed else Exit.TESTS_FAILED
-    common.print_report(findings, as_json)
-    return Exit.SUCCESS if findings.passed else Exit.TESTS_FAILED
+    result = checking.check(common.current_config(), passed, pins_only)
+    common.print_report(result.findings, as_json)
+    return result.exit_code
 
 
 @command.command()
@@ -77,9 +61,9 @@ def bump(commit: str, sha256: str | None, drop: tuple[str, ...], as_json: bool) 
     """
     from jaxci.xla.bump import bump as move
 
-    result = move(XlaDependency(common.current_config()), commit, sha256, drop)
+    result = move(common.current_config(), commit, sha256, drop)
     common.print_report(result, as_json)
-    return Exit.TESTS_FAILED if result.conflicts else Exit.SUCCESS
+    return result.exit_code
 
 
 @command.command()
@@ -89,7 +73,7 @@ def checkout(as_json: bool) -> None:
 
     Example: cd "$(jaxci xla checkout)"
     """
-    tree = checkouts.checkout(XlaDependency(common.current_config()))
+    tree = checkouts.checkout(common.current_config())
     common.print_either({"format": 1, "tree": tree}, str(tree), as_json)
 
 
@@ -100,13 +84,11 @@ def export(as_json: bool) -> None:
 
     Example: git -C "$(jaxci xla checkout)" commit -am 'Fix it' && jaxci xla export
     """
-    config, tree = common.current_config(), None
-    if owner := checkouts.owner_of(config):
-        config, tree = load_config(config.environment, owner), config.root
-    common.print_each("files", checkouts.export(XlaDependency(config), tree), as_json)
+    common.print_each("files", checkouts.export(common.current_config()), as_json)
 
 
-def _size(name: str, default: str, what: str) -> common.Decorator:
+def _size(name: str, mebibytes: int, what: str) -> common.Decorator:
+    default = f"{mebibytes >> 10}GiB"
     help = f"Refuse to start with less {what}.  [default: {default}]"
     return click.option(name, type=Parsed("SIZE", values.size), default=default, help=help)
 
@@ -120,51 +102,32 @@ def _size(name: str, default: str, what: str) -> common.Decorator:
 )
 @click.option("--test", is_flag=True, help="Then run the tests among the targets, under leases.")
 @click.option("--configure", multiple=True, metavar="ARG", help="An argument for configure.py.")
-@_size("--min-disk", "20GiB", "free space")
-@_size("--min-memory", "8GiB", "RAM")
+@_size("--min-disk", MIN_DISK, "free space")
+@_size("--min-memory", MIN_MEMORY, "RAM")
 @common.dry_run_option
 @common.results_dir_option()
 @common.json_option
-def build(
-    backend: str | None,
-    dry_run: bool,
-    results_dir: Path | None,
-    as_json: bool,
-    passed: tuple[str, ...],
-    **options: Any,
-) -> Exit:
+def build(dry_run: bool, as_json: bool, passed: tuple[str, ...], **options: Any) -> int:
     """Configure and build XLA itself (default: //xla/...).
 
     Example: jaxci xla build --test //xla/backends/gpu/tests:gpu_atomic_test
     """
-    from jaxci.xla.job import XlaBuild, XlaBuildRequest
+    from jaxci.xla.job import build_xla, describe_build
+
+    def print_build(summary: str) -> None:
+        click.echo(printable(summary), err=as_json)
 
     config = common.current_config()
-    accelerator = config.settings.accelerator
-    if not backend and accelerator in (Accelerator.ROCM, Accelerator.TPU):
-        raise click.UsageError(f"This builds for cuda or cpu, not {accelerator}. Give --backend.")
-    cuda = backend == "cuda" if backend else accelerator is not Accelerator.SIMULATED
-    job = XlaBuild(
-        config, XlaBuildRequest(cuda=cuda, flags=passed, **options), common.program_name()
-    )
+    request = XlaBuildRequest(flags=passed, before_tests=print_build, **options)
     if dry_run:
-        job.prepare(check_room=False)
-        common.print_plan(job.describe(), as_json)
+        common.print_plan(describe_build(config, request), as_json)
         return Exit.SUCCESS
-    return _build(job, options["test"], results_dir or job.default_results(), as_json)
-
-
-def _build(job: "XlaBuild", test: bool, directory: Path, as_json: bool) -> Exit:
-    from jaxci.results.directory import fresh_results
-    from jaxci.results.verdict import judge
-
-    with fresh_results(directory) as results:
-        job.prepare(check_room=True)
-        built = job.build(results)
-        if built.problem or not test:
-            common.print_report(built, as_json)
-            return for_cause(built.problem.cause) if built.problem else Exit.SUCCESS
-        click.echo(printable(built.text()), err=as_json)
-        run = job.tests(directory).run_into(results)
-    print_run(run, directory, as_json)
-    return for_verdict(judge(run))
+    try:
+        result = build_xla(config, request)
+    except Interrupted as interrupted:
+        result = interrupted.result
+    if result.details.run and result.directory:
+        print_run(result.details.run, result.directory, as_json)
+    else:
+        common.print_report(result.details.build, as_json)
+    return result.exit_code

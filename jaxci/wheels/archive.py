@@ -1,4 +1,4 @@
-"""Opening a wheel that anyone may have made. Nothing is unpacked under a name that it chose."""
+"""Reads wheels as untrusted input: no member is ever unpacked under its own name."""
 
 import errno
 import hashlib
@@ -61,7 +61,7 @@ def sha256_of(path: Path) -> str:
 
 @contextmanager
 def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
-    """Damage that shows only while reading is refused in the same way."""
+    """Raises UsageError for a damaged archive, also if that shows only inside the block."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}.", "Name a wheel.")
     try:
@@ -98,7 +98,7 @@ def files_of(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
 
 
 def text_of(archive: zipfile.ZipFile, name: str) -> str:
-    """Empty if it is missing."""
+    """The text of a member, or "" if it is missing."""
     try:
         with archive.open(name) as file:
             return file.read(MAX_TEXT_BYTES).decode(errors="replace")

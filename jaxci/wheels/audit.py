@@ -14,6 +14,8 @@ from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from msgspec import Struct
 
+from jaxci.config import values
+from jaxci.config.load import Config
 from jaxci.model import format_size
 from jaxci.text import plural
 from jaxci.wheels import metadata, platform
@@ -27,7 +29,19 @@ _MAX_SHOWN = 50
 class Limits(NamedTuple):
     max_size: int  # MiB
     allowed_libraries: Sequence[str] = ()
-    architectures: Sequence[str] | None = None  # Such as sm_90. None if none are declared.
+    architectures: Sequence[str] | None = None  # Such as sm_90. None skips the check.
+
+
+def project_limits(
+    config: Config,
+    architectures: Sequence[str] | None,
+    allow: Sequence[str] = (),
+    max_size: int | None = None,
+) -> Limits:
+    """The limits of jaxci.toml. `allow` adds to its libraries, and `max_size` replaces its size."""
+    table = config.project.wheels
+    size = max_size or values.size(table.max_size.strip())
+    return Limits(size, [*table.allowed_libraries, *allow], architectures)
 
 
 class Fault(Struct):
@@ -74,19 +88,21 @@ def audit_wheel(path: Path, limits: Limits, scratch: Path) -> Audit:
 
 
 class _Binaries:
+    """Checks the ELF files of one wheel, and adds what it finds to the audit."""
+
     def __init__(self, audit: Audit, archive: zipfile.ZipFile, name: Name, limits: Limits) -> None:
         self._audit, self._archive, self._limits = audit, archive, limits
         self._tags = sorted({tag.platform for tag in name.tags})
-        promises = [promise for tag in self._tags if (promise := platform.promise_of(tag))]
+        parsed = [found for tag in self._tags if (found := platform.parse_tag(tag))]
         # For each processor, the oldest system that it claims. Later ones have all that it has.
-        oldest = {p.machine: p for p in sorted(promises, key=lambda p: p.glibc, reverse=True)}
-        self._promises = list(oldest.values())
+        oldest = {p.machine: p for p in sorted(parsed, key=lambda p: p.glibc, reverse=True)}
+        self._platforms = list(oldest.values())
         self._interpreters = {tag.interpreter for tag in name.tags}
         self._searched: set[str] = set()
         self._needed: dict[str, str] = {}  # Bundled libraries, each with a file that needs it.
         self._members = [member for member in files_of(archive) if self._is_binary(member)]
         self._bundled = {member.filename.rpartition("/")[2] for member in self._members}
-        self._leftovers = 0
+        self._with_bazel_run_paths = 0
 
     def _is_binary(self, member: zipfile.ZipInfo) -> bool:
         with self._archive.open(member) as file:
@@ -94,7 +110,7 @@ class _Binaries:
 
     def check(self, scratch: Path) -> None:
         audit = self._audit
-        unknown = [tag for tag in self._tags if tag != "any" and not platform.promise_of(tag)]
+        unknown = [tag for tag in self._tags if tag != "any" and not platform.parse_tag(tag)]
         audit.add("platform", [f"{tag} is no manylinux or musllinux tag" for tag in unknown])
         for member in self._members:
             with tempfile.TemporaryFile(dir=scratch) as copy, self._archive.open(member) as file:
@@ -103,14 +119,14 @@ class _Binaries:
                     self._check(member.filename, Binary(copy))
                 except (*_UNREADABLE, OSError, MemoryError) as error:
                     audit.add("platform", [f"is a damaged ELF file: {error}"], member.filename)
-        self._check_reach()
+        self._check_bundled()
         if self._limits.architectures and not audit.gpu_code:
             audit.add(
                 "gpu",
                 [f"it has no GPU code, and {' '.join(self._limits.architectures)} is declared"],
             )
-        if self._leftovers:
-            found = plural(self._leftovers, "binary has", "binaries have")
+        if self._with_bazel_run_paths:
+            found = plural(self._with_bazel_run_paths, "binary has", "binaries have")
             audit.notes.append(f"{found} run paths of Bazel's under $ORIGIN, which lead nowhere")
 
     def _check(self, name: str, binary: Binary) -> None:
@@ -126,22 +142,21 @@ class _Binaries:
             built := re.search(r"\.cpython-(\d+)", name)
         ) and f"cp{built[1]}" not in self._interpreters:
             audit.add("platform", [f"is for cp{built[1]}, and the tag is not"], name)
-        for promise in self._promises:
-            audit.add("platform", platform.symbol_faults(binary, promise, self._bundled), name)
+        for tag in self._platforms:
+            audit.add("platform", platform.symbol_faults(binary, tag, self._bundled), name)
             allowed = self._limits.allowed_libraries
-            audit.add(
-                "library", platform.library_faults(binary, promise, self._bundled, allowed), name
-            )
+            audit.add("library", platform.library_faults(binary, tag, self._bundled, allowed), name)
         audit.add("run path", platform.run_path_faults(binary), name)
-        self._leftovers += platform.has_bazel_leftovers(binary)
+        self._with_bazel_run_paths += platform.has_bazel_run_paths(binary)
         if code := binary.gpu_code():
             audit.gpu_code = sorted(
                 {*audit.gpu_code, *code}, key=lambda c: (c[0] == "c", len(c), c)
             )
             self._check_architectures(name, {c for c in code if c.startswith("sm_")})
 
-    def _check_reach(self) -> None:
-        """Any binary's run path will do, since the loader passes those on to what it loads."""
+    def _check_bundled(self) -> None:
+        """Checks that the loader can find each bundled library, and that none is empty."""
+        # Any binary's run path will do, since the loader passes those on to what it loads.
         places = [posixpath.split(member.filename) for member in self._members]
         reached = {name for folder, name in places if (folder or ".") in self._searched}
         for library in sorted(self._needed.keys() - reached):
@@ -156,7 +171,7 @@ class _Binaries:
 
     def _check_architectures(self, name: str, found: set[str]) -> None:
         if self._limits.architectures is not None:
-            declared = {architecture.rstrip("a") for architecture in self._limits.architectures}
-            missing = [f"has no code for the declared {a}" for a in sorted(declared - found)]
-            extra = [f"has code for {a}, which is not declared" for a in sorted(found - declared)]
+            expected = {architecture.rstrip("a") for architecture in self._limits.architectures}
+            missing = [f"has no code for the declared {a}" for a in sorted(expected - found)]
+            extra = [f"has code for {a}, which is not declared" for a in sorted(found - expected)]
             self._audit.add("gpu", [*missing, *extra], name)

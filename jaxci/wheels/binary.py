@@ -42,7 +42,7 @@ class Binary:
                     )
 
     def undefined_symbols(self) -> dict[str, object]:
-        """Each with the number of its version. This is slow, so it is asked only to explain."""
+        """Maps each to its version's index. This is slow, so call it only to explain a fault."""
         sections = list(self._elf.iter_sections())
         tables = [
             s
@@ -58,7 +58,7 @@ class Binary:
         }
 
     def gpu_code(self) -> set[str]:
-        """Such as sm_90 for machine code and compute_90 for PTX, as cuobjdump lists them."""
+        """The architectures, as cuobjdump names them: sm_90 is machine code, compute_90 is PTX."""
         found: set[str] = set()
         for section in self._elf.iter_sections():
             if section.name in (".nv_fatbin", "__nv_relfatbin"):

@@ -13,7 +13,7 @@ from jaxci.wheels.archive import Name
 
 
 def with_wheels(config: Config) -> tuple[Config, dict[str, str]]:
-    """Settings with which Bazel uses them, and what to record."""
+    """Returns a configuration with which Bazel uses the wheels, and their versions to record."""
     directory = output.output_directory(config)
     wheels = output.wheels_for(directory, choose_version(config))
     names = {name.distribution: str(name.version) for name in map(Name.of, wheels)}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from jaxci.config.load import Config
+from jaxci.config.project import Artifact
 from jaxci.devices.discovery import discover
 from jaxci.devices.platform import require_no_cpu_override
 from jaxci.errors import JaxciError, MachineError, UsageError
@@ -33,19 +34,22 @@ _MODULE = re.compile(r"^[^.]+\.(py|(cpython-[\w-]+|abi3)\.so)$")
 _DROPPED = ("PYTHON", "JAXCI_XLA_", "JAXCI_REMOTE_", "JAXCI_CLONE_MAIN_XLA")
 
 
-class Subject(NamedTuple):
+class WheelUnderTest(NamedTuple):
     path: Path
     smoke: Path | None = None
     imports: Sequence[str] | None = None  # The default is every package in it.
 
+    @classmethod
+    def of(cls, config: Config, path: Path, artifact: Artifact) -> "WheelUnderTest":
+        return cls(path, config.root / artifact.smoke if artifact.smoke else None, artifact.imports)
 
-def subject_of(config: Config, path: Path, smoke: Path | None) -> Subject:
-    """With its artifact's smoke test, if the manifest beside it says which artifact it is."""
-    entry = read_manifest(path.parent).wheels.get(path.name)
-    if artifact := config.project.wheels.artifacts.get(entry.artifact if entry else ""):
-        own = config.root / artifact.smoke if artifact.smoke else None
-        return Subject(path, smoke or own, artifact.imports)
-    return Subject(path, smoke)
+    @classmethod
+    def from_manifest(cls, config: Config, path: Path, smoke: Path | None) -> "WheelUnderTest":
+        """Takes the defaults from the wheel's artifact, if the manifest beside it names one."""
+        entry = read_manifest(path.parent).wheels.get(path.name)
+        artifact = config.project.wheels.artifacts.get(entry.artifact if entry else "")
+        wheel = cls.of(config, path, artifact) if artifact else cls(path)
+        return wheel._replace(smoke=smoke or wheel.smoke)
 
 
 class InstallCheck(Struct):
@@ -57,72 +61,69 @@ class InstallCheck(Struct):
     failure: str = ""
 
     def lines(self) -> list[str]:
-        did = ", ".join(filter(None, ["files", plural(self.imports, "import"), self.smoke]))
-        first = f"{self.wheel} under Python {self.python} on {self.devices}: {did}"
-        said = [f"  {line}" for line in self.failure.splitlines()]
-        return [f"{'FAILED' if self.failure else 'passed'}  {first}", *said]
+        steps = ", ".join(filter(None, ["files", plural(self.imports, "import"), self.smoke]))
+        first = f"{self.wheel} under Python {self.python} on {self.devices}: {steps}"
+        output = [f"  {line}" for line in self.failure.splitlines()]
+        return [f"{'FAILED' if self.failure else 'passed'}  {first}", *output]
 
 
-class Tester:
-    def __init__(self, config: Config, subjects: Sequence[Subject], pythons: Sequence[str]) -> None:
-        """Finds out what it can before any wheel exists, so that a long build is not wasted."""
+class InstallTester:
+    def __init__(
+        self, config: Config, wheels: Sequence[WheelUnderTest], pythons: Sequence[str]
+    ) -> None:
+        """Finds the devices, interpreters and smoke tests. The wheels need not exist yet."""
         self._config = config
         self._inventory = discover(config)
         require_no_cpu_override(config.environment, self._inventory.accelerator)
         self._pythons = {version: python_of_version(config, version) for version in pythons}
-        for smoke in [subject.smoke for subject in subjects if subject.smoke]:
+        for smoke in [wheel.smoke for wheel in wheels if wheel.smoke]:
             if not smoke.is_file():
                 raise UsageError(f"There is no smoke test {smoke}.", "Correct its path.")
 
-    def test(self, subjects: Sequence[Subject]) -> list[InstallCheck]:
-        for path in [subject.path for subject in subjects]:
+    def test(self, wheels: Sequence[WheelUnderTest]) -> list[InstallCheck]:
+        for path in [wheel.path for wheel in wheels]:
             with open_wheel(path):
                 if not any(map(Name.of(path).fits, self._pythons)):
                     problem = f"{path.name} is not for Python {' or '.join(self._pythons)}."
                     raise UsageError(problem, "Name its version with --python-version.")
-        trials: list[InstallCheck] = []
+        checks: list[InstallCheck] = []
         for version in self._pythons:
-            if fitting := [s for s in subjects if Name.of(s.path).fits(version)]:
+            if fitting := [s for s in wheels if Name.of(s.path).fits(version)]:
                 with Cache(self._config.settings.cache_dir).scratch() as scratch:
-                    trials += self._under(version, fitting, scratch)
-        return trials
+                    checks += self._test_with_python(version, fitting, scratch)
+        return checks
 
-    def _under(
-        self, version: str, subjects: Sequence[Subject], scratch: Path
+    def _test_with_python(
+        self, version: str, wheels: Sequence[WheelUnderTest], scratch: Path
     ) -> Iterator[InstallCheck]:
         notify(f"testing the wheels as installed under Python {version}")
-        failure = self._install(version, [subject.path.absolute() for subject in subjects], scratch)
-        for subject in subjects:
-            smoke = subject.smoke.name if subject.smoke else ""
-            found = failure or _changed_file(subject.path, scratch) or self._run(subject, scratch)
+        failure = self._install(version, [wheel.path.absolute() for wheel in wheels], scratch)
+        for wheel in wheels:
+            smoke = wheel.smoke.name if wheel.smoke else ""
+            found = failure or _changed_file(wheel.path, scratch) or self._run(wheel, scratch)
             yield InstallCheck(
-                subject.path.name,
+                wheel.path.name,
                 version,
                 self._inventory.describe(),
-                len(_modules(subject)),
+                len(_modules(wheel)),
                 smoke,
                 found,
             )
 
     def _install(self, version: str, wheels: Sequence[Path], scratch: Path) -> str:
-        config, home = self._config, scratch / "environment"
+        """Installs the wheels in a new virtual environment. Returns the failure, or ""."""
+        config, venv = self._config, scratch / "environment"
         run_uv(
             config,
-            ["venv", "--quiet", "--python", self._pythons[version], home],
+            ["venv", "--quiet", "--python", self._pythons[version], venv],
             "make an environment",
         )
         replaced = [Name.of(path).distribution for path in wheels]
         (scratch / "locked.txt").write_text(
             "\n".join(locked_requirements(config, version, replaced))
         )
-        install = [
-            "pip",
-            "install",
-            "--quiet",
-            "--python",
-            str(home),
-            f"--constraint={scratch}/locked.txt",
-        ]
+        constraint = f"--constraint={scratch}/locked.txt"
+        install = ["pip", "install", "--quiet", "--python", str(venv), constraint]
         try:
             run_uv(
                 config,
@@ -134,7 +135,7 @@ class Tester:
         except JaxciError:
             return "It cannot be installed with its requirements. uv's message says why."
         accelerator = self._inventory.accelerator
-        if accelerator is not Accelerator.SIMULATED and any(home.glob("lib/*/site-packages/jax")):
+        if accelerator is not Accelerator.SIMULATED and any(venv.glob("lib/*/site-packages/jax")):
             run_uv(
                 config,
                 [*install, *wheels, jax_with_extra(config, accelerator)],
@@ -142,45 +143,39 @@ class Tester:
             )
         return ""
 
-    def _run(self, subject: Subject, scratch: Path) -> str:
+    def _run(self, wheel: WheelUnderTest, scratch: Path) -> str:
+        """Runs the imports and the smoke test under a lease. Returns the failure, or ""."""
         # A copy, since the directory of a script may hold the source tree.
-        smoke = str(shutil.copy(subject.smoke, scratch)) if subject.smoke else None
-        script = installed.__file__
-        command = [
-            *shipped.own_command(),
-            "exec",
-            "--",
-            f"{scratch}/environment/bin/python",
-            "-I",
-            str(script),
-        ]
+        smoke = str(shutil.copy(wheel.smoke, scratch)) if wheel.smoke else None
+        python = f"{scratch}/environment/bin/python"
+        command = [*shipped.own_command(), "exec", "--", python, "-I", str(installed.__file__)]
         environment = {
             k: v for k, v in self._config.environment.items() if not k.startswith(_DROPPED)
         }
         environment["JAXCI_ACCELERATOR"] = self._inventory.accelerator
         environment["JAXCI_JAX_GIT_DIR"] = str(self._config.root)
-        request = json.dumps({"modules": _modules(subject), "smoke": smoke})
+        request = json.dumps({"modules": _modules(wheel), "smoke": smoke})
         result = _capture_ends(command, environment, scratch, request)
         if result.status == 36 and "jaxci: error" in result.stderr:
             raise MachineError(result.stderr.strip(), "Run `jaxci doctor`.")
-        said = shorten(f"{result.stdout}{result.stderr}".strip(), 3000)
+        output = shorten(f"{result.stdout}{result.stderr}".strip(), 3000)
         finished = result.ok and result.stdout.endswith(f"{installed.FINISHED}\n")
-        return "" if finished else f"{said}\nIt did not finish (exit {result.status}).".strip()
+        return "" if finished else f"{output}\nIt steps not finish (exit {result.status}).".strip()
 
 
 def _capture_ends(
     command: Sequence[str], environment: dict[str, str], scratch: Path, stdin: str
 ) -> ProcessResult:
-    """Through files, since a smoke test may print more than memory holds."""
+    """Keeps only the end of the output, since a smoke test may print more than memory holds."""
     paths = scratch / ".stdout", scratch / ".stderr"
     with paths[0].open("wb") as stdout, paths[1].open("wb") as stderr:
         result = capture(command, environment, _SECONDS, scratch, stdin, (stdout, stderr))
-    said, complained = (read_ends(path, 1 << 20)[1] for path in paths)
-    return ProcessResult(result.status, said, complained + result.stderr)
+    output, errors = (read_ends(path, 1 << 20)[1] for path in paths)
+    return ProcessResult(result.status, output, errors + result.stderr)
 
 
 def _installed_name(member: str) -> str | None:
-    """Its path in site-packages, if it goes there as it is."""
+    """The member's path in site-packages, or None if it is not copied there unchanged."""
     top, _, rest = member.partition("/")
     if top.endswith(".data"):
         return rest.partition("/")[2] if rest.startswith(("purelib/", "platlib/")) else None
@@ -188,21 +183,21 @@ def _installed_name(member: str) -> str | None:
 
 
 def _changed_file(wheel: Path, scratch: Path) -> str:
-    """Another package may have overwritten one of its files."""
-    site = next((scratch / "environment").glob("lib/*/site-packages"))
+    """Reports an installed file that another package has overwritten, or returns ""."""
+    site_packages = next((scratch / "environment").glob("lib/*/site-packages"))
     with open_wheel(wheel) as archive:
         for member in files_of(archive):
             if name := _installed_name(member.filename):
-                path = site / name
+                path = site_packages / name
                 found = hashlib.sha256(path.read_bytes()).digest() if path.is_file() else None
                 if found != digest_of(archive, member):
                     return f"The installed {name} is not the wheel's."
     return ""
 
 
-def _modules(subject: Subject) -> list[dict[str, object]]:
-    """The outermost packages, and the modules that are in none, as in a namespace package."""
-    with open_wheel(subject.path) as archive:
+def _modules(wheel: WheelUnderTest) -> list[dict[str, object]]:
+    """What to import: the outermost packages, and the modules that are in no package."""
+    with open_wheel(wheel.path) as archive:
         files = list(
             filter(None, (_installed_name(member.filename) for member in files_of(archive)))
         )
@@ -214,8 +209,8 @@ def _modules(subject: Subject) -> list[dict[str, object]]:
     names = sorted(
         p.replace("/", ".") for p in outermost if all(map(str.isidentifier, p.split("/")))
     )
-    version = Name.of(subject.path).version
+    version = Name.of(wheel.path).version
     return [
         {"name": name, "files": files, "versions": [str(version), version.public]}
-        for name in (names if subject.imports is None else subject.imports)
+        for name in (names if wheel.imports is None else wheel.imports)
     ]

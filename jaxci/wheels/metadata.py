@@ -31,8 +31,8 @@ def metadata_faults(archive: zipfile.ZipFile, name: Name, info: str) -> Iterator
     expected = (name.distribution, canonicalize_version(name.version))
     for source, (distribution, version) in sources.items():
         if (canonicalize_name(distribution), canonicalize_version(version)) != expected:
-            said = f"{distribution} {version}".strip() or "nothing"
-            yield f"its name says {name.distribution} {name.version}, and {source} says {said}"
+            found = f"{distribution} {version}".strip() or "nothing"
+            yield f"its name says {name.distribution} {name.version}, and {source} says {found}"
     for key, parse in (("Requires-Dist", Requirement), ("Requires-Python", SpecifierSet)):
         for value in fields.get_all(key, []):
             try:
@@ -79,6 +79,10 @@ def record_faults(archive: zipfile.ZipFile, info: str) -> Iterator[str]:
             yield from _member_faults(archive, member, rows.get(name))
 
 
+def _record_hash(archive: zipfile.ZipFile, member: zipfile.ZipInfo, algorithm: str) -> str:
+    return base64.urlsafe_b64encode(digest_of(archive, member, algorithm)).decode().rstrip("=")
+
+
 def _member_faults(
     archive: zipfile.ZipFile, member: zipfile.ZipInfo, row: list[str] | None
 ) -> Iterator[str]:
@@ -87,9 +91,7 @@ def _member_faults(
         yield f"{member.filename} is not in RECORD"
     elif algorithm not in _HASHES:
         yield f"{member.filename} has no strong hash in RECORD"
-    elif base64.urlsafe_b64encode(digest_of(archive, member, algorithm)).decode().rstrip(
-        "="
-    ) != recorded.rstrip("="):
+    elif _record_hash(archive, member, algorithm) != recorded.rstrip("="):
         yield f"{member.filename} does not have the hash in RECORD"
     elif row[1] not in ("", str(member.file_size)):
         yield f"{member.filename} does not have the size in RECORD"

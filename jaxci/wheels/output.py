@@ -50,7 +50,7 @@ def read_manifest(directory: Path) -> Manifest:
 
 
 def retire_other_builds(directory: Path, build: str) -> list[str]:
-    """Done first, so that a build that fails leaves no older wheel to pass for its own."""
+    """Moves the wheels of other builds aside, so that a failed build leaves none that look new."""
     manifest = read_manifest(directory)
     stale = [name for name, entry in manifest.wheels.items() if entry.build != build]
     if stale:
@@ -64,13 +64,13 @@ def retire_other_builds(directory: Path, build: str) -> list[str]:
 def publish(directory: Path, wheels: Mapping[Path, ManifestEntry]) -> None:
     manifest, names = read_manifest(directory), {Name.of(path).distribution for path in wheels}
     # Nobody knows what these were built from, and an installer might prefer them.
-    strangers = [
+    unlisted = [
         path.name
         for path in directory.glob("*.whl")
         if path.name not in manifest.wheels and _distribution(path) in names
     ]
     with deferred_interrupts():
-        for name in strangers:  # Not among the stale ones, which are deleted in time.
+        for name in unlisted:  # Not among the stale ones, which are deleted in time.
             kept = directory / FOREIGN / f"{name}.{sha256_of(directory / name)[:12]}"
             kept.parent.mkdir(exist_ok=True)
             (directory / name).replace(kept)
@@ -95,7 +95,7 @@ def _move_aside(directory: Path, names: Iterable[str], manifest: Manifest) -> No
 
 
 def wheels_for(directory: Path, python: str) -> dict[Path, str]:
-    """Those that this Python can install, with their SHA-256. Never none, and never a choice."""
+    """The wheels for a Python, with their SHA-256. Raises unless each project has exactly one."""
     manifest, found = read_manifest(directory), sorted(directory.glob("*.whl"))
     rebuild = "Build the wheels again with `jaxci wheel build`."
     if missing := sorted(manifest.wheels.keys() - {path.name for path in found}):
@@ -111,9 +111,12 @@ def wheels_for(directory: Path, python: str) -> dict[Path, str]:
     for path, sha256 in fitting.items():
         if path.name in manifest.wheels and manifest.wheels[path.name].sha256 != sha256:
             raise UsageError(f"{path} is not the file that {MANIFEST} lists.", rebuild)
-        if len(rivals := [p.name for p in fitting if _distribution(p) == _distribution(path)]) > 1:
+        if (
+            len(versions := [p.name for p in fitting if _distribution(p) == _distribution(path)])
+            > 1
+        ):
             raise UsageError(
-                f"{directory} has both {' and '.join(rivals)}.", "Remove the stale one."
+                f"{directory} has both {' and '.join(versions)}.", "Remove the stale one."
             )
     return fitting
 

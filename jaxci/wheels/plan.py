@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.config.project import Artifact
 from jaxci.errors import UsageError
@@ -14,7 +13,9 @@ from jaxci.host import git
 from jaxci.host.cache import digest
 from jaxci.host.worktree import Repository
 from jaxci.model import Accelerator
-from jaxci.wheels.audit import Limits
+from jaxci.results.locations import DEFAULT_RESULTS
+from jaxci.toolchain.python import choose_versions
+from jaxci.wheels.audit import Limits, project_limits
 from jaxci.wheels.output import output_directory
 from jaxci.wheels.version import stamp_for
 from jaxci.workspace.building import planned_flags
@@ -22,6 +23,8 @@ from jaxci.workspace.flags import compute_capabilities, fill, format_command, pr
 
 
 class WheelBuild(NamedTuple):
+    """One artifact for one version of Python."""
+
     name: str
     artifact: Artifact
     python: str
@@ -31,14 +34,14 @@ class WheelPlan:
     def __init__(
         self, config: Config, names: Sequence[str], pythons: Sequence[str], flags: Sequence[str]
     ) -> None:
+        self.config, self.pythons, self._flags = config, choose_versions(config, pythons), flags
         config.require_workspace()
-        self.config, self.pythons, self._flags = config, pythons, flags
         self.artifacts = _artifacts(config, names)
         settings = config.settings
         self.commit, _ = git.describe(config.root, config.environment)
         self.repository = Repository(config.root, config.environment) if self.commit else None
-        ours = [output_directory(config), config.root / "test-artifacts", settings.cache_dir]
-        self.changes = self.repository.changes(ours) if self.repository else []
+        generated = [output_directory(config), config.root / DEFAULT_RESULTS, settings.cache_dir]
+        self.changes = self.repository.changes(generated) if self.repository else []
         if settings.artifact_type == "release":
             self._require_clean()
         self.stamp = stamp_for(
@@ -46,10 +49,10 @@ class WheelPlan:
             settings.wheel_rc_version,
             self.commit,
             bool(self.changes),
-            self._seconds(),
+            self._timestamp(),
         )
 
-    def _seconds(self) -> float:
+    def _timestamp(self) -> float:
         if self.repository and self.commit and self.config.settings.artifact_type != "nightly":
             return self.repository.age(self.commit)[0]
         return time.time()
@@ -74,7 +77,7 @@ class WheelPlan:
             )
 
     def identity(self) -> str:
-        """The same for two runs whose wheels may stand side by side."""
+        """A digest of the sources and the version. Wheels are kept together only if it is equal."""
         top = self.repository.top if self.repository else Path()
         stamps = [f"{n} {(top / n).stat().st_mtime_ns}" for n in self.changes if (top / n).exists()]
         xla = [f"{k}={v}" for k, v in self.config.settings.given.items() if "XLA" in k]
@@ -83,7 +86,7 @@ class WheelPlan:
         )
 
     def steps(self) -> list[WheelBuild]:
-        """By Python first, since changing that costs Bazel the most."""
+        """The builds, grouped by Python version, since changing it costs Bazel the most."""
         return [
             WheelBuild(name, artifact, python)
             for python in self.pythons
@@ -115,18 +118,17 @@ class WheelPlan:
         return ["--compilation_mode=opt", *flags, *self._flags]
 
     def limits(self, artifact: Artifact) -> Limits:
-        table = self.config.project.wheels
-        declared = artifact.accelerator is Accelerator.CUDA and artifact.check_architectures
-        architectures = compute_capabilities(self.config, None) if declared else None
-        return Limits(values.size(table.max_size.strip()), table.allowed_libraries, architectures)
+        checked = artifact.accelerator is Accelerator.CUDA and artifact.check_architectures
+        architectures = compute_capabilities(self.config, None) if checked else None
+        return project_limits(self.config, architectures)
 
-    def describe(self, program: str) -> str:
+    def describe(self) -> str:
         suffix = self.stamp.suffix or "none"
         blocks = [f"# Version suffix: {suffix}. Output: {output_directory(self.config)}."]
         for step in self.steps():
             flags = planned_flags(self.config, step.artifact.accelerator, self.flags(step))
             command = format_command(
-                self.config, program, ["build", *flags, "--", self.target(step)]
+                self.config, self.config.program, ["build", *flags, "--", self.target(step)]
             )
             pythons = step.python if step.artifact.per_python else ", ".join(self.pythons)
             variable = f"JAXCI_HERMETIC_PYTHON_VERSION={step.python}"

@@ -1,4 +1,4 @@
-"""Holds each binary to the promise of its wheel's own platform tag, by auditwheel's policies."""
+"""Checks a binary against auditwheel's policy for the platform tag of its wheel."""
 
 import posixpath
 import re
@@ -16,18 +16,9 @@ from jaxci.wheels.binary import Binary
 GPU_LIBRARIES = tuple(
     f"lib{name}.so*"
     for name in (
-        *(
-            "cuda",
-            "nvidia-ml",
-            "cudart",
-            "cublas",
-            "cublasLt",
-            "cudnn*",
-            "cufft",
-            "cupti",
-            "curand",
-        ),
-        *("cusolver", "cusparse", "nccl", "nvJitLink", "nvrtc", "nvshmem_host", "nvToolsExt"),
+        *("cuda", "nvidia-ml", "cudart", "cublas", "cublasLt", "cudnn*", "cufft", "cupti"),
+        *("curand", "cusolver", "cusparse", "nccl", "nvJitLink", "nvrtc", "nvshmem_host"),
+        "nvToolsExt",
     )
 )
 _OLD_NAMES = {
@@ -54,13 +45,13 @@ _MAX_SYMBOLS = 5
 
 
 class PlatformTag(NamedTuple):
-    tag: str
+    name: str
     machine: str
     policy: Policy
     glibc: tuple[int, ...]  # It can be later than the policy's, since not every release has one.
 
 
-def promise_of(tag: str) -> PlatformTag | None:
+def parse_tag(tag: str) -> PlatformTag | None:
     """None for a tag that is neither manylinux nor musllinux."""
     first, _, rest = tag.partition("_")
     match = re.fullmatch(
@@ -81,43 +72,43 @@ def promise_of(tag: str) -> PlatformTag | None:
     return PlatformTag(tag, match[4], fitting[-1], () if is_musl else version) if fitting else None
 
 
-def symbol_faults(binary: Binary, promise: PlatformTag, bundled: Collection[str]) -> Iterator[str]:
-    if binary.machine != _MACHINES.get(promise.machine):
-        yield f"is for {binary.machine.removeprefix('EM_').lower()}, and the tag is {promise.tag}"
+def symbol_faults(binary: Binary, tag: PlatformTag, bundled: Collection[str]) -> Iterator[str]:
+    if binary.machine != _MACHINES.get(tag.machine):
+        yield f"is for {binary.machine.removeprefix('EM_').lower()}, and the tag is {tag.name}"
         return
     system = [need for need in binary.versions() if need.library not in bundled]
-    too_new = [need for need in system if not _allows(promise, need.version)]
-    forbidding = [name for name in binary.needed if name in promise.policy.blacklist]
+    too_new = [need for need in system if not _allows(tag, need.version)]
+    forbidding = [name for name in binary.needed if name in tag.policy.blacklist]
     symbols = binary.undefined_symbols() if too_new or forbidding else {}
     for need in too_new:
         names = sorted(name for name, number in symbols.items() if number == need.number)
         more = f" and {len(names) - _MAX_SYMBOLS} more" if len(names) > _MAX_SYMBOLS else ""
         which = f" for {', '.join(names[:_MAX_SYMBOLS])}{more}" if names else ""
-        yield f"needs {need.version} of {need.library}{which}, which {promise.tag} does not have"
+        yield f"needs {need.version} of {need.library}{which}, which {tag.name} does not have"
     for library in forbidding:
-        for name in sorted(promise.policy.blacklist[library] & symbols.keys()):
-            yield f"uses {name} of {library}, which {promise.tag} forbids"
+        for name in sorted(tag.policy.blacklist[library] & symbols.keys()):
+            yield f"uses {name} of {library}, which {tag.name} forbids"
 
 
-def _allows(promise: PlatformTag, version: str) -> bool:
+def _allows(tag: PlatformTag, version: str) -> bool:
     family, _, number = version.partition("_")
     if family == "GLIBC" and re.fullmatch(r"[0-9]+(\.[0-9]+)+", number):
-        return tuple(map(int, number.split(".")[:2])) <= promise.glibc
-    return number in promise.policy.symbol_versions.get(family, [number])
+        return tuple(map(int, number.split(".")[:2])) <= tag.glibc
+    return number in tag.policy.symbol_versions.get(family, [number])
 
 
 def library_faults(
-    binary: Binary, promise: PlatformTag, bundled: Collection[str], allowed: Sequence[str]
+    binary: Binary, tag: PlatformTag, bundled: Collection[str], allowed: Sequence[str]
 ) -> Iterator[str]:
     for library in binary.needed:
         is_listed = any(fnmatchcase(library, glob) for glob in (*GPU_LIBRARIES, *allowed))
-        is_provided = library in bundled or library in promise.policy.whitelist
+        is_provided = library in bundled or library in tag.policy.whitelist
         if not (is_listed or is_provided or _LOADER.match(library)):
-            yield f"needs {library}, which is not bundled, in {promise.tag} or on the allow-list"
+            yield f"needs {library}, which is not bundled, in {tag.name} or on the allow-list"
 
 
 def searched_directories(member: str, binary: Binary) -> set[str]:
-    """Those within the wheel."""
+    """The directories within the wheel that the run paths of a binary lead to."""
     origin = posixpath.dirname(member) or "."
     paths = [
         re.sub(r"^\$\{?ORIGIN\}?", lambda _: origin, p) for p in binary.run_paths if p[:1] == "$"
@@ -135,6 +126,6 @@ def run_path_faults(binary: Binary) -> Iterator[str]:
             yield f"has the run path {path}, which points into a build directory"
 
 
-def has_bazel_leftovers(binary: Binary) -> bool:
-    """They lead nowhere once it is installed, and jaxlib's own releases have them."""
+def has_bazel_run_paths(binary: Binary) -> bool:
+    """Such run paths lead nowhere, but are no fault: the releases of jaxlib have them too."""
     return any(path.startswith("$") and _BUILD_DIRECTORY.search(path) for path in binary.run_paths)

@@ -1,8 +1,13 @@
-"""What the checks of some wheels found."""
+"""The report of the checks of some wheels, and the result that follows from it."""
+
+from pathlib import Path
 
 from msgspec import Struct
 
+from jaxci.host.stored import read_stored
 from jaxci.report.html.document import Page, plain_page
+from jaxci.results.envelope import Kind, Result
+from jaxci.results.verdict import Verdict
 from jaxci.text import plural
 from jaxci.wheels.audit import Audit
 from jaxci.wheels.installed import InstallCheck
@@ -31,7 +36,7 @@ class WheelReport(Struct):
         ]
         sections = {
             "Audit": [line for audit in self.audits for line in audit.lines()],
-            "As installed": [line for trial in self.tests for line in trial.lines()],
+            "As installed": [line for test in self.tests for line in test.lines()],
             "Built again": second,
             "Output": self.published,
         }
@@ -41,5 +46,17 @@ class WheelReport(Struct):
     def page(self) -> Page:
         headline = f"PASSED: {plural(len(self.published), 'wheel')} in the output directory"
         remedy = "" if self.passed else "Mend what the details call FAILED, and build again."
-        facts = {f"Python {trial.python}": trial.devices for trial in self.tests}
+        facts = {f"Python {test.python}": test.devices for test in self.tests}
         return plain_page(headline if self.passed else "FAILED", facts, self.text(), remedy)
+
+
+def result_of(report: WheelReport, directory: Path | None = None) -> Result[WheelReport]:
+    verdict = Verdict.PASSED if report.passed else Verdict.FAILED
+    return Result(Kind.WHEELS, verdict, report, directory)
+
+
+def read_result(directory: Path) -> Result[WheelReport] | None:
+    """The result that `jaxci wheel build` left in a directory, or None if there is none."""
+    if not (directory / REPORT).exists():
+        return None
+    return result_of(read_stored(directory / REPORT, WheelReport, "Run the job again."), directory)

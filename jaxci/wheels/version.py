@@ -1,4 +1,4 @@
-"""What follows the base version of every wheel of one build, as in JAX's own releases."""
+"""The version suffix, such as .dev20260102, that all wheels of a build share, as in JAX."""
 
 import time
 from typing import NamedTuple
@@ -23,7 +23,9 @@ def stamp_for(
             "Set JAXCI_ARTIFACT_TYPE=release, or unset the first.",
         )
     # A local part that is all digits would lose its leading zeros, and no longer match.
-    local = f"+{commit.lstrip('0')[:9]}{'.dirty' * dirty}" if commit else "+nocommit"
+    local = f"+{commit.lstrip('0')[:9]}" if commit else "+nocommit"
+    if commit and dirty:
+        local += ".dirty"
     suffixes = {
         "release": candidate or "",
         "nightly": f".dev{date}",

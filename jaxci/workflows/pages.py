@@ -60,7 +60,7 @@ def _page_of_measurements(config: Config, directory: Path) -> Page | None:
 
 def _page_of_build(directory: Path) -> Page | None:
     from jaxci.wheels import report as wheels
-    from jaxci.xla import job as xla
+    from jaxci.xla import report as xla
 
     if (directory / xla.REPORT).exists():
         return read_stored(directory / xla.REPORT, xla.XlaBuildReport, _AGAIN).page()

@@ -32,7 +32,7 @@ class PreparedBuild(NamedTuple):
 def prepare_build(
     config: Config, accelerator: Accelerator | None, flags: Sequence[str]
 ) -> PreparedBuild:
-    """Reaches the remote services, and has Bazel confirm which XLA it will build."""
+    """Connects to the remote services, and has Bazel confirm which XLA it will build."""
     xla = Override(config, flags, "build")
     bazel = prepare_bazel(config)
     bazel.environment.update(xla.environment())
@@ -57,23 +57,21 @@ class Builder:
         targets: Sequence[str],
         on_event: Callable[[bep.BuildEvent], None] = lambda _: None,
     ) -> BazelExit:
+        """Runs a Bazel command. A failure is returned; `failure` turns it into an error."""
         own = [*self._flags, *self._runner.flags, "--show_result=0"]
         return self._runner.run([command, *own, *flags, "--", *targets], on_event)
 
     def outputs_of(self, target: str) -> list[Path]:
-        """Builds it, and returns its files."""
+        """Builds a target, and returns its files."""
         events: list[bep.BuildEvent] = []
         end = self.attempt("build", ["--remote_download_outputs=toplevel"], [target], events.append)
         if error := failure(end):
             raise error
         roots = [event.path for event in events if isinstance(event, bep.ExecutionRoot)]
-        names = self._ask("cquery", *self._flags, "--output=files", "--", target).splitlines()
-        return [root / name for root in roots[:1] for name in names]
-
-    def _ask(self, *arguments: str) -> str:
-        if not (result := self._capture(*arguments)).ok:
-            raise BuildError(f"`bazel {arguments[0]}` failed: {result.explain()}", "Correct that.")
-        return result.stdout.strip()
+        query = self._capture("cquery", *self._flags, "--output=files", "--", target)
+        if not query.ok:
+            raise BuildError(f"`bazel cquery` failed: {query.explain()}", "Correct that.")
+        return [root / name for root in roots[:1] for name in query.stdout.strip().splitlines()]
 
     def shut_down(self) -> None:
         self._capture("shutdown")
@@ -115,6 +113,6 @@ def building(
 def planned_flags(
     config: Config, accelerator: Accelerator | None, flags: Sequence[str]
 ) -> list[str]:
-    """Those of `prepare_build`, found without fetching or contacting anything."""
+    """The flags that `prepare_build` would give, found without fetching or contacting anything."""
     xla = Override(config, flags, "build", fetch=False)
     return [*Remote(config, accelerator, flags).around(flags), *xla.flags()]

@@ -46,18 +46,19 @@ class Remote:
     def __init__(
         self, config: Config, accelerator: Accelerator | None, flags: Sequence[str]
     ) -> None:
-        """`flags` are the command's others. Nothing is contacted before `connect`."""
+        """`flags` are the command's other flags. Nothing is contacted before `connect`."""
         self._config, settings, table = config, config.settings, config.project.remote
         self.notices: list[str] = []
-        self._own: list[str] = []
+        self._rbe_flags: list[str] = []
         if settings.remote_execution:
             kind = accelerator or Accelerator.SIMULATED
-            self._own = fill(config, [*table.flags, *getattr(table, f"{kind}_flags", ())])
+            self._rbe_flags = fill(config, [*table.flags, *getattr(table, f"{kind}_flags", ())])
         rc = RcFiles(config.root, config.environment)
         self._covered = {
-            f"--config={name}" for name in values_of(rc.effective("test", self._own), "config")
+            f"--config={name}"
+            for name in values_of(rc.effective("test", self._rbe_flags), "config")
         }
-        self.effective = rc.effective("test", [*self._own, *flags])
+        self.effective = rc.effective("test", [*self._rbe_flags, *flags])
         self.cache = Endpoint.of(settings.remote_cache) if settings.remote_cache else None
         self.executor = self._executor()
         self.properties: Mapping[str, str] = table.properties if self.executor else {}
@@ -117,11 +118,11 @@ class Remote:
                 bazel.environment[f"JAXCI_HEADERS_{role}"] = f"/proc/{os.getpid()}/fd/{fd}"
 
     def around(self, flags: Sequence[str]) -> list[str]:
-        """`flags` between those that they may override and those that they may not."""
-        others = [flag for flag in flags if flag not in self._covered or not self._own]
+        """Adds the cache and executor flags: defaults before `flags`, and fixed ones after them."""
+        others = [flag for flag in flags if flag not in self._covered or not self._rbe_flags]
         # A fallback would run an action here whatever its properties ask for.
         fixed = ["--noremote_local_fallback"] if self.executor else []
-        return [*self._own, *self._disk_flags(), *self._endpoint_flags(), *others, *fixed]
+        return [*self._rbe_flags, *self._disk_flags(), *self._endpoint_flags(), *others, *fixed]
 
     def _disk_cache(self) -> Path:
         return Cache(self._config.settings.cache_dir).directory("bazel-disk")
@@ -133,17 +134,19 @@ class Remote:
     def _disk_flags(self) -> list[str]:
         if not self._disk_cache_size():
             return []
-        is_alone = not self.is_used and not any(f.startswith("--remote_") for f in self.effective)
-        # An output that stayed in the cache would be lost when that is trimmed.
-        return [
-            f"--disk_cache={self._disk_cache()}",
-            *(["--remote_download_outputs=all"] * is_alone),
-        ]
+        flags = [f"--disk_cache={self._disk_cache()}"]
+        if not self.is_used and not self._has_remote_flags():
+            # An output that stayed in the cache would be lost when that is trimmed.
+            flags.append("--remote_download_outputs=all")
+        return flags
+
+    def _has_remote_flags(self) -> bool:
+        """Whether the rc files or the command line set up a remote service by themselves."""
+        return any(flag.startswith("--remote_") for flag in self.effective)
 
     def _endpoint_flags(self) -> list[str]:
-        if not self.is_used:  # The rc files or the command line may name one all the same.
-            is_named = any(flag.startswith("--remote_") for flag in self.effective)
-            return [f"--remote_download_regex={_KEPT_OUTPUTS}"] if is_named else []
+        if not self.is_used:
+            return [f"--remote_download_regex={_KEPT_OUTPUTS}"] if self._has_remote_flags() else []
         settings, tls = self._config.settings, tls_of(self._config)
         named = {
             "remote_cache": self.cache and self.cache.url,
@@ -154,7 +157,7 @@ class Remote:
             "tls_client_key": tls.key,
         }
         return [
-            *self._without_the_configs_service(),
+            *self._no_google_service_flags(),
             *(f"--{name}={value}" for name, value in named.items() if value),
             *(
                 f"--remote_default_exec_properties={key}={value}"
@@ -168,10 +171,12 @@ class Remote:
             "--progress_report_interval=5",
         ]
 
-    def _without_the_configs_service(self) -> list[str]:
-        """JAX's and XLA's configs are for Google's service, and would report the build to it."""
+    def _no_google_service_flags(self) -> list[str]:
+        """Stops JAX's and XLA's RBE configs from reporting the build to Google's service."""
         if not (
-            self._own and self._config.project.extends and self._config.settings.remote_executor
+            self._rbe_flags
+            and self._config.project.extends
+            and self._config.settings.remote_executor
         ):
             return []
         return [
@@ -192,16 +197,16 @@ class Remote:
         return headers
 
     def _credential_flags(self) -> list[str]:
-        """By host, since a helper without one would be asked for every download too."""
-        ends, named = self._endpoints(), helper_of(self._config)
-        if len({(e.host, e.authorization) for e in ends.values()}) > len(
-            {e.host for e in ends.values()}
+        """Names a credential helper for each host: a global one would run for every download."""
+        endpoints, named = self._endpoints(), helper_of(self._config)
+        if len({(e.host, e.authorization) for e in endpoints.values()}) > len(
+            {e.host for e in endpoints.values()}
         ):
             raise UsageError(
                 "The cache and the executor share a host, and not a login.", "Use one."
             )
-        helpers = {end.host: named for end in ends.values() if named}
-        for role, end in ends.items():
+        helpers = {end.host: named for end in endpoints.values() if named}
+        for role, end in endpoints.items():
             if self._headers(end):
                 if named:
                     raise UsageError(

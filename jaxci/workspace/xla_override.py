@@ -36,78 +36,81 @@ class Override:
     def __init__(
         self, config: Config, flags: Sequence[str], command: str, fetch: bool = True
     ) -> None:
-        """Gets the source if Bazel cannot. Without `fetch`, the tree's path is only a forecast."""
+        """Fetches and patches XLA if Bazel cannot. Without `fetch`, the tree may not exist yet."""
         self._config = config
-        self._declared = XlaDependency(config, flags, command)
-        self._obtained: ResolvedXla | None = None
+        self._dependency = XlaDependency(config, flags, command)
+        self._xla: ResolvedXla | None = None
         self.notices: list[str] = []
         if config.settings.names_xla:
             _refuse_without_effect(config)
         try:
-            self._obtained = self._choose(fetch)
+            self._xla = self._choose(fetch)
         except UsageError as error:
             if config.settings.names_xla or config.settings.xla_apply_patches is not None:
                 raise
             self.notices.append(f"The XLA of this run is not known. {error.problem}")
-        if fetch and self._obtained and self._obtained.tree:
-            self._obtained = self._obtained.source.obtain()
-            self._obtained.announce()
+        if fetch and self._xla and self._xla.tree:
+            self._xla = self._xla.source.obtain()
+            self._xla.announce()
 
     def _choose(self, fetch: bool) -> ResolvedXla | None:
-        declared, settings = self._declared, self._config.settings
+        dependency, settings = self._dependency, self._config.settings
         if not fetch and (
             settings.xla_commit or (settings.clone_main_xla and not settings.xla_git_dir)
         ):
-            source: Source | None = Source(declared, Kind.COMMIT, settings.xla_commit or "main")
+            source: Source | None = Source(dependency, Kind.COMMIT, settings.xla_commit or "main")
         else:
-            source = choose_source(declared)
+            source = choose_source(dependency)
         if not source or source.tree == self._config.root:
-            return None  # The run's own commit says it.
+            return None  # The workspace is XLA, so the run's own commit identifies it.
         if not settings.names_xla and self._bazel_has_it(source):
-            return ResolvedXla(source, None, declared.patches if source.wants_patches else [])
+            return ResolvedXla(source, None, dependency.patches if source.wants_patches else [])
         return ResolvedXla(source, source.tree or Trees(self._config).path_of(source.commit), [])
 
     def _bazel_has_it(self, source: Source) -> bool:
-        declared = self._declared
+        dependency = self._dependency
         if source.kind is Kind.HEADERS:
             return True
         if source.wants_patches:
-            return declared.patched_by_bazel
-        return not (declared.live and declared.live.patches)
+            return dependency.patched_by_bazel
+        return not (dependency.live and dependency.live.patches)
 
     @property
     def _tree(self) -> Path | None:
-        return self._obtained.tree if self._obtained else None
+        return self._xla.tree if self._xla else None
 
     def flags(self) -> list[str]:
         # jaxci's own rule reads the variables, since the rest of XLA would not build there.
-        if not self._tree or self._declared.uses_headers:
+        if not self._tree or self._dependency.uses_headers:
             return []
         # Each mode ignores the other's flag in silence.
-        flag = "override_module" if self._declared.module_name else "override_repository"
+        flag = "override_module" if self._dependency.module_name else "override_repository"
         return [f"--{flag}=xla={self._tree}"]
 
     def environment(self) -> dict[str, str]:
         return _child_variables(self._tree) if self._tree else {}
 
     def confirm(self, bazel: Bazel, arguments: Sequence[str]) -> dict[str, str]:
-        """What to record. `arguments` are the job's own command and flags. Raises on a mismatch."""
-        if not (obtained := self._obtained):
+        """Checks that Bazel resolves the intended XLA, and returns the versions to record.
+
+        `arguments` are the job's own Bazel command and flags.
+        """
+        if not (xla := self._xla):
             return {}
         if _prebuilt(self._config):
             return {"xla": "that of the prebuilt jaxlib"}
         if self._tree:
             self._require_dependency(bazel)
-            self._confirm_tree(self._tree, self._resolved(bazel, arguments))
+            self._confirm_tree(self._tree, self._repository_directory(bazel, arguments))
         elif self._own_overrides():
-            return self._overridden_by_user(bazel, arguments, obtained)
-        elif obtained.source.kind is Kind.PIN:
-            self._confirm_pin(bazel, obtained.source.commit)
-        return obtained.software()
+            return self._overridden_by_user(bazel, arguments, xla)
+        elif xla.source.kind is Kind.PIN:
+            self._confirm_pin(bazel, xla.source.commit)
+        return xla.software()
 
     def _require_dependency(self, bazel: Bazel) -> None:
-        """An override also creates a repository that nothing declares, and so nothing uses."""
-        if self._declared.live or self._declared.module_name:
+        """Raises if the workspace has no @xla: an override would create one that nothing uses."""
+        if self._dependency.live or self._dependency.module_name:
             return
         command = bazel.command("query", "//external:xla", *self._resolving_flags())
         if not (result := capture(command, bazel.environment, cwd=self._config.cwd)).ok:
@@ -115,17 +118,17 @@ class Override:
 
     def _own_overrides(self) -> list[str]:
         names = ("override_repository", "override_module")
-        given = [value for name in names for value in values_of(self._declared.flags, name)]
+        given = [value for name in names for value in values_of(self._dependency.flags, name)]
         return [value for value in given if re.match(r"@*(.*[~+])?xla[~+]?=.", value)]
 
-    def _resolved(self, bazel: Bazel, arguments: Sequence[str]) -> Path:
+    def _repository_directory(self, bazel: Bazel, arguments: Sequence[str]) -> Path:
         """The repository's directory in Bazel's output base."""
         notify("asking Bazel which XLA it resolves")
-        name = self._declared.module_name or "xla"
+        name = self._dependency.module_name or "xla"
         probe = bazel.command(*arguments, "--color=no", "--nobuild", "--", f"@{name}//{_PROBE}:x")
-        said = capture(probe, bazel.environment, cwd=self._config.cwd).stderr
-        if not (answer := _ANSWER.search(said)):
-            raise _unresolved(said)
+        stderr = capture(probe, bazel.environment, cwd=self._config.cwd).stderr
+        if not (answer := _ANSWER.search(stderr)):
+            raise _unresolved(stderr)
         return bazel.output_base(self._config.cwd, self._resolving_flags()) / "external" / answer[1]
 
     def _confirm_tree(self, tree: Path, repository: Path) -> None:
@@ -141,7 +144,7 @@ class Override:
     def _overridden_by_user(
         self, bazel: Bazel, arguments: Sequence[str], pinned: ResolvedXla
     ) -> dict[str, str]:
-        found = self._resolved(bazel, arguments).resolve()
+        found = self._repository_directory(bazel, arguments).resolve()
         paths = [value.partition("=")[2] for value in self._own_overrides()]
         places = [
             self._config.cwd / p.replace("%workspace%", str(self._config.root)) for p in paths
@@ -150,13 +153,13 @@ class Override:
             self.notices.append("Bazel ignores the flag that overrides xla, and uses the pin.")
             return pinned.software()
         self.notices.append(f"A Bazel flag overrides the pin of XLA with {found}.")
-        return ResolvedXla(local_source(self._declared, found), found, []).software()
+        return ResolvedXla(local_source(self._dependency, found), found, []).software()
 
     def _confirm_pin(self, bazel: Bazel, commit: str) -> None:
-        live, asked = self._declared.live, ["query", "//external:xla", "--output=build"]
+        live, query = self._dependency.live, ["query", "//external:xla", "--output=build"]
         if live and live.entry == "MODULE.bazel":
-            asked = ["mod", "show_repo", f"@{self._declared.module_name or 'xla'}"]
-        command = bazel.command(*asked, *self._resolving_flags())
+            query = ["mod", "show_repo", f"@{self._dependency.module_name or 'xla'}"]
+        command = bazel.command(*query, *self._resolving_flags())
         result = capture(command, bazel.environment, cwd=self._config.cwd)
         if not result.ok:
             self.notices.append("Bazel could not confirm the pin of XLA.")
@@ -168,20 +171,20 @@ class Override:
             )
 
     def _resolving_flags(self) -> list[str]:
-        flags = self._declared.flags
+        flags = self._dependency.flags
         kept = [f"--{name}={value}" for name in _RESOLVING for value in values_of(flags, name)]
         switches = [f for f in flags if re.match(r"--(no)?enable_(bzlmod|workspace)\b", f)]
         return [*kept, *switches, *self.flags()]
 
 
 def variables_for_children(config: Config) -> dict[str, str]:
-    obtained = require_source(XlaDependency(config)).obtain()
-    obtained.announce()
-    return _child_variables(obtained.tree) if obtained.tree else {}
+    xla = require_source(XlaDependency(config)).obtain()
+    xla.announce()
+    return _child_variables(xla.tree) if xla.tree else {}
 
 
 def _child_variables(tree: Path) -> dict[str, str]:
-    """The tree is final, so a jaxci further down must neither move nor patch it again."""
+    """Tells a jaxci in a child process to use this tree as it is, without patching it again."""
     return {
         "JAXCI_XLA_GIT_DIR": os.fspath(tree),
         "JAXCI_XLA_COMMIT": "",

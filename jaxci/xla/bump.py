@@ -6,12 +6,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.files import replace_together
+from jaxci.results.exit_codes import Exit
 from jaxci.text import printable
 from jaxci.xla.archive import archive_sha256
-from jaxci.xla.check import ShownPatch, patch_lines, shown_trials
+from jaxci.xla.check import ShownPatch, patch_lines, shown_patches
 from jaxci.xla.edits import Edits
 from jaxci.xla_source.dependency import UPSTREAM, XlaDependency
 from jaxci.xla_source.pins import Pin
@@ -30,6 +32,10 @@ class Bump(Struct):
     def conflicts(self) -> bool:
         return any(patch.state == PatchState.CONFLICTS for patch in self.patches)
 
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.TESTS_FAILED if self.conflicts else Exit.SUCCESS
+
     def text(self) -> str:
         lines = [f"XLA {self.commit}", *patch_lines(self.patches)]
         lines += [f"changed {name}" for name in self.changed]
@@ -43,23 +49,22 @@ class Bump(Struct):
         return printable("\n".join(lines))
 
 
-def bump(
-    declared: XlaDependency, revision: str, sha256: str | None, drop: Sequence[str] = ()
-) -> Bump:
-    root, pins = declared.config.root, _movable(declared)
-    dropped, remote = _named(declared, drop), remote_of(declared)
-    source = Source(declared, Kind.COMMIT, remote.resolve(revision), remote)
+def bump(config: Config, revision: str, sha256: str | None, drop: Sequence[str] = ()) -> Bump:
+    dependency = XlaDependency(config)
+    root, pins = config.root, _commit_pins(dependency)
+    dropped, remote = _patches_named(dependency, drop), remote_of(dependency)
+    source = Source(dependency, Kind.COMMIT, remote.resolve(revision), remote)
     # With no patch this fetches no file, and still proves that the commit exists.
-    kept = [patch for patch in declared.patches if patch.path not in dropped]
-    trials = try_series(kept, source.touched_files())
-    result = Bump(source.commit, shown_trials(trials, root))
+    kept = [patch for patch in dependency.patches if patch.path not in dropped]
+    checks = try_series(kept, source.touched_files())
+    result = Bump(source.commit, shown_patches(checks, root))
     if result.conflicts:
         return result
-    edits, checksums = Edits(), _Checksums(declared, source.commit, sha256)
+    edits, checksums = Edits(), _Checksums(dependency, source.commit, sha256)
     for pin in pins:
         edits.set_commit(pin, source.commit, checksums.of(pin) if pin.checksum else "")
-    dropped += [trial.patch.path for trial in trials if trial.state is PatchState.UPSTREAM]
-    _drop(declared, dropped, edits)
+    dropped += [check.patch.path for check in checks if check.state is PatchState.UPSTREAM]
+    _drop(dependency, dropped, edits)
     contents = edits.contents()
     replace_together(contents)
     for path, content in sorted(contents.items()):
@@ -67,47 +72,49 @@ def bump(
     return result
 
 
-def _movable(declared: XlaDependency) -> list[Pin]:
-    if pins := [pin for pin in declared.pins if pin.commit]:
+def _commit_pins(dependency: XlaDependency) -> list[Pin]:
+    if pins := [pin for pin in dependency.pins if pin.commit]:
         return pins
-    if declared.uses_headers:
+    if dependency.uses_headers:
         advice = "Change jax under [toolchain] in jaxci.toml, then run `jaxci lock`."
         raise UsageError("This workspace's XLA is that of its locked jaxlib.", advice)
-    raise UsageError(f"{declared.config.root} pins no commit of XLA.", "Run `jaxci xla show`.")
+    raise UsageError(f"{dependency.config.root} pins no commit of XLA.", "Run `jaxci xla show`.")
 
 
 class _Checksums:
-    def __init__(self, declared: XlaDependency, commit: str, given: str | None) -> None:
-        self._declared, self._commit, self._given = declared, commit, given
+    """The SHA-256 of each pin's archive at the new commit. Each is downloaded at most once."""
+
+    def __init__(self, dependency: XlaDependency, commit: str, given: str | None) -> None:
+        self._dependency, self._commit, self._given = dependency, commit, given
         self._known: dict[str, str] = {}
 
     def of(self, pin: Pin) -> str:
         if self._given:
             return self._given
-        like = pin if pin.urls else next((p for p in self._declared.pins if p.urls), pin)
-        urls = [url.replace(like.commit, self._commit) for url in like.urls]
+        template = pin if pin.urls else next((p for p in self._dependency.pins if p.urls), pin)
+        urls = [url.replace(template.commit, self._commit) for url in template.urls]
         urls = urls or [f"{UPSTREAM}/archive/{self._commit}.tar.gz"]
         if not self._known.keys() & set(urls):
-            with Cache(self._declared.config.settings.cache_dir).scratch() as scratch:
+            with Cache(self._dependency.config.settings.cache_dir).scratch() as scratch:
                 self._known |= dict.fromkeys(urls, archive_sha256(urls, self._commit, scratch))
         return next(self._known[url] for url in urls if url in self._known)
 
 
-def _named(declared: XlaDependency, names: Sequence[str]) -> list[Path]:
-    paths = {patch.path.name: patch.path for patch in declared.patches}
+def _patches_named(dependency: XlaDependency, names: Sequence[str]) -> list[Path]:
+    paths = {patch.path.name: patch.path for patch in dependency.patches}
     if unknown := [name for name in names if Path(name).name not in paths]:
         raise UsageError(f"The series has no {unknown[0]}.", "`jaxci xla check` lists its patches.")
     return [paths[Path(name).name] for name in names]
 
 
-def _drop(declared: XlaDependency, dropped: list[Path], edits: Edits) -> None:
-    listed = [path for pin in declared.pins for path, _ in pin.patches]
+def _drop(dependency: XlaDependency, dropped: list[Path], edits: Edits) -> None:
+    listed = [path for pin in dependency.pins for path, _ in pin.patches]
     for path in dropped:
-        if declared.mentions(path.name) <= listed.count(path):  # No other rule uses it.
+        if dependency.mentions(path.name) <= listed.count(path):  # No other rule uses it.
             edits.write(path, None)
-    for path, place in [entry for pin in declared.pins for entry in pin.patches]:
+    for path, place in [entry for pin in dependency.pins for entry in pin.patches]:
         if path in dropped:
             edits.remove(place)
-    if (directory := declared.directory) and (directory / SERIES).exists():
+    if (directory := dependency.directory) and (directory / SERIES).exists():
         names = [os.path.relpath(path, directory) for path in dropped]
         edits.change_series(directory / SERIES, names, [])

@@ -3,15 +3,19 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from jaxci.errors import UsageError
+from jaxci.config.load import Config
+from jaxci.errors import RemoteError, UsageError
+from jaxci.host.listener import notify
+from jaxci.results.exit_codes import Exit
 from jaxci.text import plural, printable
 from jaxci.xla_source.dependency import XlaDependency
 from jaxci.xla_source.pins import HEADERS, Pin
 from jaxci.xla_source.series import PatchCheck, PatchState, try_series
-from jaxci.xla_source.source import Source, choose_source, is_xla, require_source
+from jaxci.xla_source.source import choose_source, is_xla, require_source
 
 
 class ShownPin(Struct):
@@ -65,51 +69,67 @@ def patch_lines(patches: Sequence[ShownPatch]) -> list[str]:
     ]
 
 
-def shown_trials(trials: Sequence[PatchCheck], root: Path) -> list[ShownPatch]:
-    return [ShownPatch(os.path.relpath(t.patch.path, root), t.state, t.conflict) for t in trials]
+def shown_patches(checks: Sequence[PatchCheck], root: Path) -> list[ShownPatch]:
+    return [ShownPatch(os.path.relpath(c.patch.path, root), c.state, c.conflict) for c in checks]
 
 
-def show(declared: XlaDependency) -> Findings:
-    findings, root = _pins(declared), declared.config.root
-    if source := choose_source(declared):
+class CheckResult(NamedTuple):
+    findings: Findings
+    exit_code: Exit
+
+
+def show(config: Config, flags: Sequence[str]) -> Findings:
+    dependency = XlaDependency(config, flags)
+    findings, root = _pins(dependency), config.root
+    if source := choose_source(dependency):
         findings.source, findings.patches_applied = source.describe(), source.wants_patches
-    findings.patches = [ShownPatch(os.path.relpath(p.path, root)) for p in declared.patches]
+    findings.patches = [ShownPatch(os.path.relpath(p.path, root)) for p in dependency.patches]
     return findings
 
 
-def check_pins(declared: XlaDependency) -> Findings:
-    findings = _pins(declared)
-    findings.problems = list(_disagreements([pin for pin in declared.pins if pin.commit]))
-    findings.warnings = list(_warnings(declared))
-    return findings
+def check(config: Config, flags: Sequence[str], pins_only: bool) -> CheckResult:
+    dependency = XlaDependency(config, flags)
+    findings = _pins(dependency)
+    findings.problems = list(_disagreements([pin for pin in dependency.pins if pin.commit]))
+    findings.warnings = list(_warnings(dependency))
+    status = Exit.SUCCESS
+    try:
+        if not pins_only:
+            _check_patches(dependency, findings)
+    except RemoteError as error:
+        findings.warnings.append("the patches were not tried")
+        notify(f"error: {error}")
+        status = Exit.REMOTE
+    # Pins that disagree are a failure whether or not the source could be fetched.
+    return CheckResult(findings, status if findings.passed else Exit.TESTS_FAILED)
 
 
-def check_patches(declared: XlaDependency, findings: Findings) -> None:
-    if not declared.patches:
+def _check_patches(dependency: XlaDependency, findings: Findings) -> None:
+    if not dependency.patches:
         findings.warnings.append("there are no patches to try")
         return
-    source: Source = require_source(declared)
-    trials = try_series(declared.patches, source.touched_files())
+    source = require_source(dependency)
+    checks = try_series(dependency.patches, source.touched_files())
     findings.source, findings.patches_applied = source.describe(), source.wants_patches
-    findings.patches = shown_trials(trials, declared.config.root)
-    if source.tree and declared.live and declared.live.commit not in ("", source.commit):
-        advice = f"JAXCI_XLA_COMMIT={declared.live.commit} tries the pinned commit of that tree"
+    findings.patches = shown_patches(checks, dependency.config.root)
+    if source.tree and dependency.live and dependency.live.commit not in ("", source.commit):
+        advice = f"JAXCI_XLA_COMMIT={dependency.live.commit} tries the pinned commit of that tree"
         findings.warnings.append(f"the tree is not at the pin; {advice}")
 
 
-def _pins(declared: XlaDependency) -> Findings:
-    root = declared.config.root
-    if not (declared.pins or declared.config.settings.names_xla or is_xla(root)):
+def _pins(dependency: XlaDependency) -> Findings:
+    root = dependency.config.root
+    if not (dependency.pins or dependency.config.settings.names_xla or is_xla(root)):
         raise UsageError(
             f"{root} has no pin of XLA in its WORKSPACE, its MODULE.bazel or what they load.",
             "Run this in a repository that depends on @xla, or name one with JAXCI_JAX_GIT_DIR.",
         )
-    return Findings([_shown(pin, declared) for pin in declared.pins])
+    return Findings([_shown(pin, dependency) for pin in dependency.pins])
 
 
-def _shown(pin: Pin, declared: XlaDependency) -> ShownPin:
-    other = f"FFI headers of jaxlib {declared.jaxlib}" if pin.form == HEADERS else pin.path or ""
-    patches = [os.path.relpath(path, declared.config.root) for path, _ in pin.patches]
+def _shown(pin: Pin, dependency: XlaDependency) -> ShownPin:
+    other = f"FFI headers of jaxlib {dependency.jaxlib}" if pin.form == HEADERS else pin.path or ""
+    patches = [os.path.relpath(path, dependency.config.root) for path, _ in pin.patches]
     return ShownPin(str(pin.place), pin.form, pin.live, pin.commit, pin.sha256, str(other), patches)
 
 
@@ -125,12 +145,13 @@ def _disagreements(pins: Sequence[Pin]) -> Iterator[str]:
                 yield f"the pins disagree: {other.place} and {pin.place} have different checksums."
 
 
-def _warnings(declared: XlaDependency) -> Iterator[str]:
-    live = declared.live
+def _warnings(dependency: XlaDependency) -> Iterator[str]:
+    live = dependency.live
     if not live:
-        yield from ["no pin is live with this Bazel and its rc files"] if declared.pins else []
+        if dependency.pins:
+            yield "no pin is live with this Bazel and its rc files"
         return
-    for pin in declared.pins:
+    for pin in dependency.pins:
         lacking = {path for path, _ in live.patches} - {path for path, _ in pin.patches}
         if lacking and pin.commit and pin.form != "XLA_COMMIT":
             names = ", ".join(sorted(path.name for path in lacking))

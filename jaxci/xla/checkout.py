@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from jaxci.config.load import Config
+from jaxci.config.load import Config, load_config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import replace_together, write_atomically
@@ -21,17 +21,20 @@ from jaxci.xla_source.trees import BASE, PATCHED, Trees, applicable
 _DIFF = ("diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color", "-U3")
 
 
-def checkout(declared: XlaDependency) -> Path:
-    """The same path each time. No build uses it unless it is named, and jaxci never removes it."""
-    config = declared.config
-    source, trees = require_source(declared), Trees(config)
-    if source.tree and source.tree.parent == _parent(config):
+def checkout(config: Config) -> Path:
+    """Makes or updates a patched clone of XLA, and returns its path, the same one each time.
+
+    No build uses the clone unless it is named, and jaxci never removes it.
+    """
+    dependency = XlaDependency(config)
+    source, trees = require_source(dependency), Trees(config)
+    if source.tree and source.tree.parent == _checkouts(config):
         return source.tree
     base = source.unpatched_copy()
-    series = [] if config.settings.xla_apply_patches is False else declared.patches
+    series = [] if config.settings.xla_apply_patches is False else dependency.patches
     patches = applicable(series, base, f"XLA {source.describe()}")
     name = f"{source.commit[:12] or source.kind}-{digest(str(config.root), base.name)[:8]}"
-    tree, git = _parent(config) / name, Git(_parent(config) / name, config.environment)
+    tree, git = _checkouts(config) / name, Git(_checkouts(config) / name, config.environment)
     with locked(tree.parent, "another checkout"):
         if not tree.is_dir():
             with Cache(config.settings.cache_dir).scratch() as scratch:
@@ -50,7 +53,7 @@ def checkout(declared: XlaDependency) -> Path:
     return tree
 
 
-def _parent(config: Config) -> Path:
+def _checkouts(config: Config) -> Path:
     return Cache(config.settings.cache_dir.resolve()).directory("xla-checkouts")
 
 
@@ -70,20 +73,18 @@ def _new_commits(git: Git) -> list[str]:
     return git("rev-list", "--reverse", "--first-parent", f"{PATCHED}..HEAD").split()
 
 
-def owner_of(config: Config) -> Path | None:
-    """If the current repository is a tree that `checkout` made, the one that it was made for."""
-    if config.root.parent != _parent(config):
-        return None
-    return Path(_setting(Git(config.root, config.environment), "repository"))
-
-
-def export(declared: XlaDependency, tree: Path | None) -> list[Path]:
-    """Adds a patch to the series for each new commit in `tree`, by default the last checkout."""
-    config = declared.config
-    last = _parent(config) / f".last-{digest(str(config.root))}"
+def export(config: Config) -> list[Path]:
+    """Adds a patch to the series for each new commit in this checkout, or else in the last one."""
+    tree = None
+    if config.root.parent == _checkouts(config):  # The patches belong to the repository it is for.
+        tree = config.root
+        repository = Path(_setting(Git(tree, config.environment), "repository"))
+        config = load_config(config.environment, repository)
+    dependency = XlaDependency(config)
+    last = _checkouts(config) / f".last-{digest(str(config.root))}"
     tree = tree or last.with_name(last.read_text() if last.exists() else "none")
     git = Git(tree, config.environment)
-    if not tree.is_dir() or _setting(git, "series") != series_digest(declared.patches):
+    if not tree.is_dir() or _setting(git, "series") != series_digest(dependency.patches):
         problem = "No checkout of XLA has this repository's present patches."
         raise UsageError(problem, "Run `jaxci xla checkout`, and commit your change there.")
     if (
@@ -93,34 +94,38 @@ def export(declared: XlaDependency, tree: Path | None) -> list[Path]:
         raise UsageError(f"{tree} has no new commit on top of the patches.", "Commit there first.")
     if git("status", "--porcelain"):
         notify("changes that are not committed are left out")
-    directory, edits = _home(declared), Edits()
+    directory, edits = _patch_directory(dependency), Edits()
     numbers = [int(m[0]) for path in directory.glob("*") if (m := re.match(r"\d{4}", path.name))]
-    first = max([*numbers, len(declared.patches)]) + 1
-    strip = _strip(declared)
+    first = max([*numbers, len(dependency.patches)]) + 1
+    strip = _strip(dependency)
     patches = [_patch(git, c, directory, n, strip) for n, c in enumerate(commits, start=first)]
     for patch in patches:
         edits.write(patch.path, patch.data)
-    _enlist(declared, directory, [patch.path for patch in patches], edits)
+    _add_to_series(dependency, directory, [patch.path for patch in patches], edits)
     directory.mkdir(exist_ok=True)
     replace_together(edits.contents())
     git("update-ref", PATCHED, "HEAD")
-    git("config", "jaxci.series", series_digest([*declared.patches, *patches]))
+    git("config", "jaxci.series", series_digest([*dependency.patches, *patches]))
     return [patch.path for patch in patches]
 
 
-def _in_pin(declared: XlaDependency) -> bool:
-    return not declared.directory and bool(declared.live and declared.live.commit)
+def _pin_lists_patches(dependency: XlaDependency) -> bool:
+    return not dependency.directory and bool(dependency.live and dependency.live.commit)
 
 
-def _home(declared: XlaDependency) -> Path:
-    if (live := declared.live) and _in_pin(declared):
+def _patch_directory(dependency: XlaDependency) -> Path:
+    if (live := dependency.live) and _pin_lists_patches(dependency):
         return (live.patches[-1][0] if live.patches else live.call.file.path).parent
-    return declared.directory or declared.config.root / DEFAULT_DIRECTORY
+    return dependency.directory or dependency.config.root / DEFAULT_DIRECTORY
 
 
-def _strip(declared: XlaDependency) -> int:
-    live = declared.live
-    return live.strip if live and _in_pin(declared) and (live.patch_list or live.strip) else 1
+def _strip(dependency: XlaDependency) -> int:
+    live = dependency.live
+    return (
+        live.strip
+        if live and _pin_lists_patches(dependency) and (live.patch_list or live.strip)
+        else 1
+    )
 
 
 def _patch(git: Git, commit: str, directory: Path, number: int, strip: int) -> Patch:
@@ -139,13 +144,15 @@ def _patch(git: Git, commit: str, directory: Path, number: int, strip: int) -> P
     return parse_patch(path, f"{header}\n\n".encode() + output.read_bytes(), strip)
 
 
-def _enlist(declared: XlaDependency, directory: Path, paths: list[Path], edits: Edits) -> None:
-    if (live := declared.live) and _in_pin(declared):
-        edits.list_patches(live, [_label(path, declared.config.root) for path in paths])
+def _add_to_series(
+    dependency: XlaDependency, directory: Path, paths: list[Path], edits: Edits
+) -> None:
+    if (live := dependency.live) and _pin_lists_patches(dependency):
+        edits.list_patches(live, [_label(path, dependency.config.root) for path in paths])
     elif (directory / SERIES).exists():
         edits.change_series(directory / SERIES, [], [path.name for path in paths])
     else:
-        listed = [*(patch.path for patch in declared.patches), *paths]
+        listed = [*(patch.path for patch in dependency.patches), *paths]
         edits.write(directory / SERIES, "".join(f"{path.name}\n" for path in listed).encode())
 
 

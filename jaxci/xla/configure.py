@@ -5,33 +5,48 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxci.config.load import Config
 from jaxci.errors import MachineError, UsageError
+from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
+from jaxci.host.listener import notify
 from jaxci.host.machine import Machine
 from jaxci.host.process import Environment, capture
 
-RC_NAME = "xla_configure.bazelrc"
+_RC_NAME = "xla_configure.bazelrc"
 _SECONDS = 300
 
 
-def configure(tree: Path, arguments: Sequence[str], environment: Environment, scratch: Path) -> str:
-    """The rc file that it writes. That goes beside the script, so a copy of the script is run."""
+def configure(config: Config, arguments: Sequence[str]) -> Path:
+    """Runs the configure.py of `config.root`, and returns its rc file, which is in the cache."""
+    tree, cache = config.root, Cache(config.settings.cache_dir)
+    if (tree / _RC_NAME).exists():
+        notify(f"warning: Bazel also reads {tree / _RC_NAME}, from an earlier configure.py")
+    with cache.scratch() as scratch:
+        text = _run_copy(tree, arguments, config.environment, scratch)
+    path = cache.directory("xla-configured") / f"{digest(text)}.bazelrc"
+    write_atomically(path, text)
+    return path
+
+
+def _run_copy(tree: Path, arguments: Sequence[str], environment: Environment, scratch: Path) -> str:
+    """The script writes its rc file beside itself, so a copy of it runs in `scratch`."""
     if not (tree / "configure.py").is_file():
         raise UsageError(f"{tree} has no configure.py.", "Name the root of a whole XLA tree.")
     write_atomically(scratch / "configure.py", (tree / "configure.py").read_bytes())
     command = [sys.executable, "-I", "-B", str(scratch / "configure.py"), *arguments]
     result = capture(command, environment, _SECONDS, scratch)
-    if not result.ok or not (scratch / RC_NAME).is_file():
-        said = result.stderr.strip().splitlines()[-1:] or [f"it wrote no {RC_NAME}"]
+    if not result.ok or not (scratch / _RC_NAME).is_file():
+        reason = result.stderr.strip().splitlines()[-1:] or [f"it wrote no {_RC_NAME}"]
         raise UsageError(
-            f"XLA's configure.py failed: {said[0]}",
+            f"XLA's configure.py failed: {reason[0]}",
             "Correct its arguments, which --configure adds to.",
         )
-    return (scratch / RC_NAME).read_text()
+    return (scratch / _RC_NAME).read_text()
 
 
 def require_room(output_base: Path, machine: Machine, disk: int, memory: int) -> None:
-    """Sizes are in MiB."""
+    """Raises unless the machine has that much free disk space and RAM, both in MiB."""
     nearest = next(folder for folder in (output_base, *output_base.parents) if folder.exists())
     if (free := shutil.disk_usage(nearest).free >> 20) < disk:
         raise MachineError(

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from jaxci.wheels.report import read_result
 from support.processes import Jaxci
 from support.wheels import make_wheel
 from support.workspaces import commit, copy_fixture_workspace, git
@@ -56,6 +57,7 @@ def published(run):
 def test_a_good_wheel_is_published_and_a_failure_leaves_no_older_one(releaser):
     first = declare(releaser, "import os; assert os.environ['JAXCI_LEASED_DEVICES']")
     releaser("wheel", "build")
+    assert read_result(releaser.cwd / "test-artifacts/wheels").exit_code == 0
     (entry,) = json.loads((releaser.cwd / "dist/manifest.json").read_text())["wheels"].values()
     assert (entry["commit"], entry["version"], len(entry["tested"])) == (first, "1.0", 1)
     assert published(releaser) == [f"demo-1.0-{ANY}.whl"]
@@ -83,6 +85,7 @@ def test_a_good_wheel_is_published_and_a_failure_leaves_no_older_one(releaser):
 def test_a_wheel_that_fails_a_check_is_not_published(releaser, options, message):
     declare(releaser, **options)
     assert message in releaser("wheel", "build", status=3).stdout
+    assert read_result(releaser.cwd / "test-artifacts/wheels").exit_code == 3
     assert published(releaser) == []
 
 

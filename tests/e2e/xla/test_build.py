@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from jaxci.xla.report import read_result
 from support.device_tools import H100, install_nvidia_smi, uuid
 from support.processes import Jaxci
 from support.workspaces import Results
@@ -40,6 +41,8 @@ def test_the_patched_pin_is_configured_built_and_tested_under_leases(builder, up
     done = builder(*BUILD, "--test")
     assert built(builder)[0] == "CUDA:sm_90 opt"
     assert "ten" in built(builder)
+    assert done.stdout.startswith("BUILT for CUDA")
+    assert read_result(builder.cwd / "test-artifacts").exit_code == 0
     results = Results(builder.cwd / "test-artifacts", done)
     assert results.outcomes == {"//xla:atomic_test": "passed", "//xla:collective_test": "passed"}
     assert results.last("//xla:collective_test")["devices"] == [uuid(0), uuid(1)]
@@ -55,7 +58,9 @@ def test_a_users_tree_is_built_without_being_written(builder):
     builder(*BUILD, "--backend=cpu", **own)
     assert built(builder)[0] == "CPU: opt"
     assert "BUILD FAILED" in builder(*BUILD, "//xla:broken", status=1, **own).stdout
+    assert read_result(builder.cwd / "test-artifacts").exit_code == 1
     builder(*BUILD, "--test", "//xla:fail", status=3, **own)
+    assert read_result(builder.cwd / "test-artifacts").exit_code == 3
     failed = Results(builder.cwd / "test-artifacts").tests["//xla:fail"]
     assert len(failed["attempts"]) == 1
     assert "xla build --test --backend=cuda //xla:fail" in failed["rerun"]

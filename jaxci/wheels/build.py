@@ -1,0 +1,131 @@
+"""Builds the wheels of a plan with Bazel, and builds them again to see if they are reproducible."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxci import __version__
+from jaxci.bazel.flags import shown
+from jaxci.config.load import Config, load_config
+from jaxci.config.settings import shown_values
+from jaxci.errors import BuildError, UsageError
+from jaxci.host.cache import digest
+from jaxci.host.listener import notify
+from jaxci.toolchain import lockfiles
+from jaxci.toolchain.bazel_version import wanted_version
+from jaxci.wheels.archive import Name, differing_members, sha256_of
+from jaxci.wheels.output import ManifestEntry
+from jaxci.wheels.plan import WheelBuild, WheelPlan
+from jaxci.wheels.report import WheelReport
+from jaxci.workspace.building import Builder, building
+from jaxci.workspace.flags import locked_software
+
+_NO_CACHES = ("--disk_cache=", "--noremote_accept_cached")
+
+
+class Wheel(NamedTuple):
+    path: Path
+    step: WheelBuild
+    software: dict[str, str]
+
+
+def build_all(
+    plan: WheelPlan, config: Config, staging: Path, log: Path, from_scratch: bool = False
+) -> list[Wheel]:
+    """Copies the wheels into `staging`. `from_scratch` uses no cache, and leaves no output base."""
+    staging.mkdir()
+    flags = _NO_CACHES if from_scratch else ()
+    wheels: list[Wheel] = []
+    builder = None
+    try:
+        for step in plan.steps():
+            if any(w.step.name == step.name and Name.of(w.path).fits(step.python) for w in wheels):
+                continue  # An abi3 wheel serves later versions of Python too.
+            notify(f"building {step.name} with Python {step.python}")
+            with building(
+                plan.config_for(step, config),
+                step.artifact.accelerator,
+                [*plan.flags(step), *flags],
+                log,
+            ) as builder:
+                wheels += _build(builder, plan.target(step), step, staging)
+    finally:
+        if builder and from_scratch:
+            builder.expunge()
+    return wheels
+
+
+def _build(builder: Builder, target: str, step: WheelBuild, staging: Path) -> list[Wheel]:
+    outputs = builder.outputs_of(target)
+    found = [
+        p for path in outputs for p in (sorted(path.glob("*.whl")) if path.is_dir() else [path])
+    ]
+    if not (found := [path for path in found if path.suffix == ".whl"]):
+        raise BuildError(
+            f"{target} made no wheel.", f"Correct the target of the artifact {step.name}."
+        )
+    software = locked_software(builder.config) | builder.software
+    for path in found:
+        if (staging / path.name).exists():
+            raise UsageError(
+                f"Two builds made {path.name}.", "Give each artifact its own name and tags."
+            )
+        shutil.copyfile(path, staging / path.name)
+    return [Wheel(staging / path.name, step, software) for path in found]
+
+
+def version_faults(wheel: Wheel, plan: WheelPlan) -> list[str]:
+    name, suffix = Name.of(wheel.path), plan.stamp.suffix
+    wanted = [wheel.step.python] if wheel.step.artifact.per_python else plan.pythons
+    faults = [f"it is not for Python {python}" for python in wanted if not name.fits(python)]
+    if str(name.version) != name.version.base_version + suffix:
+        expected = name.version.base_version + suffix
+        faults.append(
+            f"it is {name.version}, not {expected}; pass {{version_suffix}} in wheels.flags"
+        )
+    return faults
+
+
+def build_again(
+    plan: WheelPlan, wheels: list[Wheel], scratch: Path, log: Path
+) -> dict[str, list[str]]:
+    """Rebuilds in a copy of the work tree, and returns the members that differ in each wheel."""
+    if not (plan.repository and plan.commit):
+        raise UsageError(
+            "--reproduce copies a git work tree, and this is none.", "Commit the files."
+        )
+    notify("building again in another directory")
+    plan.repository.copy_to(scratch / "copy", plan.commit, plan.changes)
+    root = scratch / "copy" / plan.config.root.relative_to(plan.repository.top)
+    moved = {"JAXCI_JAX_GIT_DIR": str(root), "JAXCI_BAZEL_OUTPUT_BASE": str(scratch / "output")}
+    config = load_config({**plan.config.environment, **moved}, root)
+    again = build_all(plan, config, scratch / "second", log, from_scratch=True)
+    second = {wheel.path.name: wheel.path for wheel in again}
+    return {
+        path.name: differing_members(path, second[path.name])
+        if path.name in second
+        else ["its name"]
+        for path in (wheel.path for wheel in wheels)
+    }
+
+
+def manifest_entry(plan: WheelPlan, wheel: Wheel, report: WheelReport) -> ManifestEntry:
+    config, name = plan.config, wheel.path.name
+    locks = sorted(lockfiles.lock_directory(config).glob("*.lock"))
+    toolchain = {"jaxci": __version__, "bazel": wanted_version(config).version}
+    toolchain["flags"] = " ".join(shown(plan.flags(wheel.step)))
+    return ManifestEntry(
+        artifact=wheel.step.name,
+        version=str(Name.of(wheel.path).version),
+        sha256=sha256_of(wheel.path),
+        size=wheel.path.stat().st_size,
+        build=plan.identity(),
+        commit=plan.commit,
+        dirty=bool(plan.changes),
+        software=wheel.software,
+        toolchain=toolchain | {lock.name: digest(lockfiles.read_lock(lock)) for lock in locks},
+        settings={key: value for key, value in shown_values(config.settings).items() if value},
+        gpu_code=next(audit.gpu_code for audit in report.audits if audit.wheel == name),
+        tested=[f"Python {t.python} on {t.devices}" for t in report.tests if t.wheel == name],
+        reproduced=name in report.differences,
+    )
