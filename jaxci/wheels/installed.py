@@ -160,7 +160,7 @@ class InstallTester:
             raise MachineError(result.stderr.strip(), "Run `jaxci doctor`.")
         output = shorten(f"{result.stdout}{result.stderr}".strip(), 3000)
         finished = result.ok and result.stdout.endswith(f"{installed.FINISHED}\n")
-        return "" if finished else f"{output}\nIt steps not finish (exit {result.status}).".strip()
+        return "" if finished else f"{output}\nIt did not finish (exit {result.status}).".strip()
 
 
 def _capture_ends(

@@ -106,3 +106,16 @@ def test_a_dirty_release_and_an_unknown_artifact_are_refused(releaser):
     assert "These are declared: demo." in releaser("wheel", "build", "absent", status=2).stderr
     write(releaser.cwd, {"forgotten.txt": ""})
     assert "forgotten.txt.\nCommit" in releaser("wheel", "build", status=2).stderr
+
+
+def test_a_published_wheel_is_tested_with_its_artifacts_smoke_test_or_another(releaser, tmp_path):
+    declare(releaser, smoke="import demo, os")
+    versions = ("--python-version", f"{PYTHON},{PYTHON}")
+    assert (
+        f"# demo for Python {PYTHON}\n" in releaser("wheel", "build", "--dry-run", *versions).stdout
+    )
+    releaser("wheel", "build", "--no-test")
+    wheel = releaser.cwd / f"dist/demo-1.0-{ANY}.whl"
+    assert "1 import, smoke.py" in releaser("wheel", "test", wheel, *versions).stdout
+    other = write(tmp_path, {"other.py": "assert False, 'wrong answer'"}) / "other.py"
+    assert "wrong answer" in releaser("wheel", "test", wheel, "--smoke", other, status=3).stdout
