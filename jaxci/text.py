@@ -35,7 +35,10 @@ def read_text(path: Path, limit: int = MAX_CONFIG_BYTES, errors: str = "strict")
 
 
 def encoding_of(data: bytes) -> str:
-    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    """Returns the codec that the byte order mark names, or UTF-8 if there is none."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
 
 def undo_latin_1(text: str) -> str:
@@ -56,9 +59,13 @@ def content_lines(text: str) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line and not line.startswith("#")]
 
 
+def without_colours(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
 def printable(text: str) -> str:
     """Drops colour codes, and replaces what a terminal would obey or XML would refuse."""
-    return _UNPRINTABLE.sub("\ufffd", _ESCAPES.sub("", text).replace("\r\n", "\n"))
+    return _UNPRINTABLE.sub("\ufffd", without_colours(text).replace("\r\n", "\n"))
 
 
 def shorten(text: str, limit: int) -> str:

@@ -3,17 +3,17 @@
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import requests
 
 from jaxci.errors import RemoteError, UsageError
-from jaxci.host.listener import notify
+from jaxci.host.retry import retry
 from jaxci.text import shorten
 
 _PAUSES = (1, 3, 10)
 _LONGEST_WAIT = 300
-_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _MAX_PAGES = 100
 
 
@@ -21,6 +21,19 @@ class ApiError(RemoteError):
     def __init__(self, status: int, problem: str, advice: str) -> None:
         super().__init__(problem, advice)
         self.status = status
+
+
+class _Failure(NamedTuple):
+    status: int  # 0 if there was no response.
+    reason: str
+    retry_after: float | None  # Seconds, if a rate limit was hit.
+
+    def if_transient(self, method: str) -> str | None:
+        if self.retry_after is not None:
+            transient = self.retry_after <= _LONGEST_WAIT
+        else:  # A POST that failed on the way may have had its effect.
+            transient = method != "POST" and not 0 < self.status < 500
+        return f"GitHub answered {self.status or self.reason}" if transient else None
 
 
 class Api:
@@ -39,7 +52,7 @@ class Api:
         self._session.headers["X-GitHub-Api-Version"] = "2022-11-28"
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        """requests takes this header off again when a redirect leads to another host."""
+        """Adds the token. requests removes it again on a redirect to another host."""
         if (request.url or "").startswith(f"{self._origin}/"):
             request.headers["Authorization"] = f"Bearer {self._token}"
         return request
@@ -71,38 +84,35 @@ class Api:
             ) from None
 
     def _send(self, method: str, url: str, **options: Any) -> requests.Response:
-        what = f"{method} {url.removeprefix(self._origin).partition('?')[0]}"
-        for pause in (*_PAUSES, None):
+        def attempt() -> requests.Response | _Failure:
             try:
-                response = self._session.request(
-                    method, url, auth=self._sign, timeout=_SECONDS, **options
+                reply = self._session.request(
+                    method, url, auth=self._sign, timeout=_TIMEOUT_SECONDS, **options
                 )
             except requests.RequestException as error:  # Its text can hold a signed URL.
-                status, reason, limit = 0, type(error).__name__, None
-            else:
-                if response.ok:
-                    return response
-                status, reason, limit = (
-                    response.status_code,
-                    _message(response),
-                    _rate_limit(response),
-                )
-            # A POST that failed on the way may have had its effect.
-            passing = limit is not None or (method != "POST" and not 0 < status < 500)
-            wait = pause if limit is None else limit
-            if not passing or pause is None or wait is None or wait > _LONGEST_WAIT:
-                break
-            notify(f"GitHub answered {status or reason}; trying again in {wait:.0f} s")
-            time.sleep(wait)
-        denied = status in (401, 403, 404) and limit is None
-        advice = (
-            "Check the token and the job's `permissions`." if denied else "Run the job again later."
+                return _Failure(0, type(error).__name__, None)
+            if reply.ok:
+                return reply
+            return _Failure(reply.status_code, _message(reply), _rate_limit(reply))
+
+        result = retry(
+            attempt,
+            _PAUSES,
+            lambda result: result.if_transient(method) if isinstance(result, _Failure) else None,
+            lambda result: result.retry_after if isinstance(result, _Failure) else None,
         )
+        if not isinstance(result, _Failure):
+            return result
+        status, reason, retry_after = result
+        advice = "Run the job again later."
+        if status in (401, 403, 404) and retry_after is None:
+            advice = "Check the token and the job's `permissions`."
+        what = f"{method} {url.removeprefix(self._origin).partition('?')[0]}"
         raise ApiError(status, f"GitHub refused {what}: {status or ''} {reason}.", advice)
 
 
 def _rate_limit(response: requests.Response) -> float | None:
-    """The seconds to wait, if that is why it was refused."""
+    """Returns the seconds to wait if the request hit a rate limit, else None."""
     headers = response.headers
     if response.status_code not in (403, 429):
         return None

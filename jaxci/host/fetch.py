@@ -2,14 +2,13 @@
 
 import os
 import re
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.git import Git, is_commit
-from jaxci.host.listener import notify
 from jaxci.host.process import Environment, ProcessResult
+from jaxci.host.retry import retry
 
 _PAUSES = (1, 4)
 _UNKNOWN = re.compile(
@@ -41,16 +40,9 @@ class GitRemote:
     def resolve(self, revision: str) -> str:
         """The commit that a hash, a branch or a tag stands for."""
         if self._directory:
-            asked = (
-                "rev-parse",
-                "--verify",
-                "--quiet",
-                "--end-of-options",
-                f"{revision}^{{commit}}",
-            )
             git = Git(self._directory, self._environment)
             git("rev-parse", "--git-dir")
-            if commit := git.attempt(*asked).stdout.strip():
+            if commit := git.resolve(revision):
                 return commit
         elif is_commit(revision.lower()):
             return revision.lower()
@@ -77,13 +69,12 @@ class GitRemote:
 
     def _run(self, directory: Path, revision: str, *arguments: str) -> str:
         git = Git(directory, self._environment, self._settings)
-        result = git.attempt(*arguments)
-        for pause in () if self._directory else _PAUSES:
-            if result.ok or _UNKNOWN.search(result.stderr):
-                break
-            notify(f"{self.name} did not answer; trying again in {pause} s")
-            time.sleep(pause)
-            result = git.attempt(*arguments)
+
+        def transient_failure(result: ProcessResult) -> str | None:
+            is_final = result.ok or self._directory or _UNKNOWN.search(result.stderr)
+            return None if is_final else f"{self.name} did not answer"
+
+        result = retry(lambda: git.attempt(*arguments), _PAUSES, transient_failure)
         if not result.ok:
             raise self._failure(revision, result)
         return result.stdout

@@ -53,6 +53,11 @@ class Git:
             )
         return result.stdout
 
+    def resolve(self, revision: str) -> str:
+        """Returns the commit that `revision` names, or an empty string if there is none."""
+        options = ("--verify", "--quiet", "--end-of-options")
+        return self.attempt("rev-parse", *options, f"{revision}^{{commit}}").stdout.strip()
+
     def commit_all(self, message: str) -> None:
         """The same files and parent give the same hash."""
         for role in ("AUTHOR", "COMMITTER"):

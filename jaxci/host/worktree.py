@@ -25,8 +25,7 @@ class Repository:
         self._git = Git(self.top, environment)
 
     def commit(self, revision: str) -> str:
-        asked = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        if commit := self._git.attempt(*asked).stdout.strip():
+        if commit := self._git.resolve(revision):
             return commit
         advice = "Correct it, or fetch it: a CI checkout is often shallow."
         advice = "Commit the files first." if revision == "HEAD" else advice
@@ -34,9 +33,7 @@ class Repository:
 
     def merge_base(self, commit: str) -> str:
         """The latest one with any branch that stands for main: one of them may be stale."""
-        mains = [
-            name for name in _MAIN if self._git.attempt("rev-parse", "--verify", "-q", name).ok
-        ]
+        mains = [name for name in _MAIN if self._git.resolve(name)]
         mains = [name for name in mains if not name.endswith("master")] or mains
         if mains and (base := self._git.attempt("merge-base", commit, *mains).stdout.strip()):
             return base

@@ -1,21 +1,24 @@
-"""Reading the JUnit XML that test runners write."""
+"""Reads the JUnit XML that test runners write."""
 
 import math
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
 from jaxci.model import Outcome
-from jaxci.text import encoding_of, printable, shorten
+from jaxci.text import encoding_of, shorten, without_colours
 
 MAX_XML_BYTES = 64 << 20
 MAX_PROPERTIES = 100
-_CONTROL_REFERENCE = re.compile(r"&#(?:x0*1?[0-9a-fA-F]|0*(?:[12]?[0-9]|3[01]));")
-_WHITESPACE_REFERENCE = re.compile(r"&#(?:x0*[9aAdD]|0*(?:9|10|13));")
+_LEGACY_ENCODING = re.compile(rb"""<\?xml[^>]*encoding\s*=\s*["'](?!utf|us-ascii)([\w.-]+)""", re.I)
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# A reference to a control character other than a tab or a line end.
+_FORBIDDEN_REFERENCE = re.compile(
+    r"&#(?!x0*[9aAdD];|0*(?:9|10|13);)(?:x0*1?[0-9a-fA-F]|0*(?:[12]?[0-9]|3[01]));"
+)
 _MARKS = {"error": Outcome.ERRORED, "failure": Outcome.FAILED, "skipped": Outcome.SKIPPED}
-# GoogleTest and absltest say it in attributes alone.
+# GoogleTest and absltest mark a skipped test only with these attribute values.
 _NOT_RUN = ("notrun", "skipped", "suppressed", "disabled")
 
 
@@ -45,28 +48,24 @@ def read_cases(path: Path) -> list[JunitCase]:
 
 def _parse(path: Path) -> ElementTree.Element:
     try:
-        size = path.stat().st_size
-        data = path.read_bytes() if size <= MAX_XML_BYTES else b""
+        if path.stat().st_size > MAX_XML_BYTES:
+            raise BrokenXml(f"it is over {MAX_XML_BYTES >> 20} MiB")
+        text = _xml_text(path.read_bytes())
+        if "<!ENTITY" in text.partition("<testsuite")[0]:
+            raise BrokenXml("it declares entities")
+        return ElementTree.fromstring(text)
     except OSError as error:
         raise BrokenXml(error.strerror) from None
-    if size > MAX_XML_BYTES:
-        raise BrokenXml(f"it is over {MAX_XML_BYTES >> 20} MiB")
-    if b"<!ENTITY" in data.partition(b"<testsuite")[0]:
-        raise BrokenXml("it declares entities")
-    try:
-        with suppress(ElementTree.ParseError):
-            return ElementTree.fromstring(data)
-        return ElementTree.fromstring(_without_raw_output(data))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise BrokenXml(error) from None
 
 
-def _without_raw_output(data: bytes) -> str:
-    """Tests print anything, and runners copy it in without the escaping that XML demands."""
-    text = printable(data.decode(encoding_of(data), errors="replace")).lstrip()
-    return _CONTROL_REFERENCE.sub(
-        lambda m: m[0] if _WHITESPACE_REFERENCE.match(m[0]) else "?", text
-    )
+def _xml_text(data: bytes) -> str:
+    """Decodes the file and replaces what XML forbids: runners copy test output in unescaped."""
+    legacy = _LEGACY_ENCODING.match(data)
+    text = data.decode(legacy[1].decode() if legacy else encoding_of(data), errors="replace")
+    text = _FORBIDDEN.sub("\ufffd", without_colours(text)).lstrip()
+    return _FORBIDDEN_REFERENCE.sub("?", text)
 
 
 def _case(element: ElementTree.Element) -> JunitCase:
@@ -99,7 +98,7 @@ def _by_attributes(element: ElementTree.Element) -> tuple[Outcome, str, str]:
 
 
 def _failure_of_suite(suite: ElementTree.Element) -> JunitCase | None:
-    """A failure that no test case carries, such as one in a suite's set-up."""
+    """Returns a failure that belongs to no test case, such as one in the suite's set-up."""
     name = shorten(suite.get("name") or suite.tag, 1000)
     if (marked := _marked(suite)) and marked[0].is_failure:
         return JunitCase(name, marked[0], 0.0, *marked[1:])

@@ -2,13 +2,13 @@
 
 import re
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.errors import JaxciError, RemoteError, UsageError
 from jaxci.host.cache import Cache
+from jaxci.host.listener import current_listener
 
 _NETWORK = re.compile(r"error sending request|Request failed after|HTTP status server error")
 
@@ -18,7 +18,7 @@ class Unreachable(RemoteError):
 
 
 def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin: str = "") -> str:
-    """Returns uv's output. What else it says goes to stderr."""
+    """Runs uv and returns its stdout. Its stderr goes to the listener."""
     from uv import find_uv_bin
 
     cache = Cache(config.settings.cache_dir).directory("uv")
@@ -36,14 +36,15 @@ def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin:
         errors="replace",
         check=False,
     )
-    print(result.stderr, end="", file=sys.stderr, flush=True)
+    if result.stderr:
+        current_listener().output(result.stderr.removesuffix("\n"))
     if result.returncode:
         raise _failure(f"uv could not {purpose}; its message is above.", result.stderr)
     return result.stdout
 
 
-def _failure(problem: str, said: str) -> JaxciError:
+def _failure(problem: str, stderr: str) -> JaxciError:
     advice = "Check the network and the versions asked for. PIP_INDEX_URL names a mirror."
-    if _NETWORK.search(said):
+    if _NETWORK.search(stderr):
         return Unreachable(problem, advice)
-    return (UsageError if "No solution found" in said else RemoteError)(problem, advice)
+    return (UsageError if "No solution found" in stderr else RemoteError)(problem, advice)

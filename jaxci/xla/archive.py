@@ -1,64 +1,83 @@
-"""The checksum of the archive that Bazel will download for a commit."""
+"""Computes the checksum of the XLA archive that Bazel will download for a commit."""
 
 import hashlib
-import http.client
+import re
 import shutil
+import ssl
 import tarfile
-import time
-import urllib.error
-import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import requests
+import urllib3
 
 from jaxci.errors import RemoteError
 from jaxci.host.fetch import without_credentials
 from jaxci.host.listener import notify
+from jaxci.host.retry import retry
 
-_PAUSES = (0, 1, 4)
-_SILENT_SECONDS = 120
+_PAUSES = (1, 4)
+_TIMEOUT_SECONDS = 120
+# A URL that fails with a ValueError is not tried again.
+_ERRORS = (OSError, ValueError, EOFError, urllib3.exceptions.HTTPError, tarfile.TarError)
 
 
 def archive_sha256(urls: Sequence[str], commit: str, scratch: Path) -> str:
-    """Of the first of `urls` that delivers a whole archive of that commit."""
-    archive = scratch / "archive"
+    """Returns the SHA-256 of the first of `urls` that serves a complete archive of `commit`."""
     failures: dict[str, Exception] = {}
-    for pause in _PAUSES:
-        for url in [url for url in urls if not _is_final(failures.get(url))]:
-            time.sleep(pause)
+
+    def remaining() -> list[str]:
+        return [url for url in urls if not isinstance(failures.get(url), ValueError)]
+
+    def try_each() -> str | None:
+        for url in remaining():
             notify(f"downloading {without_credentials(url)} for its checksum")
             try:
-                return _download(url, commit, archive)
-            except (
-                OSError,
-                ValueError,
-                EOFError,
-                http.client.HTTPException,
-                tarfile.TarError,
-            ) as e:
-                failures[url] = e
-    reasons = "; ".join(f"{url}: {error}" for url, error in failures.items())
+                return _checksum(_download(url, scratch), commit, url.endswith(".zip"))
+            except _ERRORS as error:
+                failures[url] = error
+        return None
+
+    if sha256 := retry(
+        try_each,
+        _PAUSES,
+        lambda found: "the download failed" if not found and remaining() else None,
+    ):
+        return sha256
+    # The query of a redirect can hold a token.
+    reasons = "; ".join(f"{url}: " + re.sub(r"\?\S+", "", str(e)) for url, e in failures.items())
     raise RemoteError(
         f"Cannot download XLA {commit}: {without_credentials(reasons)}.",
         "Check the network, or give the archive's checksum with --sha256.",
     )
 
 
-def _is_final(error: Exception | None) -> bool:
-    if isinstance(error, urllib.error.HTTPError):
-        return error.code < 500 and error.code != 429
-    return isinstance(error, ValueError)
+def _download(url: str, scratch: Path) -> Path:
+    if url.startswith("file:"):
+        return Path(unquote(urlsplit(url).path))
+    trusted = ssl.get_default_verify_paths()  # A company's mirror needs the machine's authorities.
+    with requests.get(
+        url,
+        headers={"Accept-Encoding": "identity"},
+        stream=True,
+        timeout=_TIMEOUT_SECONDS,
+        verify=trusted.cafile or trusted.capath or True,
+    ) as reply:
+        if not reply.ok:
+            kind = OSError if reply.status_code >= 500 or reply.status_code == 429 else ValueError
+            raise kind(f"HTTP Error {reply.status_code}: {reply.reason}")
+        with (scratch / "archive").open("wb") as file:
+            shutil.copyfileobj(reply.raw, file)  # Raw, or requests might decompress it.
+    return scratch / "archive"
 
 
-def _download(url: str, commit: str, archive: Path) -> str:
-    with urllib.request.urlopen(url, timeout=_SILENT_SECONDS) as reply, archive.open("wb") as file:
-        shutil.copyfileobj(reply, file)
-        if file.tell() < int(reply.headers.get("Content-Length", 0)):
-            raise EOFError("the download was cut short")
-    if not url.endswith(".zip"):
+def _checksum(archive: Path, commit: str, is_zip: bool) -> str:
+    if not is_zip:
         # An error page or half a download has a checksum too.
         with tarfile.open(archive) as members:
             members.getmembers()
             if (found := members.pax_headers.get("comment", commit)) != commit:
                 raise ValueError(f"it is an archive of {found}")
-    with archive.open("rb") as saved:
-        return hashlib.file_digest(saved, "sha256").hexdigest()
+    with archive.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

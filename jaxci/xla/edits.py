@@ -2,7 +2,6 @@
 
 import ast
 import base64
-import codecs
 import re
 from pathlib import Path
 
@@ -87,8 +86,7 @@ class Edits:
 
     def change_series(self, path: Path, dropped: list[str], added: list[str]) -> None:
         data = path.read_bytes()
-        has_mark = data.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        encoding = encoding_of(data) if has_mark else "utf-8"
+        encoding = encoding_of(data)
         text = data.decode(encoding)
         newline = "\r\n" if "\r\n" in text else "\n"
         kept = "".join(line for line in text.splitlines(True) if line.strip() not in dropped)

@@ -4,13 +4,13 @@
 newline inside a hunk, so neither can say whether a build will work.
 """
 
-import codecs
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from jaxci.errors import UsageError
+from jaxci.text import encoding_of
 
 MAX_PATCH_BYTES = 64 << 20
 _HUNK = re.compile(rb"@@\s+-(\d{1,9})(?:,(\d{1,9}))?\s+\+(\d{1,9})(?:,(\d{1,9}))?\s+@@")
@@ -77,7 +77,8 @@ def read_patch(path: Path, strip: int) -> Patch:
 def parse_patch(path: Path, data: bytes, strip: int) -> Patch:
     if len(data) > MAX_PATCH_BYTES:
         raise UsageError(f"{path} is over {MAX_PATCH_BYTES >> 20} MiB.", "Split it.")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF8 + b"--- ")):
+    # UTF-8's mark is harmless unless it hides a file header.
+    if encoding_of(data) == "utf-16" or data.startswith("--- ".encode("utf-8-sig")):
         raise UsageError(f"{path} starts with a byte order mark.", "Save it as plain UTF-8.")
     if crlf := re.search(rb"^(\+\+\+ |@@ ).*\r$", data, re.MULTILINE):
         line = data.count(b"\n", 0, crlf.start()) + 1

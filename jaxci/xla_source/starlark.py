@@ -1,17 +1,17 @@
 """Reads Starlark far enough to evaluate a pin, and remembers where each string was written."""
 
 import ast
-import codecs
 import io
 import tokenize
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.errors import UsageError
-from jaxci.text import read_text
+from jaxci.text import encoding_of, read_text
 
 _MAX_DEPTH = 50
 _MAX_LENGTH = 1 << 16
@@ -54,14 +54,12 @@ class StarlarkFile:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        if self.data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        if (encoding := encoding_of(self.data)) == "utf-16":
             raise UsageError(
                 f"{self.name} is UTF-16, which Bazel cannot read.", "Save it as UTF-8."
             )
-        starts = [0]
-        for line in self.data.splitlines(keepends=True):
-            starts.append(starts[-1] + len(line))
-        return [len(codecs.BOM_UTF8) * self.data.startswith(codecs.BOM_UTF8), *starts[1:]]
+        byte_order_mark = "".encode(encoding)
+        return [len(byte_order_mark), *accumulate(map(len, self.data.splitlines(keepends=True)))]
 
     @cached_property
     def loads(self) -> list[list[tokenize.TokenInfo]]:

@@ -70,3 +70,8 @@ def test_properties_are_kept(read):
 def test_broken_files_are_refused(read, text):
     with pytest.raises(BrokenXml):
         read(text)
+
+
+def test_entities_are_refused_in_utf_16_too(read):
+    with pytest.raises(BrokenXml, match="entities"):
+        read("<!DOCTYPE x [<!ENTITY a 'b'>]><testsuite/>", "utf-16")

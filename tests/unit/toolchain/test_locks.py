@@ -16,11 +16,12 @@ LOCKED = "toolchain.python_versions = ['3.11', '3.12', '3.13']"
     ("system", "chosen"), [("3.12", "3.12"), ("3.15", "3.13"), ("3.9", "3.11")]
 )
 def test_python_is_the_systems_or_the_nearest_with_a_notice(
-    configure, tmp_path, capsys, system, chosen
+    configure, tmp_path, caplog, system, chosen
 ):
+    caplog.set_level("INFO", "jaxci")
     install_script(tmp_path / "bin", "python3", f"echo Python {system}.1")
     assert choose_version(configure(LOCKED)) == chosen
-    assert ("has no lock file" in capsys.readouterr().err) == (system != chosen)
+    assert ("has no lock file" in caplog.text) == (system != chosen)
 
 
 def test_a_named_python_is_never_swapped(configure):
