@@ -1,4 +1,4 @@
-"""Reads files as people save them, and makes untrusted text safe to show."""
+"""Reads text files in any common encoding, and formats untrusted text for display."""
 
 import codecs
 import re
@@ -54,7 +54,7 @@ def undo_latin_1(text: str) -> str:
 
 
 def content_lines(text: str) -> list[tuple[int, str]]:
-    """Numbered, stripped lines, less the blank ones and `#` comments."""
+    """Returns the stripped lines with their numbers, without blank lines and `#` comments."""
     lines = enumerate((line.strip() for line in text.split("\n")), start=1)
     return [(number, line) for number, line in lines if line and not line.startswith("#")]
 
@@ -64,12 +64,12 @@ def without_colours(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Drops colour codes, and replaces what a terminal would obey or XML would refuse."""
+    """Removes colour codes, and replaces control characters and others that XML forbids."""
     return _UNPRINTABLE.sub("\ufffd", without_colours(text).replace("\r\n", "\n"))
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keeps both ends, since a cause may stand at either."""
+    """Cuts out the middle of a long text, since the cause of an error may be at either end."""
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
@@ -88,7 +88,7 @@ def commit_words(commit: str | None, dirty: bool, digits: int = 12) -> str:
 
 
 def code_span(text: str) -> str:
-    """Markdown in which nothing is a link, a mention or HTML."""
+    """Quotes text as Markdown code, so that nothing in it becomes a link, a mention or HTML."""
     text = shorten(" ".join(printable(text).split()), 600)
     ticks = longer_run_of_backticks(text)
     return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"

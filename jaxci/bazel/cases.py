@@ -1,4 +1,4 @@
-"""Turns each attempt at a shard into attempts at its test cases."""
+"""Turns Bazel's result for a test shard, and its test.xml, into a result for each test case."""
 
 from collections import Counter
 from pathlib import Path
@@ -23,7 +23,7 @@ OUTCOMES = {
 
 
 class Target:
-    """Keeps the ids of one target's tests steady from attempt to attempt."""
+    """Collects the results of one test target, keeping test ids stable across retries."""
 
     def __init__(self, label: str, shards: list[Shard], allows_bad_xml: bool = False) -> None:
         self._allows_bad_xml = allows_bad_xml
@@ -31,8 +31,8 @@ class Target:
         self.shard_count = max((shard.number for shard in shards), default=1)
         self._run_count = max((shard.run for shard in shards), default=1)
         self._unreported = set(shards)
-        self._owners: dict[str, Shard] = {}
-        self._unsettled: dict[Shard, set[str]] = {}
+        self._shard_of: dict[str, Shard] = {}
+        self._open_failures: dict[Shard, set[str]] = {}
         self._has_tests = False
 
     def name_of(self, shard: Shard) -> str:
@@ -48,9 +48,9 @@ class Target:
     def record(
         self, shard: Shard, attempt: Attempt, xml: Path | None, off_device: str = ""
     ) -> list[Event]:
-        """`attempt` has Bazel's status. The worse of that and the XML counts.
+        """Returns the events of a finished shard. The worse of Bazel's status and the XML counts.
 
-        `off_device` says why its passes are none on the devices under test, if they are not.
+        `off_device` is why it did not run on the devices under test, and turns passes into skips.
         """
         self._unreported.discard(shard)
         attempt, cases, notices = self._reconciled(shard, attempt, xml)
@@ -59,7 +59,7 @@ class Target:
         else:
             ids = self._ids(shard, cases)
             attempts = {id: _for_case(attempt, case) for id, case in zip(ids, cases, strict=True)}
-        attempts |= self._settle(shard, attempt, attempts)
+        attempts |= self._carry_over(shard, attempt, attempts)
         for id, each in attempts.items() if off_device else ():
             if each.outcome is Outcome.PASSED:
                 skip = replace(each, outcome=Outcome.SKIPPED, message=off_device, off_device=True)
@@ -67,13 +67,15 @@ class Target:
         self._has_tests |= bool(attempts)
         return [*notices, *(AttemptFinished(id, self.label, a) for id, a in attempts.items())]
 
-    def _settle(self, shard: Shard, whole: Attempt, now: dict[str, Attempt]) -> dict[str, Attempt]:
-        """A retry also answers for earlier failures that it does not name, such as a crash."""
-        unnamed = self._unsettled.get(shard, set()) - now.keys()
-        self._unsettled[shard] = unnamed | {id for id, a in now.items() if a.outcome.is_failure}
+    def _carry_over(
+        self, shard: Shard, whole: Attempt, now: dict[str, Attempt]
+    ) -> dict[str, Attempt]:
+        """Gives a retry's outcome to earlier failures that its XML omits, such as a crash."""
+        unnamed = self._open_failures.get(shard, set()) - now.keys()
+        self._open_failures[shard] = unnamed | {id for id, a in now.items() if a.outcome.is_failure}
         if whole.outcome is not Outcome.PASSED:
             return dict.fromkeys(unnamed, whole)
-        self._unsettled[shard].clear()
+        self._open_failures[shard].clear()
         ran = any(attempt.outcome is Outcome.PASSED for attempt in now.values())
         return dict.fromkeys(unnamed, whole if ran else replace(whole, outcome=Outcome.SKIPPED))
 
@@ -87,7 +89,7 @@ class Target:
     def _reconciled(
         self, shard: Shard, attempt: Attempt, xml: Path | None
     ) -> tuple[Attempt, list[JunitCase] | None, list[Notice]]:
-        """The attempt as a whole, and its cases unless the XML is of no use."""
+        """Checks Bazel's status against the XML. The cases are None if the XML is unusable."""
         if attempt.outcome not in (Outcome.PASSED, Outcome.FAILED):
             return attempt, None, []
         try:
@@ -117,21 +119,21 @@ class Target:
         return Notice(f"The test.xml of {self.name_of(shard)} is ignored: {reason}.")
 
     def _ids(self, shard: Shard, cases: list[JunitCase]) -> list[str]:
-        """Tests of one name stay apart, or a pass of one would look like a retry of another."""
+        """Returns unique ids, so that two cases of one name do not look like a test and a retry."""
         seen: Counter[str] = Counter()
         ids = []
         for case in cases:
             seen[case.name] += 1
             repeat = f" #{seen[case.name]}" if seen[case.name] > 1 else ""
             id = f"{self.label}::{case.name}{repeat}{self._run_suffix(shard)}"
-            if self._owners.setdefault(id, shard) != shard:
+            if self._shard_of.setdefault(id, shard) != shard:
                 id += f" (shard {shard.number} of {self.shard_count})"
             ids.append(id)
         return ids
 
 
 def _made_by_bazel(cases: list[JunitCase], xml: Path) -> bool:
-    """For a test that writes no XML, Bazel makes up one case and copies the log in."""
+    """Whether this is the one-case XML that Bazel generates for a test that writes none."""
     if len(cases) != 1:
         return False
     with xml.open("rb") as file:

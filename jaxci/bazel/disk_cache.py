@@ -1,8 +1,9 @@
-"""Keeps Bazel's disk cache within a size. Its collector needs an idle server, which CI lacks."""
+"""Limits the size of Bazel's disk cache. Bazel's own GC needs an idle server, which CI lacks."""
 
 import os
 import time
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 _SECONDS_BETWEEN = 600
@@ -16,11 +17,9 @@ def trim_now_and_then(directory: Path, mib: int) -> None:
 
 
 def trim(directory: Path, size: int) -> None:
-    """Removes what was used longest ago: Bazel sets a file's time whenever it reads it."""
+    """Deletes the least recently used files. Bazel updates a file's mtime when it reads it."""
     files = []
-    for folder, _, names in (
-        entry for kind in ("ac", "cas") for entry in os.walk(directory / kind)
-    ):
+    for folder, _, names in chain(os.walk(directory / "ac"), os.walk(directory / "cas")):
         for path in (os.path.join(folder, name) for name in names):
             with suppress(OSError):
                 status = os.stat(path)

@@ -8,8 +8,8 @@ from urllib.parse import unquote, urlsplit
 
 _SECONDS = 4
 _PORTS = {"grpc": 80, "http": 80, "grpcs": 443, "https": 443}
-# HTTP/2's greeting and an empty SETTINGS frame. A gRPC server answers with SETTINGS of its own.
-_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+# HTTP/2's preface and an empty SETTINGS frame. A gRPC server answers with SETTINGS of its own.
+_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 
 
 class Tls(NamedTuple):
@@ -23,7 +23,7 @@ class Endpoint(NamedTuple):
     scheme: str
     host: str  # For a Unix socket, its path.
     port: int
-    authorization: str  # What the credentials in the URL stand for.
+    authorization: str  # The Authorization header for the credentials in the URL.
 
     @classmethod
     def of(cls, text: str) -> "Endpoint":
@@ -38,12 +38,12 @@ class Endpoint(NamedTuple):
         )
 
     def fault(self, tls: Tls) -> str | None:
-        """Why it cannot be used. Bazel would take minutes to give up on one that never answers."""
+        """Probes the endpoint and returns what is wrong, if anything. Bazel would take minutes."""
         is_http = self.scheme.startswith("http")
         try:
             with self._connect(tls, "http/1.1" if is_http else "h2") as connection:
                 request = f"HEAD / HTTP/1.1\r\nHost: {self.host}\r\nConnection: close\r\n\r\n"
-                connection.sendall(request.encode() if is_http else _GREETING)
+                connection.sendall(request.encode() if is_http else _PREFACE)
                 with connection.makefile("rb") as answers:
                     answer = answers.read(5)
         except TimeoutError:

@@ -31,7 +31,7 @@ class TestFound(NamedTuple):
 
 
 class TargetFound(NamedTuple):
-    """A target that is no test."""
+    """A target that is not a test."""
 
     label: str
     tags: list[str]
@@ -68,7 +68,7 @@ class ShardFinished(NamedTuple):
 
 
 class Metrics(NamedTuple):
-    """Actions by how they ended. What Bazel does in its own process is not counted."""
+    """Action counts by where they ran. Bazel's internal actions are not counted."""
 
     local: int
     remote: int
@@ -102,7 +102,10 @@ BuildEvent = (
     | BuildFinished
 )
 # Most of the stream's bytes are in other events, which are not even parsed.
-_WANTED = (b"optionsParsed", b"target", b"test", b"action", b"build", b"pattern", b"conf")
+_WANTED = (
+    *(b"optionsParsed", b"target", b"test", b"action", b"build", b"pattern"),
+    *(b"conf", b"unconfigured", b"workspace"),
+)
 
 
 class Reader:
@@ -110,7 +113,7 @@ class Reader:
         self._causes: dict[str, str] = {}
 
     def read(self, line: bytes) -> Iterator[BuildEvent]:
-        if line.removeprefix(b'{"id":{"').startswith((*_WANTED, b"unconfigured", b"workspace")):
+        if line.removeprefix(b'{"id":{"').startswith(_WANTED):
             try:
                 event = json.loads(undo_latin_1(line.decode(errors="replace")))
             except ValueError:  # A server that dies leaves half a line.

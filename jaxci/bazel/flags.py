@@ -1,4 +1,4 @@
-"""Reading and showing Bazel command lines."""
+"""Parses and displays Bazel command lines."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from jaxci.redaction import redacted_arguments
 
 
 def take_flag(flags: Sequence[str], name: str) -> tuple[str | None, list[str]]:
-    """The last value given for `--name`, in either spelling, and the other flags."""
+    """Returns the last value of `--name=VALUE` or `--name VALUE`, and the other flags."""
     value, others = None, []
     remaining = iter(flags)
     for flag in remaining:
@@ -21,7 +21,7 @@ def take_flag(flags: Sequence[str], name: str) -> tuple[str | None, list[str]]:
 
 
 def values_of(flags: Sequence[str], name: str) -> list[str]:
-    """Every value given for `--name`, in either spelling."""
+    """Returns every value of `--name=VALUE` or `--name VALUE`."""
     return [
         flag if previous == f"--{name}" else flag.partition("=")[2]
         for previous, flag in zip(["", *flags], flags, strict=False)

@@ -20,7 +20,7 @@ def slowest_actions(profile: Path, count: int) -> list[Action]:
 
 
 def _actions(profile: Path) -> Iterator[Action]:
-    """Bazel writes one event on each line, so a profile of gigabytes is never held whole."""
+    """Streams the profile, which can be gigabytes. Bazel writes one event on each line."""
     with suppress(OSError, EOFError), gzip.open(profile) as lines:
         for line in lines:
             if b'"action processing"' in line:

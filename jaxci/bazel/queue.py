@@ -1,4 +1,4 @@
-"""Notices that no worker takes Bazel's actions. None of Bazel's own timeouts covers the queue."""
+"""Detects actions stuck in a remote executor's queue, which no Bazel timeout covers."""
 
 import re
 import time
@@ -11,9 +11,8 @@ _SOME_RUN = re.compile(r"\d+ actions, [1-9]\d* running|actions running")
 class QueueWatch:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self._waiting: tuple[str, str, float] | None = (
-            None  # Actions done, one that waits, since when.
-        )
+        # The number of finished actions, the name of one that is queued, and since when.
+        self._waiting: tuple[str, str, float] | None = None
 
     def status(self, line: str) -> None:
         if not (match := _WAITING.match(line)) or _SOME_RUN.search(line):

@@ -9,7 +9,7 @@ from jaxci.bazel.flags import values_of
 from jaxci.text import content_lines, read_text
 
 _MAX_DEPTH = 32
-# The command whose rc lines each command obeys too.
+# The command from which each command inherits rc options.
 _PARENTS = {
     **dict.fromkeys(("test", "run", "aquery", "info", "clean", "config"), "build"),
     **dict.fromkeys(("print_action", "mobile-install"), "build"),
@@ -42,7 +42,7 @@ class RcFiles:
                 self._lines.append((command, config, words))
 
     def effective(self, command: str, flags: Sequence[str]) -> list[str]:
-        """The rc files' flags and then `flags`, with each config followed by what it stands for."""
+        """Returns the rc files' flags and then `flags`, each --config followed by its expansion."""
         return list(self._expand(command, [*self._flags(command, ""), *flags], ()))
 
     def undefined(self, command: str, flags: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The artifact that an earlier run of this workflow left on the main branch."""
+"""Downloads the artifact that an earlier run of this workflow left on the default branch."""
 
 import hashlib
 import zipfile
@@ -11,13 +11,13 @@ from jaxci.errors import RemoteError, UsageError
 from jaxci.github.api import Api
 
 MAX_EXPANDED_BYTES = 32 << 30
-# A pull request's run has its own branch's name, and a fork can call that main.
+# Not pull_request: a fork can name its own branch main.
 _TRUSTED_EVENTS = ("schedule", "workflow_dispatch", "push")
 _START_OVER = "To start again without a baseline, give --first-night."
 
 
 def fetch_latest(environment: Mapping[str, str], name: str, scratch: Path) -> Path | None:
-    """Its files, or None only if the workflow has never run before."""
+    """Unpacks the newest artifact called `name`. Returns None if the workflow has never run."""
     api, own = Api(environment), environment.get("GITHUB_RUN_ID", "")
     workflow = environment.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].rpartition("/")[2]
     if not workflow:
@@ -32,7 +32,7 @@ def fetch_latest(environment: Mapping[str, str], name: str, scratch: Path) -> Pa
         if str(run["id"]) != own and run["status"] == "completed":
             has_run |= run["conclusion"] != "skipped"
             if run["conclusion"] == "success":
-                break  # It left one, so an older one would turn the baseline back.
+                break  # Its artifact is gone, and an older one would be a stale baseline.
     if has_run:
         raise RemoteError(f"This workflow has run before, and its {name} is gone.", _START_OVER)
     return None

@@ -1,4 +1,4 @@
-"""The event that started a workflow."""
+"""Reads the payload of the event that triggered a GitHub Actions workflow."""
 
 import json
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ _MAX_BYTES = 32 << 20
 
 
 def read_event(environment: Mapping[str, str]) -> dict[str, Any]:
-    """Empty outside a workflow."""
+    """Returns the payload, or an empty dict outside a workflow."""
     if not (name := environment.get("GITHUB_EVENT_PATH")):
         return {}
     try:

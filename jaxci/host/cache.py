@@ -1,4 +1,4 @@
-"""The one cache: entries keyed by hash and published by rename."""
+"""jaxci's cache directory. Entries are keyed by hash, and created atomically by a rename."""
 
 import hashlib
 import os
@@ -21,7 +21,7 @@ class Cache:
         self.root = root
 
     def directory(self, name: str) -> Path:
-        """A directory for data that looks after its own consistency."""
+        """Returns a plain subdirectory, for a tool such as uv that does its own locking."""
         path = self.root / name
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -31,7 +31,7 @@ class Cache:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A directory for one run. What a killed run leaves, the next one removes."""
+        """Yields a temporary directory, after removing those that killed runs left behind."""
         parent = self.directory("scratch")
         with ExitStack() as stack:
             with locked(parent):
@@ -52,7 +52,7 @@ class Cache:
         return self.root / "tools" / f"{name}-{digest(key)}"
 
     def entry(self, name: str, key: str, build: Callable[[Path], None]) -> Path:
-        """The directory that `build` fills for `key`. It is built once, and is whole or absent."""
+        """Returns the directory for `key`, calling `build` to fill it if it is not cached yet."""
         entry = self.entry_path(name, key)
         if entry.is_dir():
             return entry

@@ -1,4 +1,4 @@
-"""Shallow copies of single commits from a git remote, which may be a directory."""
+"""Fetches single commits from a git remote, which may be a URL or a local directory."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _PAUSES = (1, 4)
 _UNKNOWN = re.compile(
     r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref"
 )
-# A directory's own settings would refuse both of these.
+# By default a local repository refuses partial clones and fetches by hash.
 _LOCAL_SERVER = (
     "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack"
 )
@@ -25,20 +25,20 @@ def without_credentials(text: str) -> str:
 
 
 class GitRemote:
-    def __init__(self, address: str, variable: str, environment: Environment) -> None:
-        """`variable` is the setting that names another remote."""
-        self._directory = Path(address).resolve() if os.path.isdir(address) else None
+    def __init__(self, address: str, variable: str, environment: Environment, cwd: Path) -> None:
+        """`variable` is the setting that error messages suggest for choosing another remote."""
+        self._directory = (cwd / address).resolve() if os.path.isdir(cwd / address) else None
         self._variable = variable
         self._environment = environment
         # The address can hold a token, so it is never written to a repository's settings.
         self._settings = {"remote.origin.url": address}
-        if self._directory:  # git makes a shallow copy only of a URL.
+        if self._directory:  # git ignores --depth for a plain path.
             self._settings["remote.origin.url"] = self._directory.as_uri()
             self._settings["remote.origin.uploadpack"] = _LOCAL_SERVER
         self.name = without_credentials(address)
 
     def resolve(self, revision: str) -> str:
-        """The commit that a hash, a branch or a tag stands for."""
+        """Returns the full hash of a commit, branch or tag."""
         if self._directory:
             git = Git(self._directory, self._environment)
             git("rev-parse", "--git-dir")

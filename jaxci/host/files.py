@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or a kill, never finds half of one."""
+"""Atomic writes and other file helpers."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from jaxci.host.interrupts import deferred_interrupts
 
 @contextmanager
 def atomic_writer(path: Path) -> Iterator[BinaryIO]:
-    """Yields a file that replaces `path` if the block ends well."""
+    """Yields a temporary file that replaces `path` unless the block raises."""
     if path.exists() and not path.is_file():  # Such as /dev/null or a pipe, which must stay.
         with path.open("wb") as special:
             yield special

@@ -1,4 +1,4 @@
-"""Running git, and what it says about a work tree."""
+"""Runs git commands, and reads the state of a work tree."""
 
 import re
 from collections.abc import Mapping
@@ -8,8 +8,14 @@ from jaxci.errors import MachineError
 from jaxci.host.process import Environment, ProcessResult, capture
 
 _SECONDS = 3600
-# A hook that runs jaxci has these, and they would turn every command on the hook's repository.
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+# git sets these for hooks. They would point every command at the hook's repository.
+_REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+)
 _SETTINGS = {
     "core.autocrlf": "false",
     "core.fsmonitor": "false",
@@ -22,18 +28,18 @@ _SETTINGS = {
 }
 
 
-def _unlocated(environment: Environment) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if name not in _LOCATING}
+def _without_repository(environment: Environment) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in _REPOSITORY_VARIABLES}
 
 
 class Git:
-    """git in one directory, without the user's hooks and prompts, but with their credentials."""
+    """Runs git in one directory, with the user's credentials but without hooks or prompts."""
 
     def __init__(
         self, directory: Path, environment: Environment, settings: Mapping[str, str] = {}
     ) -> None:
         self.directory = directory
-        variables = _unlocated(environment)
+        variables = _without_repository(environment)
         count = int(variables.get("GIT_CONFIG_COUNT") or 0)
         for key, value in {**_SETTINGS, **settings}.items():
             variables |= {f"GIT_CONFIG_KEY_{count}": key, f"GIT_CONFIG_VALUE_{count}": value}
@@ -59,7 +65,7 @@ class Git:
         return self.attempt("rev-parse", *options, f"{revision}^{{commit}}").stdout.strip()
 
     def commit_all(self, message: str) -> None:
-        """The same files and parent give the same hash."""
+        """Commits everything with a fixed author and date, so that the hash is reproducible."""
         for role in ("AUTHOR", "COMMITTER"):
             self._environment[f"GIT_{role}_NAME"] = "jaxci"
             self._environment[f"GIT_{role}_EMAIL"] = ""
@@ -73,14 +79,16 @@ def is_commit(text: str) -> bool:
 
 
 def is_repository(directory: Path) -> bool:
-    """Whether it is the top of a work tree, or a bare repository."""
+    """Whether `directory` is the root of a work tree, or a bare repository."""
     return (directory / ".git").exists() or (directory / "objects").is_dir()
 
 
 def describe(root: Path, environment: Environment) -> tuple[str | None, bool]:
     """The commit, or None outside a repository, and whether tracked files differ from it."""
     status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no", "--no-ahead-behind"]
-    result = capture(["git", "--no-optional-locks", *status], _unlocated(environment), 60, root)
+    result = capture(
+        ["git", "--no-optional-locks", *status], _without_repository(environment), 60, root
+    )
     lines = result.stdout.splitlines()
     commits = [line.split()[-1] for line in lines if line.startswith("# branch.oid ")]
     if not commits or commits == ["(initial)"]:
@@ -89,10 +97,11 @@ def describe(root: Path, environment: Environment) -> tuple[str | None, bool]:
 
 
 def state(directory: Path, environment: Environment) -> str:
-    """A text that changes whenever a tracked file does. Empty outside a repository."""
+    """Returns HEAD and the diff against it, for cache keys. Empty outside a repository."""
     commands = (["rev-parse", "HEAD"], ["diff", "--no-ext-diff", "HEAD"])
     git = ["git", "--no-optional-locks"]
     results = [
-        capture([*git, *words], _unlocated(environment), 60, directory) for words in commands
+        capture([*git, *arguments], _without_repository(environment), 60, directory)
+        for arguments in commands
     ]
     return "".join(result.stdout for result in results if result.ok)

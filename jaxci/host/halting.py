@@ -1,15 +1,15 @@
-"""A job that waits for an engineer, and the shell that the engineer gets.
+"""Pauses a CI job until someone connects, and opens a shell in the job's environment.
 
 The job's environment goes over a Unix socket that only its user can reach, and never to disk.
 """
 
 import json
+import math
 import os
 import selectors
 import shlex
 import signal
 import socket
-import stat
 import struct
 import subprocess
 import time
@@ -22,11 +22,11 @@ from jaxci.errors import MachineError, UsageError
 from jaxci.host.listener import notify
 from jaxci.standalone.linux import signal_when_parent_ends
 
-_BEAT_SECONDS, _SILENT_SECONDS = 2, 60
+_HEARTBEAT_SECONDS, _TIMEOUT_SECONDS = 2, 60
 _TERMINAL = ("TERM", "COLORTERM", "COLUMNS", "LINES")
 
 
-class Job(NamedTuple):
+class HaltedJob(NamedTuple):
     directory: str
     environment: Mapping[str, str]
     command: str
@@ -41,8 +41,8 @@ def _peer(connection: socket.socket) -> tuple[int, int]:
 
 
 @contextmanager
-def _short(path: Path) -> Iterator[str]:
-    """A socket's path can have only about a hundred bytes."""
+def _short_path(path: Path) -> Iterator[str]:
+    """Yields a short alias of `path`: a socket's path is limited to about a hundred bytes."""
     fd = os.open(path.parent, os.O_PATH)
     try:
         yield f"/proc/self/fd/{fd}/{path.name}"
@@ -51,21 +51,17 @@ def _short(path: Path) -> Iterator[str]:
 
 
 @contextmanager
-def listening(parent: Path) -> Iterator[socket.socket]:
+def open_socket(parent: Path) -> Iterator[socket.socket]:
     directory = parent / f"jaxci-halt-{os.geteuid()}"
     directory.mkdir(0o700, parents=True, exist_ok=True)
     status = directory.lstat()
-    if (
-        status.st_uid != os.geteuid()
-        or stat.S_IMODE(status.st_mode) & 0o077
-        or directory.is_symlink()
-    ):
+    if status.st_uid != os.geteuid() or status.st_mode & 0o077 or directory.is_symlink():
         raise MachineError(
             f"{directory} is open to other users.", "Remove it, or set JAXCI_HALT_DIR."
         )
     path = directory / f"{os.getpid()}.sock"
     path.unlink(missing_ok=True)
-    with socket.socket(socket.AF_UNIX) as server, _short(path) as name:
+    with socket.socket(socket.AF_UNIX) as server, _short_path(path) as name:
         try:
             server.bind(name)
             path.chmod(0o600)
@@ -75,47 +71,46 @@ def listening(parent: Path) -> Iterator[socket.socket]:
             path.unlink(missing_ok=True)
 
 
-def wait_for_visit(server: socket.socket, job: Job, seconds: float) -> bool:
-    """Returns once the last visitor has left, or nobody has come in time. Says which."""
-    deadline, came = time.monotonic() + seconds, False
-    heard: dict[Any, float] = {}
+def wait_for_clients(server: socket.socket, job: HaltedJob, seconds: float) -> bool:
+    """Waits up to `seconds` for a client, then until all have left. Returns whether any came."""
+    deadline, connected = time.monotonic() + seconds, False
+    last_seen: dict[Any, float] = {}
     with selectors.DefaultSelector() as selector:
         selector.register(server, selectors.EVENT_READ)
-        while heard or (not came and time.monotonic() < deadline):
+        while last_seen or (not connected and time.monotonic() < deadline):
             for source in [key.fileobj for key, _ in selector.select(0.5)]:
                 if source is not server:
-                    heard[source] = time.monotonic() if _is_there(source) else -_SILENT_SECONDS
-                elif visitor := _admit(server, job):
-                    selector.register(visitor, selectors.EVENT_READ)
-                    heard[visitor], came = time.monotonic(), True
-            for visitor in [
-                v for v, when in heard.items() if time.monotonic() - when > _SILENT_SECONDS
-            ]:
-                selector.unregister(visitor)
-                visitor.close()
-                del heard[visitor]
-    return came
+                    last_seen[source] = time.monotonic() if _has_heartbeat(source) else -math.inf
+                elif client := _accept(server, job):
+                    selector.register(client, selectors.EVENT_READ)
+                    last_seen[client], connected = time.monotonic(), True
+            for client, when in list(last_seen.items()):
+                if time.monotonic() - when > _TIMEOUT_SECONDS:
+                    selector.unregister(client)
+                    client.close()
+                    del last_seen[client]
+    return connected
 
 
-def _is_there(visitor: Any) -> bool:
+def _has_heartbeat(client: Any) -> bool:
     try:
-        return bool(visitor.recv(4096))
+        return bool(client.recv(4096))
     except OSError:
         return False
 
 
-def _admit(server: socket.socket, job: Job) -> socket.socket | None:
-    visitor, _ = server.accept()
-    visitor.settimeout(_BEAT_SECONDS)
-    # One that only looks whether the job is there says nothing, and is no visit.
-    if _peer(visitor)[0] in (os.geteuid(), 0) and _is_there(visitor):
+def _accept(server: socket.socket, job: HaltedJob) -> socket.socket | None:
+    client, _ = server.accept()
+    client.settimeout(_HEARTBEAT_SECONDS)
+    # A client that is only listing the halted jobs sends nothing, and does not count.
+    if _peer(client)[0] in (os.geteuid(), 0) and _has_heartbeat(client):
         with suppress(OSError):
-            visitor.sendall(
+            client.sendall(
                 json.dumps(job._replace(environment=dict(job.environment))).encode() + b"\n"
             )
             notify("someone has connected")
-            return visitor
-    visitor.close()
+            return client
+    client.close()
     return None
 
 
@@ -123,7 +118,7 @@ def _halted_jobs(parent: Path) -> dict[str, socket.socket]:
     jobs = {}
     for path in parent.glob(f"jaxci-halt-{os.geteuid() or '*'}/*.sock"):
         connection = socket.socket(socket.AF_UNIX)
-        with suppress(OSError), _short(path) as name:
+        with suppress(OSError), _short_path(path) as name:
             connection.connect(name)
             if os.geteuid() in (0, _peer(connection)[0]):
                 jobs[path.stem] = connection
@@ -131,6 +126,7 @@ def _halted_jobs(parent: Path) -> dict[str, socket.socket]:
 
 
 def visit(parent: Path, wanted: str | None) -> int:
+    """`jaxci connect`: opens a shell in a halted job. It takes over the terminal and Ctrl-C."""
     jobs = {name: job for name, job in _halted_jobs(parent).items() if wanted in (None, name)}
     if len(jobs) != 1:
         problem = (
@@ -144,16 +140,16 @@ def visit(parent: Path, wanted: str | None) -> int:
         if not line:
             raise UsageError("The job has just gone on.", "Halt it again.")
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the shell.
-        shell = _start_shell(Job(*json.loads(line)), *_peer(connection))
+        shell = _start_shell(HaltedJob(*json.loads(line)), *_peer(connection))
         while shell.poll() is None:
             with suppress(OSError):
                 connection.sendall(b".")
             with suppress(subprocess.TimeoutExpired):
-                shell.wait(_BEAT_SECONDS)
+                shell.wait(_HEARTBEAT_SECONDS)
     return shell.returncode
 
 
-def _start_shell(job: Job, user: int, group: int) -> "subprocess.Popen[bytes]":
+def _start_shell(job: HaltedJob, user: int, group: int) -> "subprocess.Popen[bytes]":
     lines = ["unset HISTFILE", r"PS1='\W (halted job)\$ '"]
     lines += [f"history -s -- {shlex.quote(job.command)}"] if job.command else []
     startup = os.memfd_create("bashrc")

@@ -1,4 +1,4 @@
-"""Waiting for another jaxci to finish with a file or directory."""
+"""File locks between jaxci processes."""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""A log that cannot fill the disk."""
+"""Log files with a size limit."""
 
 import io
 from collections import deque
@@ -10,13 +10,13 @@ _TAIL_BYTES = 4 << 20
 
 
 class BoundedLog(io.RawIOBase):
-    """Appends until it is nearly full. Of the rest only the end is kept, for when it closes."""
+    """Appends up to the size limit. Past that it keeps only the tail, and writes it on close."""
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("ab")
         self._room = MAX_LOG_BYTES - _TAIL_BYTES - self._file.tell()
         self._tail: deque[bytes] = deque()
-        self._held = self._left_out = 0
+        self._tail_size = self._left_out = 0
 
     @property
     def is_full(self) -> bool:
@@ -31,10 +31,13 @@ class BoundedLog(io.RawIOBase):
             self._file.flush()
         elif data:
             self._tail.append(bytes(data))
-            self._held += len(data)
-            while self._held - len(self._tail[0]) > _TAIL_BYTES:
+            self._tail_size += len(data)
+            while self._tail_size - len(self._tail[0]) > _TAIL_BYTES:
                 dropped = len(self._tail.popleft())
-                self._held, self._left_out = self._held - dropped, self._left_out + dropped
+                self._tail_size, self._left_out = (
+                    self._tail_size - dropped,
+                    self._left_out + dropped,
+                )
         return len(data)
 
     def close(self) -> None:

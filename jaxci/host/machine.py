@@ -33,7 +33,7 @@ def processor() -> str:
 
 
 def _numbers(*paths: Path) -> list[int]:
-    """Empty where there is no limit, which is written as `max` or -1."""
+    """Reads cgroup limits. Returns [] if there is no limit, which is written as `max` or -1."""
     try:
         words = [word for path in paths for word in path.read_text().split()]
     except OSError:

@@ -1,4 +1,4 @@
-"""The versioned JSON files that jaxci writes."""
+"""Encodes and reads jaxci's versioned JSON files."""
 
 from pathlib import Path
 from typing import Protocol, TypeVar

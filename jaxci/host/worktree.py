@@ -1,4 +1,4 @@
-"""Copies of a repository at other commits. The repository itself is only read."""
+"""Checks out other commits of a repository into separate directories, without changing it."""
 
 import os
 import shutil
@@ -32,7 +32,7 @@ class Repository:
         raise UsageError(f"{self.top} has no commit {revision}.", advice)
 
     def merge_base(self, commit: str) -> str:
-        """The latest one with any branch that stands for main: one of them may be stale."""
+        """Returns the newest merge base with any local or remote main, since one may be stale."""
         mains = [name for name in _MAIN if self._git.resolve(name)]
         mains = [name for name in mains if not name.endswith("master")] or mains
         if mains and (base := self._git.attempt("merge-base", commit, *mains).stdout.strip()):
@@ -40,7 +40,7 @@ class Repository:
         raise UsageError("Found no merge base with main.", "Fetch main's history, or give --base.")
 
     def age(self, commit: str) -> tuple[int, int]:
-        """Sorts commits: by time, and within one second by depth."""
+        """Returns a sort key for commits: the commit time, then the number of ancestors."""
         seconds = self._git("log", "-1", "--no-show-signature", "--format=%ct", commit)
         return int(seconds), int(self._git("rev-list", "--count", commit))
 
@@ -51,21 +51,21 @@ class Repository:
         return [
             name
             for is_new, name in entries
-            if not (is_new and self._is_ours(name, ignored))
+            if not (is_new and self._is_generated(name, ignored))
             and not (self.top / name).is_dir()  # A submodule, or one of Bazel's links.
         ]
 
-    def _is_ours(self, name: str, ignored: Sequence[Path]) -> bool:
+    def _is_generated(self, name: str, ignored: Sequence[Path]) -> bool:
         return "__pycache__/" in name or any((self.top / name).is_relative_to(p) for p in ignored)
 
     def copy_to(self, directory: Path, commit: str, changes: Sequence[str] = ()) -> None:
-        """Reuses an earlier copy there, so that a build finds most files untouched."""
+        """Checks out `commit` plus `changes`. Unchanged files stay, so builds are incremental."""
         directory.mkdir(parents=True, exist_ok=True)
         git = Git(directory, self._environment)
-        # Its objects are borrowed, and may have gone since, so only the files are kept.
+        # The old .git refers to objects in the source repository, which may have been pruned.
         shutil.rmtree(directory / ".git", ignore_errors=True)
         git("init", "--quiet", "--template=")
-        for name, content in self._borrowed().items():
+        for name, content in self._alternates().items():
             (directory / ".git" / name).write_bytes(content)
         git("reset", "--quiet", commit)
         git("checkout", "--quiet", "--force", "--detach", commit)
@@ -82,7 +82,7 @@ class Repository:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, copy, follow_symlinks=False)
 
-    def _borrowed(self) -> dict[str, bytes]:
+    def _alternates(self) -> dict[str, bytes]:
         objects, shallow = (
             self.top / self._git("rev-parse", "--git-path", name).removesuffix("\n")
             for name in ("objects", "shallow")

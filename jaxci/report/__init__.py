@@ -1,1 +1,1 @@
-"""Reports. They only read a run."""
+"""Renders results for the terminal, and as JSON, JUnit XML, Markdown and HTML."""

@@ -1,4 +1,4 @@
-"""`results.json`, and writing all of a run's reports."""
+"""Renders `results.json`, and writes it together with `junit.xml` and `summary.md`."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def write_reports(run: Run, results: directory.ResultsDirectory) -> None:
 
 
 def results_json(run: Run) -> Iterator[bytes]:
-    """In parts, with a test on each line, so that a huge run needs no second copy of itself."""
+    """Yields `results.json` in chunks, one test a line, to save memory on a huge run."""
     counts = run.counts()
     document: dict[str, object] = {
         "headline": wording.headline(run),

@@ -12,11 +12,11 @@ from jaxci.results.standing import standing
 from jaxci.results.verdict import Verdict, judge
 from jaxci.text import printable
 
-_Case = tuple[Result, str | None]  # With the element that marks it, if it did not pass.
+_Case = tuple[Result, str | None]  # With "failure", "error" or "skipped", or None for a pass.
 
 
 def document(run: Run) -> Iterator[bytes]:
-    """In parts, since a tree of a huge run would not fit in memory.
+    """Yields the XML in chunks, since the element tree of a huge run would not fit in memory.
 
     It holds a failure or an error exactly when the run is red.
     """
@@ -40,7 +40,7 @@ def document(run: Run) -> Iterator[bytes]:
 
 
 def _tag(result: Result, has_golden_list: bool) -> str | None:
-    """A failure that the lists expect is written as a skip, as pytest writes an xfail."""
+    """Returns the element for the outcome. A known failure is a skip, like pytest's xfail."""
     if result.outcome is Outcome.PASSED:
         return None
     if not standing(result, has_golden_list).fails and result.outcome is not Outcome.BUILD_FAILED:

@@ -1,4 +1,4 @@
-"""`summary.md`. Whatever came from a test or a device stands in a code span or block."""
+"""Renders `summary.md`. Text from a test or a device is untrusted, so it is quoted as code."""
 
 from jaxci.report import wording
 from jaxci.results.run import Result, Run

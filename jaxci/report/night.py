@@ -1,4 +1,4 @@
-"""A night's summary, which leads with what has changed."""
+"""Renders the summary of a nightly run, starting with the changes since the previous one."""
 
 from collections.abc import Callable
 
@@ -25,14 +25,16 @@ def opening(night: Night) -> str:
 
 def summary(night: Night, markdown: bool) -> str:
     text: Callable[[str], str] = code_span if markdown else str
-    lines = [f"{'# ' * markdown}{text(headline(night))}", "", opening(night), ""]
+    title = f"# {text(headline(night))}" if markdown else headline(night)
+    lines = [title, "", opening(night), ""]
     for change in night.changes:
         count = f" ({len(change.names)})" if change.names else ""
         lines.append(f"- {text(change.step)}: {change.what}{count}")
         lines += [f"  - {text(name)}" for name in change.names[:_MAX_NAMES]]
-        lines += ["  - and more, in night.json"] * (len(change.names) > _MAX_NAMES)
+        if len(change.names) > _MAX_NAMES:
+            lines.append("  - and more, in night.json")
     lines += ["", "Steps", ""] if night.changes else ["Steps", ""]
     for step in night.steps:
-        said = f"; {text(step.summary)}" if step.summary else ""
-        lines.append(f"- {text(step.name)}: {step.word} in {step.seconds:.0f} s{said}")
+        detail = f"; {text(step.summary)}" if step.summary else ""
+        lines.append(f"- {text(step.name)}: {step.word} in {step.seconds:.0f} s{detail}")
     return "\n".join([*lines, *(f"\nNote: {text(note)}" for note in night.notes)]) + "\n"

@@ -1,4 +1,4 @@
-"""The summary that ends a run."""
+"""Renders the summary that the terminal shows at the end of a test run."""
 
 from pathlib import Path
 from shlex import quote

@@ -1,4 +1,4 @@
-"""Groups of failures, for the terminal."""
+"""Renders the output of `jaxci triage`: failures grouped by cause."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -15,7 +15,7 @@ MANY_ALONE = 5
 
 
 def headline(run: Run) -> str:
-    """Whether it is green, and on which devices."""
+    """Returns a report's first line: the verdict and the devices."""
     verdict, counts = judge(run), run.counts()
     word = verdict.replace("_", " ").upper()
     if verdict is Verdict.NOTHING_RAN and any(outcome.is_failure for outcome in counts):
@@ -49,13 +49,12 @@ def tally(run: Run) -> str:
         "passed only alone": sum(result.contention for result in results),
     }
     remarks = ", ".join(f"{count} {word}" for word, count in among.items() if count)
-    return (
-        f"{plural(len(results), 'test')}: {', '.join(outcomes)}{f' ({remarks})' if remarks else ''}"
-    )
+    text = f"{plural(len(results), 'test')}: {', '.join(outcomes)}"
+    return f"{text} ({remarks})" if remarks else text
 
 
 def scores(run: Run) -> list[str]:
-    """A suite's pass rate and how it stands against its golden list, or Bazel's actions."""
+    """Returns a suite's pass rate and golden-list counts, or a Bazel run's action counts."""
     if not run.suite:
         done = run.actions
         counted = f"Actions: {done.local} local, {done.remote} remote, {done.cached} cached"
@@ -78,7 +77,7 @@ def scores(run: Run) -> list[str]:
 
 
 def evidence(run: Run) -> str:
-    """What shows that the tests ran, and where."""
+    """Returns one line on how many tests reported, and on which backends they computed."""
     found = evidence_of(run)
     parts = [f"{found.reported} of {found.planned} planned tests reported"]
     parts += [f"{count} passed computing on {name}" for name, count in found.computed_on.items()]
@@ -96,7 +95,7 @@ def evidence(run: Run) -> str:
 
 
 def pass_rate(passed: int, ran: int) -> str:
-    """Rounded down, so that only a clean run shows 100%."""
+    """Formats a percentage, rounded down so that only a clean run shows 100%."""
     return f"{1000 * passed // ran / 10:.1f}%" if ran else "none"
 
 
@@ -109,7 +108,7 @@ def software(run: Run) -> str:
 
 
 def failures(run: Run) -> list[Result]:
-    """The results that make the run red, less those that merely did not run."""
+    """Returns the regressions and failures, without the tests that did not run."""
     return by_standing(run, Standing.REGRESSION) + by_standing(run, Standing.FAILURE)
 
 
@@ -118,13 +117,12 @@ def failure_label(result: Result) -> str:
         return result.outcome.words
     if result.last.off_device:
         return "regression (off device)"
-    return (
-        f"regression ({'missing' if result.outcome is Outcome.NOT_RUN else result.outcome.words})"
-    )
+    outcome = "missing" if result.outcome is Outcome.NOT_RUN else result.outcome.words
+    return f"regression ({outcome})"
 
 
 def remarks(run: Run) -> list[tuple[str, str]]:
-    """What is neither a plain pass nor a failure: a heading and a line for each."""
+    """Returns a heading and a line for each error, flaky test, skip and notice."""
     results = run.results()
     advice = _SUITE_ADVICE if run.suite else _CONTENTION_ADVICE
     lines = [("error", problem.text) for problem in run.problems]
@@ -157,13 +155,10 @@ def _why_flaky(result: Result) -> str:
     where = f"; see {first.log}" if first.log else ""
     if result.outcome is not Outcome.PASSED:
         return f"{result.id} {result.outcome.words}, and is on the known-flaky list{where}"
+    how = f"at attempt {len(result.attempts)}"
     if result.last.alone:
-        return (
-            f"{result.id} {first.outcome.words}, then passed alone: flaky or order-dependent{where}"
-        )
-    return (
-        f"{result.id} {first.outcome.words}, then passed at attempt {len(result.attempts)}{where}"
-    )
+        how = "alone: flaky or order-dependent"
+    return f"{result.id} {first.outcome.words}, then passed {how}{where}"
 
 
 def _by_reason(heading: str, results: list[Result]) -> list[tuple[str, str]]:

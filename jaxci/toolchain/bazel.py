@@ -1,4 +1,4 @@
-"""Finding a Bazel that works, or installing one."""
+"""Finds a working Bazel of the requested version, or installs one from conda-forge."""
 
 import os
 import re
@@ -38,14 +38,14 @@ class Bazel(NamedTuple):
     environment: dict[str, str]
 
     def command(self, *arguments: str) -> list[str]:
-        words = list(arguments)
-        at = next((i for i, word in enumerate(words) if word.isalpha()), None)
-        if at is not None and words[at] in ("build", "test", "run", "coverage"):
+        argv = list(arguments)
+        at = next((i for i, arg in enumerate(argv) if arg.isalpha()), None)
+        if at is not None and argv[at] in ("build", "test", "run", "coverage"):
             # The sandbox has a /tmp of its own, which would hide Bazel's scripts from it.
-            bases = [word.removeprefix("--install_base=") for word in self.startup]
+            bases = [arg.removeprefix("--install_base=") for arg in self.startup]
             hidden = [base for base in bases if base.startswith("/tmp/")]
-            words[at + 1 : at + 1] = [f"--sandbox_add_mount_pair={base}" for base in hidden]
-        return [self.program, *self.startup, *words]
+            argv[at + 1 : at + 1] = [f"--sandbox_add_mount_pair={base}" for base in hidden]
+        return [self.program, *self.startup, *argv]
 
     def output_base(self, cwd: Path, flags: Sequence[str] = ()) -> Path:
         result = capture(self.command("info", "output_base", *flags), self.environment, cwd=cwd)
@@ -61,7 +61,7 @@ def find_bazel(config: Config) -> Bazel:
     try:
         program = existing_bazel(config, wanted) or _install(config, wanted)
     except JaxciError:
-        _memo(config, wanted).unlink(missing_ok=True)  # The one on PATH may work next time.
+        _choice_file(config, wanted).unlink(missing_ok=True)  # The one on PATH may work next time.
         raise
     program, startup = _unwrap_conda(program, config)
     if config.settings.bazel_output_base:
@@ -71,7 +71,7 @@ def find_bazel(config: Config) -> Bazel:
 
 def existing_bazel(config: Config, wanted: RequestedVersion) -> Path | None:
     require_plain_paths(config, wanted)
-    return _named(config, wanted) or _on_path(config, wanted)
+    return _configured(config, wanted) or _on_path(config, wanted)
 
 
 def _environment(config: Config, wanted: RequestedVersion) -> dict[str, str]:
@@ -83,13 +83,16 @@ def _environment(config: Config, wanted: RequestedVersion) -> dict[str, str]:
     return environment
 
 
-def _named(config: Config, wanted: RequestedVersion) -> Path | None:
+def _configured(config: Config, wanted: RequestedVersion) -> Path | None:
     name, source = config.settings.bazel, "JAXCI_BAZEL"
     if not name and wanted.version.startswith(("/", "~")):
         name, source = wanted
     if not name:
         return None
-    program = shutil.which(os.path.expanduser(name), path=config.environment.get("PATH"))
+    command = os.path.expanduser(name)
+    if "/" in command:
+        command = os.path.join(config.cwd, command)
+    program = shutil.which(command, path=config.environment.get("PATH"))
     if not program:
         raise UsageError(f"{source} names {name}, which is not a program.", "Correct or unset it.")
     if _is_wrapper(Path(program), config):
@@ -110,21 +113,21 @@ def _candidates(config: Config) -> list[Path]:
     return [path for path in usable if not _is_wrapper(path, config)]
 
 
-def _memo(config: Config, wanted: RequestedVersion) -> Path:
+def _choice_file(config: Config, wanted: RequestedVersion) -> Path:
     files = [f"{path} {path.stat().st_mtime_ns}" for path in _candidates(config)]
     return config.settings.cache_dir / "bazel-choices" / digest(wanted.version, *files)
 
 
 def _on_path(config: Config, wanted: RequestedVersion) -> Path | None:
-    """The first candidate that works. The answer is kept: a failing bazelisk takes long to ask."""
+    """Returns the first Bazel on PATH that works. Cached, since a broken bazelisk is slow."""
     candidates = _candidates(config)
     if not candidates:
         return None
-    if not (memo := _memo(config, wanted)).exists():
+    if not (choice_file := _choice_file(config, wanted)).exists():
         chosen = next((str(path) for path in candidates if _works(path, config, wanted)), "")
-        Cache(config.settings.cache_dir).directory(memo.parent.name)
-        write_atomically(memo, chosen)
-    return Path(chosen) if (chosen := memo.read_text()) else None
+        Cache(config.settings.cache_dir).directory(choice_file.parent.name)
+        write_atomically(choice_file, chosen)
+    return Path(chosen) if (chosen := choice_file.read_text()) else None
 
 
 def _works(program: Path, config: Config, wanted: RequestedVersion) -> bool:
@@ -181,7 +184,7 @@ def _solve(config: Config, wanted: RequestedVersion) -> list[lockfiles.Package]:
 
 
 def _postdate(install_bases: Path) -> None:
-    """Bazel calls its files corrupt unless they are dated at least nine years ahead."""
+    """Sets mtimes far ahead: Bazel reports a corrupt installation if they are under 9 years."""
     future = time.time() + 30 * 365 * 86400
     for path in install_bases.rglob("*"):
         if path.is_file():
@@ -189,7 +192,7 @@ def _postdate(install_bases: Path) -> None:
 
 
 def _unwrap_conda(program: Path, config: Config) -> tuple[Path, list[str]]:
-    """The binary behind conda's `bin/bazel`, a script that splits its arguments again."""
+    """Returns the binary and startup flags of conda's `bin/bazel`, which mangles arguments."""
     prefix = program.resolve().parent.parent
     binary = prefix / "bin" / "bazel-real"
     if not (binary.is_file() and program.resolve().name in ("bazel", "bazel-real")):

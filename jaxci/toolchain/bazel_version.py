@@ -1,12 +1,14 @@
-"""Which Bazel a workspace asks for, by bazelisk's rules, and whether that one can work there."""
+"""Reads the Bazel version that a workspace requests, by bazelisk's rules."""
 
-import locale
+import os
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
+from jaxci.host.process import capture
 from jaxci.text import content_lines, read_text
 
 _LATIN_1 = "en_US.ISO-8859-1"
@@ -33,38 +35,28 @@ def wanted_version(config: Config) -> RequestedVersion:
         if version := {k.strip(): v.strip() for k, _, v in pairs}.get("USE_BAZEL_VERSION", ""):
             return RequestedVersion(version, str(path))
     path = config.root / ".bazelversion"
-    return (
-        RequestedVersion(lines[0], str(path))
-        if (lines := _lines(path))
-        else RequestedVersion("", "")
-    )
+    lines = _lines(path)
+    return RequestedVersion(lines[0], str(path)) if lines else RequestedVersion("", "")
 
 
 def _lines(path: Path) -> list[str]:
-    try:
-        present = path.is_file()
-    except PermissionError:  # HOME can be another user's after su.
-        present = False
-    return [line for _, line in content_lines(read_text(path))] if present else []
+    # Unlike Path.is_file, this allows for a HOME that is another user's after su.
+    return [line for _, line in content_lines(read_text(path))] if os.path.isfile(path) else []
 
 
 def require_plain_paths(config: Config, wanted: RequestedVersion) -> None:
-    """Bazel 7 reads paths as Latin-1, which Java does only if the machine has such a locale."""
+    """Refuses non-ASCII paths if the Latin-1 locale that Bazel 6 and 7 need is missing."""
     settings = config.settings
     paths = (config.root, config.cwd, settings.cache_dir, settings.bazel_output_base)
     odd = [path for path in paths if not str(path).isascii()]
-    if odd and (wanted.version or "7").startswith(("6", "7")) and not _has_latin_1():
+    if odd and (wanted.version or "7").startswith(("6", "7")) and not _has_latin_1(config):
         raise UsageError(
             f"Bazel cannot use {odd[0]} on this machine, since its path is not ASCII.",
             f"Move it to a path that is, or install the locale {_LATIN_1}.",
         )
 
 
-def _has_latin_1() -> bool:
-    before = locale.setlocale(locale.LC_CTYPE)
-    try:
-        locale.setlocale(locale.LC_CTYPE, _LATIN_1)
-    except locale.Error:
-        return False
-    locale.setlocale(locale.LC_CTYPE, before)
-    return True
+def _has_latin_1(config: Config) -> bool:
+    # In a child process, since the locale is shared by all threads.
+    code = f"import locale; locale.setlocale(locale.LC_CTYPE, {_LATIN_1!r})"
+    return capture([sys.executable, "-I", "-c", code], config.environment).ok

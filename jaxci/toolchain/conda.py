@@ -1,4 +1,4 @@
-"""Solving and installing conda packages. Importing this is slow, so callers do it late."""
+"""Solves and installs conda packages. Importing this is slow, so callers do it late."""
 
 import asyncio
 import re
@@ -60,13 +60,9 @@ class CondaChannel:
 
     def _record(self, package: Package) -> rattler.RepoDataRecord:
         name, version, build = package.identity()
+        sha256 = bytes.fromhex(package.sha256)
         record = rattler.PackageRecord(
-            name,
-            version,
-            rattler.BuildString(build),
-            0,
-            package.subdir,
-            sha256=bytes.fromhex(package.sha256),
+            name, version, rattler.BuildString(build), 0, package.subdir, sha256=sha256
         )
         base = rattler.Channel(self._name).base_url
         url = f"{base}{package.subdir}/{package.file_name}"

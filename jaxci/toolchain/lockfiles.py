@@ -80,13 +80,13 @@ def pinned_versions(path: Path) -> dict[str, str]:
 
 
 def require_requirements(config: Config, python: str, cuda: str | None) -> None:
-    """Raises unless the lock file has all that jaxci.toml asks of the hermetic Python."""
+    """Raises if the Python lock file does not satisfy the requirements in jaxci.toml."""
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name
 
-    declared, path = config.project.toolchain, requirements_lock(config, python, cuda)
+    toolchain, path = config.project.toolchain, requirements_lock(config, python, cuda)
     pins = {canonicalize_name(name): pin for name, pin in pinned_versions(path).items()}
-    for text in declared.requirements_for(cuda):
+    for text in toolchain.requirements_for(cuda):
         try:
             wanted = Requirement(text)
         except InvalidRequirement:
@@ -101,7 +101,7 @@ def require_requirements(config: Config, python: str, cuda: str | None) -> None:
 
 
 def require_packages(config: Config, tool: str) -> None:
-    """The same for a conda tool. Of a version it understands `=` and `==`."""
+    """Raises if a conda lock file does not satisfy jaxci.toml. Only `=` and `==` are checked."""
     path = conda_lock(config, tool)
     locked = {name: version for name, version, _ in map(Package.identity, read_packages(path))}
     for spec in config.project.toolchain.conda.get(tool, ()):

@@ -19,23 +19,25 @@ from jaxci.toolchain import lockfiles
 from jaxci.toolchain.tools import channel
 from jaxci.toolchain.uv import run_uv
 
-_OWN_NAME = "import sys; print('python%d.%d' % sys.version_info[:2] + 't' * ('t' in sys.abiflags))"
+_PRINT_NAME = (
+    "import sys; print('python%d.%d' % sys.version_info[:2] + ('t' if 't' in sys.abiflags else ''))"
+)
 
 
 def choose_version(config: Config) -> str:
-    """The version that was asked for, else the system's, else the nearest that is locked."""
+    """Returns the configured Python version, else the system's, else the nearest locked one."""
     own = config.project.toolchain.python_versions
     locked = own or _versions_of_lock_files(config)
-    if asked := config.settings.python_version:
+    if requested := config.settings.python_version:
         if locked and not own:
-            asked = re.sub(r"(t|-ft|-nogil)$", "-ft", asked)
-        if locked and asked not in locked:
+            requested = re.sub(r"(t|-ft|-nogil)$", "-ft", requested)
+        if locked and requested not in locked:
             more = ", or add it to jaxci.toml and run `jaxci lock`" if own else ""
             raise UsageError(
-                f"JAXCI_HERMETIC_PYTHON_VERSION={asked} has no lock file.",
+                f"JAXCI_HERMETIC_PYTHON_VERSION={requested} has no lock file.",
                 f"Use {', '.join(locked)}{more}.",
             )
-        return asked
+        return requested
     system = _system_version(config.environment)
     if not locked or system in locked:
         return system
@@ -44,17 +46,17 @@ def choose_version(config: Config) -> str:
     return nearest
 
 
-def choose_versions(config: Config, asked: Sequence[str]) -> list[str]:
-    """`all` stands for every locked one."""
+def choose_versions(config: Config, requested: Sequence[str]) -> list[str]:
+    """Checks a list of Python versions, and expands `all` to every locked one."""
     locked = config.project.toolchain.python_versions or _versions_of_lock_files(config)
-    named = [v for word in asked for v in (locked if word == "all" else [word])]
+    named = [v for word in requested for v in (locked if word == "all" else [word])]
     settings = [replace(config.settings, python_version=version) for version in named]
     chosen = [choose_version(config._replace(settings=one)) for one in settings]
     return list(dict.fromkeys(chosen)) or [choose_version(config)]
 
 
 def python_of_version(config: Config, version: str) -> str:
-    """The hermetic one, or else one of the machine's."""
+    """Returns the path of that Python version: the hermetic one if locked, else from PATH."""
     if version in config.project.toolchain.python_versions:
         return str(install_python(config, version, None) / "bin" / "python3")
     name = f"python{version.replace('-ft', 't')}"
@@ -62,7 +64,7 @@ def python_of_version(config: Config, version: str) -> str:
         program = shutil.which(candidate, path=config.environment.get("PATH"))
         if (
             program
-            and capture([program, "-c", _OWN_NAME], config.environment, 60).stdout == f"{name}\n"
+            and capture([program, "-c", _PRINT_NAME], config.environment, 60).stdout == f"{name}\n"
         ):
             return program
     raise UsageError(
@@ -71,29 +73,29 @@ def python_of_version(config: Config, version: str) -> str:
 
 
 def locked_requirements(config: Config, version: str, but: Collection[str]) -> list[str]:
-    """The workspace's pins, less those that wheels replace. jax and jaxlib move only together."""
+    """Returns the locked requirements not in `but`. Excluding jax or jaxlib excludes both."""
     if version not in config.project.toolchain.python_versions:
         return []
-    free = {*but, *(("jax", "jaxlib") if {"jax", "jaxlib"} & {*but} else ())}
+    excluded = {*but, *(("jax", "jaxlib") if {"jax", "jaxlib"} & {*but} else ())}
     pins = lockfiles.pinned_versions(lockfiles.requirements_lock(config, version, None))
-    return [f"{name}=={pin}" for name, pin in pins.items() if name not in free]
+    return [f"{name}=={pin}" for name, pin in pins.items() if name not in excluded]
 
 
 def with_wheels(config: Config, prefix: Path, wheels: Mapping[str, str]) -> Path:
-    """A copy of a hermetic Python with these wheels, by path and checksum, in place of its own."""
+    """Returns a copy of a hermetic Python with `wheels` (path to checksum) installed."""
 
     def build(copy: Path) -> None:
         link_tree(prefix, copy)
         python = copy / "bin" / "python3"
         options = ["--python", str(python), "--no-deps", "--reinstall", "--no-cache"]
         run_uv(config, ["pip", "install", *options, *wheels], "install the wheels")
-        _compile_bytecode(copy, python, config.environment, again=False)
+        _compile_bytecode(copy, python, config.environment, force=False)
 
     return Cache(config.settings.cache_dir).entry("python-wheels", repr((prefix, wheels)), build)
 
 
 def _versions_of_lock_files(config: Config) -> list[str]:
-    """JAX and XLA write 3.13 as 3_13 in their names, and 3.13-ft as 3_13_ft."""
+    """Reads Python versions from the names of JAX's and XLA's lock files, such as 3_13_ft."""
     pattern = config.project.toolchain.python_locks
     names = glob.glob(pattern, root_dir=config.root) if pattern else []
     found = [match for name in names if (match := re.search(r"3_(\d+)(_ft)?\.", name))]
@@ -114,7 +116,7 @@ def _system_version(environment: Environment) -> str:
 
 
 def install_python(config: Config, version: str, cuda: str | None) -> Path:
-    """The prefix of an interpreter with its packages, and JAX's CUDA plugin if `cuda` is set."""
+    """Installs the hermetic Python, with JAX's CUDA plugin if `cuda`, and returns its prefix."""
     packages = lockfiles.read_packages(lockfiles.conda_lock(config, f"python-{version}"))
     lock = lockfiles.requirements_lock(config, version, cuda)
     requirements = lockfiles.read_lock(lock)
@@ -135,14 +137,14 @@ def install_python(config: Config, version: str, cuda: str | None) -> Path:
 
 
 def _compile_bytecode(
-    prefix: Path, python: Path, environment: Environment, again: bool = True
+    prefix: Path, python: Path, environment: Environment, force: bool = True
 ) -> None:
-    """Tests cannot write bytecode, and without it every start of JAX takes seconds longer."""
+    """Precompiles the packages: tests cannot, and importing JAX would take seconds longer."""
     notify("compiling Python bytecode")
     libraries = [path for path in prefix.glob("lib/python3.*") if not path.is_symlink()]
     # Checked by hash and without the install path, it is the same on every machine.
     options = ["-qq", "-j0", "--invalidation-mode=checked-hash", "-x/tests?/", f"-s{prefix}"]
-    if again:
+    if force:
         options.append("-f")
     else:  # Only packages that have none: the others' files are shared with the original.
         packages = [path for library in libraries for path in library.glob("site-packages/*/")]

@@ -1,4 +1,4 @@
-"""Making the lock files from what `jaxci.toml` declares."""
+"""`jaxci lock`: resolves the tools in `jaxci.toml` and writes their lock files."""
 
 import sys
 from collections.abc import Sequence
@@ -28,10 +28,10 @@ def refresh_locks(config: Config) -> list[Path]:
 
 
 def _conda_locks(config: Config) -> dict[Path, str]:
-    declared = config.project.toolchain
-    pythons = {f"python-{version}": (f"python={version}",) for version in declared.python_versions}
+    toolchain = config.project.toolchain
+    pythons = {f"python-{version}": (f"python={version}",) for version in toolchain.python_versions}
     locks = {}
-    for tool, specs in {**declared.conda, **pythons}.items():
+    for tool, specs in {**toolchain.conda, **pythons}.items():
         notify(f"resolving {tool}")
         packages = channel(config).solve(specs)
         locks[lockfiles.conda_lock(config, tool)] = lockfiles.format_packages(packages)
@@ -39,12 +39,12 @@ def _conda_locks(config: Config) -> dict[Path, str]:
 
 
 def _requirements_locks(config: Config) -> dict[Path, str]:
-    declared = config.project.toolchain
+    toolchain = config.project.toolchain
     locks = {}
-    for python in declared.python_versions:
-        for cuda in (None, *declared.cuda_versions):
+    for python in toolchain.python_versions:
+        for cuda in (None, *toolchain.cuda_versions):
             path = lockfiles.requirements_lock(config, python, cuda)
-            locks[path] = _resolve(config, path.name, python, declared.requirements_for(cuda))
+            locks[path] = _resolve(config, path.name, python, toolchain.requirements_for(cuda))
     return locks
 
 

@@ -1,4 +1,4 @@
-"""How other workspaces reach this jaxci: its Starlark rules, its lock files and itself."""
+"""Locates the Starlark rules and lock files that ship with jaxci, and jaxci's own command."""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,7 @@ _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from jaxci.cli.main i
 
 
 def directory() -> Path:
-    """It holds `rules`, `standins` and `locks`. In a checkout that is tools/."""
+    """Returns the parent of `rules`, `standins` and `locks`, which in a checkout is tools/."""
     return _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent / "tools"
 
 

@@ -1,4 +1,4 @@
-"""Installing locked conda tools."""
+"""Installs conda tools from their lock files."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ def channel(config: Config) -> "CondaChannel":
 
 
 def install_tool(config: Config, tool: str) -> Path:
-    """The prefix that holds the packages of a tool's lock file."""
+    """Installs a tool into the cache if it is not there yet, and returns its prefix."""
     require_packages(config, tool)
     packages = read_packages(conda_lock(config, tool))
     return Cache(config.settings.cache_dir).entry(

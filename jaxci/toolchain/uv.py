@@ -1,4 +1,4 @@
-"""Running uv, which installs and resolves Python packages."""
+"""Runs uv, which installs and resolves Python packages."""
 
 import re
 import subprocess
@@ -14,7 +14,7 @@ _NETWORK = re.compile(r"error sending request|Request failed after|HTTP status s
 
 
 class Unreachable(RemoteError):
-    """The index did not answer, which says nothing about the packages."""
+    """The package index could not be reached, so the packages are not at fault."""
 
 
 def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin: str = "") -> str:

@@ -1,4 +1,4 @@
-"""`jaxci halt`: whether anyone asked for it, and running a step around it."""
+"""`jaxci halt`: runs a CI step, and pauses before it or after a failure if that is requested."""
 
 import os
 import shlex
@@ -11,17 +11,17 @@ from jaxci.config import values
 from jaxci.config.settings import Settings
 from jaxci.errors import JaxciError, UsageError
 from jaxci.github.event import read_event
-from jaxci.host.halting import Job, listening, wait_for_visit
+from jaxci.host.halting import HaltedJob, open_socket, wait_for_clients
 from jaxci.host.interrupts import deferred_interrupts
 from jaxci.host.listener import notify
 from jaxci.host.process import Environment
 
 _INPUT = "halt-for-connection"
-_TOKEN = "JAXCI_LABELS_TOKEN"  # For the labels alone, and not for the step.
+_TOKEN = "JAXCI_LABELS_TOKEN"  # Only for reading labels. The step does not get it.
 _LABEL = "ci connection halt - "
 
 
-def asked_modes(settings: Settings, environment: Environment) -> set[str]:
+def _halt_modes(settings: Settings, environment: Environment) -> set[str]:
     event = read_event(environment)
     labels = [name.lower() for name in _labels(environment, event.get("pull_request") or {})]
     words = [label.removeprefix(_LABEL) for label in labels if label.startswith(_LABEL)]
@@ -35,17 +35,14 @@ def asked_modes(settings: Settings, environment: Environment) -> set[str]:
 
 
 def _labels(environment: Environment, pull: dict[str, list[dict[str, str]]]) -> list[str]:
-    """A rerun has the labels of the first attempt in its event, so GitHub is asked if it can be."""
+    """Returns the pull request's labels, from the API if possible: a rerun's event is stale."""
     labels = pull.get("labels", [])
     if pull and (token := environment.get(_TOKEN) or environment.get("GITHUB_TOKEN")):
         from jaxci.github.api import Api
 
         try:
-            labels = list(
-                Api({**environment, "GITHUB_TOKEN": token}).pages(
-                    f"/issues/{pull['number']}/labels"
-                )
-            )
+            api = Api({**environment, "GITHUB_TOKEN": token})
+            labels = list(api.pages(f"/issues/{pull['number']}/labels"))
         except JaxciError as error:
             notify(f"warning: using the labels in the event. {error.problem}")
     return [label["name"] for label in labels]
@@ -54,16 +51,16 @@ def _labels(environment: Environment, pull: dict[str, list[dict[str, str]]]) -> 
 def run_step(
     settings: Settings, environment: Environment, command: Sequence[str], status: int, program: str
 ) -> int:
-    """`status` is that of an earlier step, if there is no command."""
-    modes, text = asked_modes(settings, environment), shlex.join(command)
+    """Returns the exit status of `command`, or without a command `status`, an earlier step's."""
+    modes, text = _halt_modes(settings, environment), shlex.join(command)
     environment = {name: value for name, value in environment.items() if name != _TOKEN}
     is_retry = environment.get("GITHUB_RUN_ATTEMPT", "1") not in ("", "1")
-    is_asked = "always" in modes or (is_retry and "on-retry" in modes)
-    if is_asked:
+    halts_first = "always" in modes or (is_retry and "on-retry" in modes)
+    if halts_first:
         _halt(settings, environment, text, program)
     if command:
         status = _run(command, environment)
-    if status and "on-error" in modes and (command or not is_asked):
+    if status and "on-error" in modes and (command or not halts_first):
         notify(f"the step failed with {status}")
         _halt(settings, environment, text, program)
     return status
@@ -86,19 +83,18 @@ def _run(command: Sequence[str], environment: Environment) -> int:
 
 
 def _halt(settings: Settings, environment: Environment, command: str, program: str) -> None:
-    """A halt that cannot be made must not change the step's status."""
-    named = [f"JAXCI_HALT_DIR={shlex.quote(str(settings.halt_dir))}"] * (
-        "JAXCI_HALT_DIR" in settings.given
-    )
-    connect = " ".join([*named, shlex.quote(program), "connect", str(os.getpid())])
-    form = settings.halt_hint or "On {host}, run: {command}"
-    hint = form.replace("{host}", socket.gethostname()).replace("{command}", connect)
+    """Waits for `jaxci connect`. Errors are only warnings, so the step keeps its status."""
+    connect = f"{shlex.quote(program)} connect {os.getpid()}"
+    if "JAXCI_HALT_DIR" in settings.given:
+        connect = f"JAXCI_HALT_DIR={shlex.quote(str(settings.halt_dir))} {connect}"
+    template = settings.halt_hint or "On {host}, run: {command}"
+    hint = template.replace("{host}", socket.gethostname()).replace("{command}", connect)
     try:
-        with listening(settings.halt_dir) as server:
+        with open_socket(settings.halt_dir) as server:
             notify(f"halted for {settings.halt_timeout:g} s. {hint}")
-            came = wait_for_visit(
-                server, Job(os.getcwd(), environment, command), settings.halt_timeout
+            connected = wait_for_clients(
+                server, HaltedJob(os.getcwd(), environment, command), settings.halt_timeout
             )
-        notify("going on" if came else "nobody came; going on")
+        notify("going on" if connected else "nobody came; going on")
     except (JaxciError, OSError) as error:
         notify(f"warning: cannot halt: {error}")

@@ -1,4 +1,4 @@
-"""`jaxci init`: the files with which a repository starts to use jaxci."""
+"""`jaxci init`: writes jaxci.toml, CI scripts and, in an empty directory, a Bazel workspace."""
 
 import os
 from pathlib import Path
@@ -36,17 +36,11 @@ _PYTEST_SIGNS = ("pyproject.toml", "pytest.ini", "setup.cfg", "setup.py", "tox.i
 _TEST_FILES = ("test_*.py", "*_test.py")
 # A repository that a hosting site has just made counts as empty.
 _IGNORED = (".", "README", "LICENSE", "COPYING")
-_NOT_FOR_WORKSPACES = (
-    "jaxci.lock",
-    "jaxci-dev.lock",
-    "buildifier.lock",
-    "bubblewrap.lock",
-    "linters.lock",
-)
+_OWN_LOCKS = ("jaxci", "jaxci-dev", "buildifier", "bubblewrap", "linters")
 
 
 def initialise(root: Path, github: bool) -> tuple[list[str], list[str], str]:
-    """The files that were written, those that were there already, and the command to try."""
+    """Returns the files written, the files that already existed, and a command to try next."""
     files, command = _files_for(root)
     if github:
         files |= _workflows(uses_bazel=command != "jaxci suite")
@@ -66,12 +60,9 @@ def initialise(root: Path, github: bool) -> tuple[list[str], list[str], str]:
 def _files_for(root: Path) -> tuple[dict[str, str], str]:
     has_pytest = _has_pytest(root)
     if is_workspace(root):
-        preset = recognise(root)
-        tables = (
-            f'extends = "{preset}"\n{_template("preset.toml")}'
-            if preset
-            else _template("bazel.toml")
-        )
+        tables = _template("bazel.toml")
+        if preset := recognise(root):
+            tables = f'extends = "{preset}"\n{_template("preset.toml")}'
         tables += _template("pytest.toml") if has_pytest else ""
         scripts = _BAZEL_SCRIPTS | (_PYTEST_SCRIPTS if has_pytest else {})
         return _with_scripts(tables + _template("devices.toml"), scripts), "jaxci test --dry-run"
@@ -111,13 +102,11 @@ def _workflows(uses_bazel: bool) -> dict[str, str]:
 
 
 def _workspace() -> dict[str, str]:
-    """The templates' names keep Bazel and git from obeying them where they are stored."""
+    """Returns a new workspace's files. Templates are named dot* and *.in to hide from tools."""
     source = _TEMPLATES / "workspace"
     files = {
         str(path.relative_to(source)).removesuffix(".in").removeprefix("dot"): path.read_text()
         for path in source.rglob("*.in")
     }
-    locks = [
-        p for p in (shipped.directory() / "locks").iterdir() if p.name not in _NOT_FOR_WORKSPACES
-    ]
+    locks = [p for p in (shipped.directory() / "locks").iterdir() if p.stem not in _OWN_LOCKS]
     return files | {f"tools/locks/{path.name}": path.read_text() for path in locks}

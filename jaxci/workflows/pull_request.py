@@ -1,4 +1,4 @@
-"""`/run-benchmark` on a pull request: who may ask for what, and the one comment that answers."""
+"""`/run-benchmark` on a pull request: authorises the request and posts the results."""
 
 import re
 from collections.abc import Mapping
@@ -25,28 +25,28 @@ class Decision(NamedTuple):
     base: str = ""
     head: str = ""
     filter: str = ""
-    refusal: str = ""  # For someone who may ask. Others get no answer.
+    refusal: str = ""  # Set only for a user with write access. Others get no reply.
 
 
 def decide(environment: Mapping[str, str]) -> Decision:
     event = read_event(environment)
     lines = (event.get("comment", {}).get("body") or "").splitlines()
-    asked = _COMMAND.fullmatch(lines[0][:1000]) if lines else None
-    if not asked or event.get("action") != "created" or "pull_request" not in event["issue"]:
+    command = _COMMAND.fullmatch(lines[0][:1000]) if lines else None
+    if not command or event.get("action") != "created" or "pull_request" not in event["issue"]:
         return Decision()
     api = Api(environment)
     if not _can_write(api, event["comment"]["user"]["login"]):
         return Decision()
     pull = api.call("GET", f"/pulls/{event['issue']['number']}")
-    head, wanted = pull["head"]["sha"], asked[2] or ""
-    if refusal := _refusal(pull, (asked[1] or "").lower(), wanted):
+    head, name_filter = pull["head"]["sha"], command[2] or ""
+    if refusal := _refusal(pull, (command[1] or "").lower(), name_filter):
         return Decision(head=head, refusal=refusal)
     comparison = api.call("GET", f"/compare/{pull['base']['sha']}...{head}?per_page=1")
-    return Decision(True, comparison["merge_base_commit"]["sha"], head, wanted)
+    return Decision(True, comparison["merge_base_commit"]["sha"], head, name_filter)
 
 
 def _can_write(api: Api, login: str) -> bool:
-    """The event's author_association does not tell: a member may have read access only."""
+    """Asks the API, since the event's author_association also covers read-only members."""
     try:
         found = api.call("GET", f"/collaborators/{quote(login)}/permission")
     except ApiError as error:
@@ -56,7 +56,7 @@ def _can_write(api: Api, login: str) -> bool:
     return found["permission"] in ("admin", "write")
 
 
-def _refusal(pull: dict[str, Any], sha: str, wanted: str) -> str:
+def _refusal(pull: dict[str, Any], sha: str, name_filter: str) -> str:
     is_fork = (pull["head"].get("repo") or {}).get("id") != pull["base"]["repo"]["id"]
     if pull["state"] != "open":
         return "The pull request is closed."
@@ -68,14 +68,14 @@ def _refusal(pull: dict[str, Any], sha: str, wanted: str) -> str:
     if not pull["head"]["sha"].startswith(sha):
         return f"{sha} is not the head of the pull request. Review the new commits, and ask again."
     try:
-        values.pattern(wanted)
+        values.pattern(name_filter)
     except ValueError as expected:
         return f"The filter is not {expected}."
-    return f"The filter is over {_MAX_FILTER} characters." if len(wanted) > _MAX_FILTER else ""
+    return f"The filter is over {_MAX_FILTER} characters." if len(name_filter) > _MAX_FILTER else ""
 
 
 def comment_text(decision: Decision, results: Path, job_passed: bool, run_url: str) -> str:
-    """Of `results` only the data is used, since the pull request's code could have written it."""
+    """Renders the reply from the JSON in `results`, which is untrusted: the PR's code ran."""
     if decision.refusal:
         return f"{_MARKER}\n### Benchmarks not run\n\n{code_span(decision.refusal)}\n"
     commits = (
@@ -100,7 +100,7 @@ def post(environment: Mapping[str, str], text: str) -> None:
     for is_last_try in (False, True):
         comments = api.pages(f"/issues/{number}/comments")
         # Anybody can write the marker.
-        ours = (c for c in comments if _is_ours(c) and c["body"].startswith(_MARKER))
+        ours = (c for c in comments if _is_by_actions(c) and c["body"].startswith(_MARKER))
         if earlier := next(ours, None):
             api.call("PATCH", f"/issues/comments/{earlier['id']}", {"body": text})
             return
@@ -112,5 +112,5 @@ def post(environment: Mapping[str, str], text: str) -> None:
                 raise
 
 
-def _is_ours(comment: dict[str, Any]) -> bool:
+def _is_by_actions(comment: dict[str, Any]) -> bool:
     return bool((comment.get("user") or {}).get("login") == "github-actions[bot]")

@@ -1,4 +1,4 @@
-"""Changes to pins and patch lists that leave every other byte of their files as it was."""
+"""Edits XLA pins and patch lists in place, preserving every other byte of their files."""
 
 import ast
 import base64
@@ -36,15 +36,16 @@ class Edits:
 
     def set_commit(self, pin: Pin, commit: str, sha256: str) -> None:
         for text in pin.naming:
-            holding = [place for place in text.literals if pin.commit in _written(place).decode()]
+            holding = [
+                place for place in text.literals if pin.commit in _source_bytes(place).decode()
+            ]
             if pin.commit in text.value and not holding:
                 raise _in_pieces(text.literals[0], "commit")
             # GitHub's API names an archive's directory after the first seven digits.
-            short = [p for p in text.literals if f"-{pin.commit[:7]}".encode() in _written(p)]
+            short = [p for p in text.literals if f"-{pin.commit[:7]}".encode() in _source_bytes(p)]
+            digits = None if holding else 7
             for place in holding or short:
-                self._swap(
-                    place, *((pin.commit, commit) if holding else (pin.commit[:7], commit[:7]))
-                )
+                self._swap(place, pin.commit[:digits], commit[:digits])
         if old := pin.checksum:
             integrity = f"sha256-{base64.b64encode(bytes.fromhex(sha256)).decode()}"
             if len(old.literals) > 1:
@@ -55,7 +56,7 @@ class Edits:
                 self.remove(Place(pin.call.file, keyword))
 
     def remove(self, place: Place) -> None:
-        """Takes out an item with its comma, and its line if it has one to itself."""
+        """Removes a list item or argument, its comma, and its line if nothing else is on it."""
         container, item = container_of(place)
         found, data = slots(container), place.file.data
         start, end, comma = found[item.node]
@@ -65,7 +66,7 @@ class Edits:
             start, end = line_start, whole.end()
         self._replace(place, start, end, b"")
         if comma is not None and comma >= end:
-            self._replace(place, comma, comma + 1 + data.startswith(b" ", comma + 1), b"")
+            self._replace(place, comma, comma + (2 if data.startswith(b", ", comma) else 1), b"")
         # Without a comma, the one item left in a tuple would be a string.
         *_, last = found.values()
         if isinstance(container.node, ast.Tuple) and last.comma is None:
@@ -95,15 +96,15 @@ class Edits:
             self.write(path, changed.encode(encoding))
 
     def _append(self, container: Place, items: list[str]) -> None:
-        """Adds to the end of a list or a call, on lines of their own if its bracket has one."""
+        """Appends to a list or call, one item a line if the closing bracket is on its own line."""
         data, close = container.file.data, container.span()[1] - 1
         last = next(reversed(slots(container).values()), None)
         line_start = data.rfind(b"\n", 0, close) + 1
         indent, newline = data[line_start:close], "\r\n" if b"\r\n" in data else "\n"
         comma = "," if last and last.comma is None else ""
         if indent.strip():
-            ending = "," * isinstance(container.node, ast.Tuple)
-            text = " " * bool(last) + ", ".join(items) + ending
+            ending = "," if isinstance(container.node, ast.Tuple) else ""
+            text = (" " if last else "") + ", ".join(items) + ending
             self._replace(container, close, close, (comma + text).encode())
         else:
             lines = "".join(f"{indent.decode()}    {item},{newline}" for item in items)
@@ -112,14 +113,16 @@ class Edits:
                 self._replace(container, last.end, last.end, b",")
 
     def _swap(self, place: Place, old: str, new: str) -> None:
-        self._replace(place, *place.span(), _written(place).replace(old.encode(), new.encode()))
+        self._replace(
+            place, *place.span(), _source_bytes(place).replace(old.encode(), new.encode())
+        )
 
     def _replace(self, place: Place, start: int, end: int, text: bytes) -> None:
         self._originals[place.file.path] = place.file.data
         self._spans.setdefault(place.file.path, {})[start, end] = text
 
 
-def _written(place: Place) -> bytes:
+def _source_bytes(place: Place) -> bytes:
     start, end = place.span()
     return place.file.data[start:end]
 

@@ -1,4 +1,4 @@
-"""Where the items of a Starlark list or call stand. A syntax tree has no commas or parentheses."""
+"""Locates the items of a Starlark list or call, with the commas and parentheses an AST omits."""
 
 import ast
 import re
@@ -20,7 +20,7 @@ class Slot(NamedTuple):
 
 
 def container_of(item: Place) -> tuple[Place, Place]:
-    """The list or call that holds it, and what is the item there: an argument has its keyword."""
+    """Returns the enclosing list or call, and the item, with its keyword if it is an argument."""
     parents = {kid: node for node in ast.walk(item.file.tree) for kid in ast.iter_child_nodes(node)}
     if isinstance(parent := parents[item.node], ast.keyword):
         item, parent = Place(item.file, parent), parents[parent]
@@ -41,7 +41,7 @@ def slots(container: Place) -> dict[ast.AST, Slot]:
 
 
 def _slot(data: bytes, before: int, start: int, end: int, after: int) -> Slot:
-    """`before` and `after` are where its neighbours end and start."""
+    """`before` is where the previous item ends, and `after` where the next one starts."""
     following = list(_MARK.finditer(data, end, after))
     comma = next((mark.start() for mark in following if mark[0] == b","), None)
     if closing := [mark.end() for mark in following if mark[0] == b")"]:

@@ -13,10 +13,10 @@ _PINNING = ("/WORKSPACE", "/MODULE.bazel", "/third_party/xla/")
 
 
 def source_of_jaxlib(headers: Source) -> Source:
-    """The whole XLA for a workspace that has only jaxlib's headers. JAX's tag says which it is."""
-    declared, config = headers.declared, headers.declared.config
-    jax = GitRemote(config.settings.jax_remote, "JAXCI_JAX_REMOTE", config.environment)
-    tag = f"jax-v{declared.jaxlib}"
+    """Returns the XLA that JAX's release tag pins, for a workspace with only jaxlib's headers."""
+    dependency, config = headers.dependency, headers.dependency.config
+    jax = GitRemote(config.settings.jax_remote, "JAXCI_JAX_REMOTE", config.environment, config.cwd)
+    tag = f"jax-v{dependency.jaxlib}"
 
     def build(directory: Path) -> None:
         notify(f"reading the pin of {tag} from {jax.name}")
@@ -26,4 +26,4 @@ def source_of_jaxlib(headers: Source) -> Source:
     commits = [pin.commit for pin in Pins(files, Mode(False, True)).all() if pin.commit]
     if not commits:
         raise UsageError(f"{tag} of {jax.name} pins no XLA.", "Set JAXCI_XLA_COMMIT.")
-    return Source(declared, Kind.PIN, commits[0], remote_of(declared))
+    return Source(dependency, Kind.PIN, commits[0], remote_of(dependency))

@@ -1,4 +1,4 @@
-"""All that a repository says about its XLA: pins, patches and where the source comes from."""
+"""A repository's dependency on XLA: its pins, its patches and the remote to fetch from."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _GITHUB = re.compile(r"https://(?:github\.com|api\.github\.com/repos)/([^/]+/[^/
 
 
 class XlaDependency:
-    """Each part is read when it is first needed, so a broken one stops only what depends on it."""
+    """Reads each part lazily, so that a broken pin or patch fails only commands that need it."""
 
     def __init__(self, config: Config, flags: Sequence[str] = (), command: str = "build") -> None:
         self.config = config
@@ -36,7 +36,7 @@ class XlaDependency:
         return self._finder.module_name
 
     def mentions(self, text: str) -> int:
-        """How often the Starlark that declares repositories has it."""
+        """Counts `text` in WORKSPACE, MODULE.bazel and the files that they load."""
         return sum(file.text.count(text) for file in self._finder.files())
 
     @cached_property
@@ -53,7 +53,7 @@ class XlaDependency:
 
     @cached_property
     def jaxlib(self) -> str:
-        """The version in the workspace's lock files."""
+        """The jaxlib version in the workspace's lock files."""
         lock = lockfiles.requirements_lock(self.config, choose_version(self.config), None)
         return lockfiles.pinned_versions(lock).get("jaxlib", "unknown")
 
@@ -62,12 +62,8 @@ class XlaDependency:
         """JAXCI_XLA_REMOTE, else the repository that the pin downloads from."""
         if named := self.config.settings.xla_remote or (self.live and self.live.remote):
             return named
-        found = [
-            match[1]
-            for url in (self.live.urls if self.live else ())
-            if (match := _GITHUB.match(url))
-        ]
-        return f"https://github.com/{found[0]}" if found else UPSTREAM
+        match = next(filter(None, map(_GITHUB.match, self.live.urls if self.live else ())), None)
+        return f"https://github.com/{match[1]}" if match else UPSTREAM
 
     @cached_property
     def directory(self) -> Path | None:

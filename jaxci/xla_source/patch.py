@@ -26,7 +26,7 @@ class Hunk(NamedTuple):
 
 
 class FileDiff:
-    """To one file. A path is None for /dev/null."""
+    """The part of a patch that changes one file. A path is None for /dev/null."""
 
     def __init__(self, old: str | None = None, new: str | None = None) -> None:
         self.old, self.new = old, new
@@ -58,7 +58,7 @@ class Patch(NamedTuple):
         return self._replace(changes=[change.reversed() for change in reversed(self.changes)])
 
     def apply(self, files: Files) -> Files:
-        """The files afterwards. Raises Conflict."""
+        """Returns the patched files, or raises Conflict."""
         result = dict(files)
         for change in self.changes:
             _apply_change(change, result)
@@ -110,7 +110,7 @@ class _Parser:
                 change = FileDiff(*(self._name(word, self._strip) for word in words[2:] if is_git))
 
     def _take(self, line: bytes, change: FileDiff) -> bool:
-        """Whether the line belongs to `change`."""
+        """Adds the line to `change`. Returns False if it does not belong there."""
         if line.startswith((b"--- ", b"+++ ")):
             if change.hunks:
                 raise self._malformed("Bazel needs a `diff` line or a blank one between two files")
@@ -185,7 +185,7 @@ def _apply_change(change: FileDiff, files: dict[str, bytes]) -> None:
 
 
 def _find(hunk: Hunk, lines: list[bytes]) -> int | None:
-    """The nearest place where all its lines match. Of two as near, the earlier."""
+    """Returns the index of the match nearest to the hunk's line number, the earlier on a tie."""
     size, expected = len(hunk.old), max(hunk.line - 1, 0)
     # Bazel gives up if, coming from beyond the end, it finds all but the hunk's last line there.
     overhang = len(lines) - size + 1

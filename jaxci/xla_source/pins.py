@@ -1,4 +1,4 @@
-"""Finds every place where a repository pins XLA, and which of them Bazel obeys."""
+"""Finds every place where a repository pins XLA, and which of them Bazel uses (is live)."""
 
 import ast
 import base64
@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from jaxci.bazel.flags import is_on
 from jaxci.errors import UsageError
-from jaxci.xla_source.starlark import Files, Items, Place, Scope, StarlarkFile, Text
+from jaxci.xla_source.starlark import Items, Place, Scope, StarlarkFile, StarlarkFiles, Text
 
-HEADERS = "jaxci_repositories"  # The form whose @xla is the FFI headers of the locked jaxlib.
+HEADERS = "jaxci_repositories"  # The rule that makes @xla the locked jaxlib's FFI headers.
 MODULE = "MODULE.bazel"
 # JAX keeps these even where nothing loads them.
-_USUAL = ("third_party/xla/workspace.bzl", "third_party/xla/revision.bzl")
+_JAX_PIN_FILES = ("third_party/xla/workspace.bzl", "third_party/xla/revision.bzl")
 _NAMING = ("commit", "strip_prefix", "urls", "url", "tag", "branch", "path")
 _HASH = re.compile(r"(?<![0-9a-f])[0-9a-f]{40}(?![0-9a-f])")
 
@@ -68,27 +68,29 @@ class Mode(NamedTuple):
 
 class Pins:
     def __init__(self, root: Path, mode: Mode) -> None:
-        self._files = Files(root)
+        self._files = StarlarkFiles(root)
         self._mode = mode
         # What the main module calls the module xla, if bzlmod is on and it depends on that.
         self.module_name = self._module_name() if mode.bzlmod else None
 
     def all(self) -> list[Pin]:
-        """The live ones come first."""
+        """Returns every pin, the live ones first."""
         pins: dict[Place, Pin] = {}
         for entry in self._entries():
-            for file in self._reached(entry):
+            for file in self._loaded_files(entry):
                 for pin in self._in_file(file, entry):
                     pins.setdefault(pin.call, pin._replace(live=self._is_live(pin)))
-        usual = list(filter(None, (self._files.get(self._files.root / name) for name in _USUAL)))
-        for pin in [pin for file in usual for pin in self._in_file(file, "")]:
+        jax_files = list(
+            filter(None, (self._files.get(self._files.root / name) for name in _JAX_PIN_FILES))
+        )
+        for pin in [pin for file in jax_files for pin in self._in_file(file, "")]:
             pins.setdefault(pin.call, pin)
         used = {place for pin in pins.values() for text in pin.naming for place in text.literals}
-        loose = [pin for pin in map(self._constants, usual) if pin and pin.call not in used]
+        loose = [pin for pin in map(self._constants, jax_files) if pin and pin.call not in used]
         return sorted([*pins.values(), *loose], key=lambda pin: not pin.live)
 
     def files(self) -> set[StarlarkFile]:
-        return {file for entry in self._entries() for file in self._reached(entry)}
+        return {file for entry in self._entries() for file in self._loaded_files(entry)}
 
     def _entries(self) -> list[str]:
         names = [MODULE, "WORKSPACE.bazel", "WORKSPACE", "WORKSPACE.bzlmod"]
@@ -103,19 +105,19 @@ class Pins:
         read = next(name for name in self._entries() if name != MODULE)
         return self._mode.workspace and pin.entry == read and self.module_name != "xla"
 
-    def _reached(self, entry: str) -> list[StarlarkFile]:
+    def _loaded_files(self, entry: str) -> list[StarlarkFile]:
         first = self._files.get(self._files.root / entry)
-        reached = [first] if first else []
-        for file in reached:
+        loaded = [first] if first else []
+        for file in loaded:
             labels = [label for label, _, _ in file.imports()]
             if file.name.endswith(MODULE):
                 labels += _module_references(file)
             found = [self._files.get(self._files.path_of(label, file)) for label in labels]
-            reached += [other for other in dict.fromkeys(found) if other and other not in reached]
-        return reached
+            loaded += [other for other in dict.fromkeys(found) if other and other not in loaded]
+        return loaded
 
     def _module_name(self) -> str | None:
-        for file in self._reached(MODULE):
+        for file in self._loaded_files(MODULE):
             for call, _ in file.calls() if file.name.endswith(MODULE) else ():
                 if _function(call) == "bazel_dep" and _constant(call, "name") == "xla":
                     return _constant(call, "repo_name") or "xla"

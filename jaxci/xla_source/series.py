@@ -1,4 +1,4 @@
-"""A repository's ordered patches, and how each of them stands against some source."""
+"""Lists a repository's patch series, and checks whether each patch applies to an XLA tree."""
 
 import os
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class PatchCheck(NamedTuple):
 
 
 def listed_in(directory: Path) -> list[Path]:
-    """The patches that its series file names, or without one all of them by name."""
+    """Returns the patches in the series file, or without one all patches, sorted by name."""
     if not (directory / SERIES).exists():
         return sorted(path for path in directory.glob("*") if path.suffix in (".patch", ".diff"))
     lines = content_lines(read_text(directory / SERIES))
@@ -60,23 +60,22 @@ def read_files(tree: Path, names: Sequence[str]) -> Files:
 
 
 def try_series(patches: Sequence[Patch], files: Files) -> list[PatchCheck]:
-    """Each patch is tried on the result of those before it that applied."""
-    trials = []
+    """Checks each patch on top of the earlier ones that applied."""
+    checks = []
     for index, patch in enumerate(patches):
         try:
             files = patch.apply(files)
-            trials.append(PatchCheck(patch, PatchState.APPLIES))
+            checks.append(PatchCheck(patch, PatchState.APPLIES))
         except Conflict as conflict:
-            upstream = _is_upstream(patch, patches[index + 1 :], files)
-            state, why = (
-                (PatchState.UPSTREAM, "") if upstream else (PatchState.CONFLICTS, str(conflict))
-            )
-            trials.append(PatchCheck(patch, state, why))
-    return trials
+            if _is_upstream(patch, patches[index + 1 :], files):
+                checks.append(PatchCheck(patch, PatchState.UPSTREAM))
+            else:
+                checks.append(PatchCheck(patch, PatchState.CONFLICTS, str(conflict)))
+    return checks
 
 
 def _is_upstream(patch: Patch, later: Sequence[Patch], files: Files) -> bool:
-    """Whether it can be undone, if need be after undoing later patches that changed its lines."""
+    """Whether the patch applies in reverse, if need be after reverting later patches."""
     candidates = [files]
     for other in reversed(later):
         with suppress(Conflict):

@@ -1,4 +1,4 @@
-"""The one answer to "which XLA?"."""
+"""Chooses the XLA to build against: the pin, a commit, main or a local tree."""
 
 import re
 from enum import StrEnum
@@ -29,9 +29,9 @@ class Kind(StrEnum):
 
 
 class Source(NamedTuple):
-    """It has a `tree` of the user's, or else a commit of `remote`, unless it is the headers."""
+    """Where XLA comes from: a local `tree`, a `commit` of `remote`, or jaxlib's headers."""
 
-    declared: XlaDependency
+    dependency: XlaDependency
     kind: Kind
     commit: str = ""
     remote: GitRemote | None = None
@@ -40,7 +40,7 @@ class Source(NamedTuple):
 
     def describe(self) -> str:
         if self.kind is Kind.HEADERS:
-            return f"FFI headers of jaxlib {self.declared.jaxlib}"
+            return f"FFI headers of jaxlib {self.dependency.jaxlib}"
         if self.tree:
             at = f" at {self.commit}" if self.commit else ""
             return f"{self.tree}{at}{' with changes' if self.dirty else ''}"
@@ -49,21 +49,21 @@ class Source(NamedTuple):
 
     @property
     def wants_patches(self) -> bool:
-        if (asked := self.declared.config.settings.xla_apply_patches) is not None:
-            return asked
-        live = self.declared.live
+        if (setting := self.dependency.config.settings.xla_apply_patches) is not None:
+            return setting
+        live = self.dependency.live
         is_pinned = not self.tree and live and self.commit == live.commit
         return self.kind in (Kind.PIN, Kind.HEADERS) or bool(is_pinned)
 
     def touched_files(self) -> Files:
-        """What the series would change, as it is before that."""
-        names = touched(self.declared.patches)
+        """Returns the unpatched content of the files that the patches change."""
+        names = touched(self.dependency.patches)
         if self.remote:
-            return Trees(self.declared.config).files_at(self.remote, self.commit, names)
+            return Trees(self.dependency.config).files_at(self.remote, self.commit, names)
         return read_files(self.tree or self.unpatched_copy(), names)
 
     def unpatched_copy(self) -> Path:
-        config = self.declared.config
+        config = self.dependency.config
         if self.tree:
             return Trees(config).copy_of(self.tree)
         if self.remote:
@@ -75,11 +75,11 @@ class Source(NamedTuple):
         return Trees(config).copy_of(packages / "jaxlib/include" / _FFI, within=_FFI)
 
     def obtain(self) -> "ResolvedXla":
-        """A tree to build. A user's own is used as it is, unless patches are asked for."""
-        patches = self.declared.patches if self.wants_patches else []
+        """Fetches and patches the source. A local tree is used in place unless it is patched."""
+        patches = self.dependency.patches if self.wants_patches else []
         tree = self.tree or self.unpatched_copy()
         if patches := applicable(patches, tree, f"XLA {self.describe()}"):
-            tree = Trees(self.declared.config).patched(self.unpatched_copy(), patches)
+            tree = Trees(self.dependency.config).patched(self.unpatched_copy(), patches)
         return ResolvedXla(self, tree, patches)
 
 
@@ -89,7 +89,7 @@ class ResolvedXla(NamedTuple):
     patches: list[Patch]
 
     def software(self) -> dict[str, str]:
-        """For a run's record."""
+        """Returns the XLA version and the patches' digest, as stored with a run's results."""
         patches = series_digest(self.patches) if self.patches else "none applied"
         return {"xla": self.source.describe(), "xla_patches": patches}
 
@@ -100,59 +100,59 @@ class ResolvedXla(NamedTuple):
         notify(f"XLA is {self.source.describe()}; {patches}")
 
 
-def remote_of(declared: XlaDependency) -> GitRemote:
-    config = declared.config
+def remote_of(dependency: XlaDependency) -> GitRemote:
+    config = dependency.config
     if tree := config.settings.xla_git_dir:
         if not git.is_repository(tree):
             raise UsageError(
                 f"JAXCI_XLA_GIT_DIR={tree} is not a git repository, so it has no commits.",
                 "Name a clone of XLA, or unset it.",
             )
-        return GitRemote(str(tree), "JAXCI_XLA_GIT_DIR", config.environment)
-    return GitRemote(declared.remote, "JAXCI_XLA_REMOTE", config.environment)
+        return GitRemote(str(tree), "JAXCI_XLA_GIT_DIR", config.environment, config.cwd)
+    return GitRemote(dependency.remote, "JAXCI_XLA_REMOTE", config.environment, config.cwd)
 
 
-def choose_source(declared: XlaDependency) -> Source | None:
-    """None if nothing names or pins an XLA. Only main and named refs cost a request."""
-    config, settings = declared.config, declared.config.settings
+def choose_source(dependency: XlaDependency) -> Source | None:
+    """Returns None if no setting or pin names an XLA. Only a branch or tag needs the network."""
+    config, settings = dependency.config, dependency.config.settings
     if settings.xla_commit:
-        remote = remote_of(declared)
-        return Source(declared, Kind.COMMIT, remote.resolve(settings.xla_commit), remote)
+        remote = remote_of(dependency)
+        return Source(dependency, Kind.COMMIT, remote.resolve(settings.xla_commit), remote)
     if tree := settings.xla_git_dir:
         if settings.clone_main_xla and not tree.is_relative_to(settings.cache_dir):
             notify("JAXCI_XLA_GIT_DIR is set, so JAXCI_CLONE_MAIN_XLA has no effect")
         require_xla(tree, f"JAXCI_XLA_GIT_DIR={tree}")
-        return local_source(declared, tree)
+        return local_source(dependency, tree)
     if settings.clone_main_xla:
-        remote = remote_of(declared)
-        return Source(declared, Kind.MAIN, remote.resolve("main"), remote)
-    if not (pin := declared.live):
-        return local_source(declared, config.root) if is_xla(config.root) else None
+        remote = remote_of(dependency)
+        return Source(dependency, Kind.MAIN, remote.resolve("main"), remote)
+    if not (pin := dependency.live):
+        return local_source(dependency, config.root) if is_xla(config.root) else None
     if pin.path:
-        return local_source(declared, pin.path)
-    if declared.uses_headers:
-        return Source(declared, Kind.HEADERS)
-    return Source(declared, Kind.PIN, pin.commit, remote_of(declared))
+        return local_source(dependency, pin.path)
+    if dependency.uses_headers:
+        return Source(dependency, Kind.HEADERS)
+    return Source(dependency, Kind.PIN, pin.commit, remote_of(dependency))
 
 
-def require_source(declared: XlaDependency) -> Source:
-    if source := choose_source(declared):
+def require_source(dependency: XlaDependency) -> Source:
+    if source := choose_source(dependency):
         return source
     raise UsageError(
-        f"{declared.config.root} has no live pin of XLA.",
+        f"{dependency.config.root} has no live pin of XLA.",
         "Set JAXCI_XLA_COMMIT, JAXCI_XLA_GIT_DIR or JAXCI_CLONE_MAIN_XLA=1.",
     )
 
 
-def local_source(declared: XlaDependency, tree: Path) -> Source:
-    environment = declared.config.environment
+def local_source(dependency: XlaDependency, tree: Path) -> Source:
+    environment = dependency.config.environment
     # A directory inside some other repository does not have that repository's commit.
     commit, dirty = git.describe(tree, environment) if (tree / ".git").exists() else (None, False)
-    return Source(declared, Kind.TREE, commit or "", None, tree.resolve(), dirty)
+    return Source(dependency, Kind.TREE, commit or "", None, tree.resolve(), dirty)
 
 
 def is_xla(tree: Path) -> bool:
-    """Whether its workspace or module has that name."""
+    """Whether the Bazel workspace or module in `tree` is named xla."""
     files = [tree / name for name in ("MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel")]
     named = re.compile(r"^(module|workspace)\(\s*name\s*=\s*[\"']xla[\"']", re.MULTILINE)
     return any(path.is_file() and named.search(read_text(path)) for path in files)

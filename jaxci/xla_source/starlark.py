@@ -26,7 +26,7 @@ class Place(NamedTuple):
         return f"{self.file.name}:{self.node.lineno}"
 
     def span(self) -> tuple[int, int]:
-        """Its offsets in the file's bytes."""
+        """Returns the node's start and end as byte offsets in the file."""
         starts, node = self.file.line_starts, self.node
         end = starts[(node.end_lineno or 1) - 1] + (node.end_col_offset or 0)
         return starts[node.lineno - 1] + node.col_offset, end
@@ -38,7 +38,7 @@ class Text(NamedTuple):
 
 
 class Items(NamedTuple):
-    items: list[tuple[Text, Place]]  # Each with the expression that stands in the list.
+    items: list[tuple[Text, Place]]  # Each value, with its expression in the list.
     literal: Place | None  # The last list literal that it was made from.
 
 
@@ -63,7 +63,7 @@ class StarlarkFile:
 
     @cached_property
     def loads(self) -> list[list[tokenize.TokenInfo]]:
-        """The tokens of each load statement, whose grammar is the one thing that Python lacks."""
+        """The tokens of each load statement, the only Starlark that Python cannot parse."""
         statements: list[list[tokenize.TokenInfo]] = [[]]
         try:
             for token in tokenize.generate_tokens(io.StringIO(self.text).readline):
@@ -78,13 +78,13 @@ class StarlarkFile:
         return [s for s in statements if [token.string for token in s[:2]] == ["load", "("]]
 
     def imports(self) -> Iterator[tuple[str, str, str]]:
-        """The label, the name here and the name there of everything that is loaded."""
+        """Yields the label, the local name and the original name of each loaded symbol."""
         for tokens in self.loads:
             strings = [i for i, token in enumerate(tokens) if token.type == tokenize.STRING]
             for index in strings[1:]:
-                there = tokens[index].string[1:-1]
-                here = tokens[index - 2].string if tokens[index - 1].string == "=" else there
-                yield tokens[strings[0]].string[1:-1], here, there
+                original = tokens[index].string[1:-1]
+                here = tokens[index - 2].string if tokens[index - 1].string == "=" else original
+                yield tokens[strings[0]].string[1:-1], here, original
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -109,7 +109,7 @@ class StarlarkFile:
         return UsageError(f"{self.name}:{line} is not valid Starlark: {reason}.", "Correct it.")
 
 
-class Files:
+class StarlarkFiles:
     """The Starlark files of one repository, each read once."""
 
     def __init__(self, root: Path) -> None:
@@ -122,7 +122,7 @@ class Files:
         return self._read.get(path) if path else None
 
     def path_of(self, label: str, beside: StarlarkFile) -> Path | None:
-        """None if the label names another repository, or leaves this one."""
+        """Returns a label's path, or None if it points outside this repository."""
         repository, absolute, rest = label.partition("//")
         if absolute and repository.strip("@"):
             return None
@@ -135,7 +135,7 @@ class Files:
 class Scope(NamedTuple):
     """Evaluates the strings and lists of strings that one top-level statement can see."""
 
-    files: Files
+    files: StarlarkFiles
     file: StarlarkFile
     statement: ast.stmt | None = None
     depth: int = 0
@@ -172,18 +172,18 @@ class Scope(NamedTuple):
                 return self.variable(node.id)
             case ast.Subscript(slice=ast.Slice(None, ast.Constant(value=int(end)), None)):
                 whole = self.text(node.value)
-                return _made(whole.value[:end], whole)
+                return _derived(whole.value[:end], whole)
             case ast.BinOp(op=ast.Add()):
                 return _add(self.evaluate(node.left), self.evaluate(node.right))
             case ast.BinOp(op=ast.Mod()):
                 form, parts = self.text(node.left), [t for t, _ in self.items(node.right).items]
-                return _made(form.value % tuple(part.value for part in parts), form, *parts)
+                return _derived(form.value % tuple(part.value for part in parts), form, *parts)
             case ast.Call(func=ast.Attribute(attr="format", value=template)):
                 form, parts = self.text(template), [self.text(a) for a in node.args]
                 named = {k.arg or "": self.text(k.value) for k in node.keywords}
                 values = {name: part.value for name, part in named.items()}
                 result = form.value.format(*(part.value for part in parts), **values)
-                return _made(result, form, *parts, *named.values())
+                return _derived(result, form, *parts, *named.values())
             case ast.Call(func=ast.Name(id="tf_mirror_urls" | "Label" | "str"), args=[only]):
                 return self.evaluate(only)
         return None
@@ -195,11 +195,11 @@ class Scope(NamedTuple):
                 return self.evaluate(local[0]) if len(local) == 1 else None
         if values := _assigned(name, list(self.file.tree.body)):
             return self._replace(statement=None).evaluate(values[0]) if len(values) == 1 else None
-        for label, here, there in self.file.imports():
+        for label, here, original in self.file.imports():
             if here == name and self.depth <= _MAX_DEPTH:
                 other = self.files.get(self.files.path_of(label, self.file))
                 scope = Scope(self.files, other, None, self.depth + 1) if other else None
-                return scope.variable(there) if scope else None
+                return scope.variable(original) if scope else None
         return None
 
     def _unreadable(self, node: ast.expr) -> UsageError:
@@ -219,13 +219,13 @@ def _assigned(name: str, nodes: list[ast.AST]) -> list[ast.expr]:
     ]
 
 
-def _made(value: str, *parts: Text) -> Text:
+def _derived(value: str, *parts: Text) -> Text:
     return Text(value, tuple(dict.fromkeys(place for part in parts for place in part.literals)))
 
 
 def _add(left: Text | Items, right: Text | Items) -> Text | Items | None:
     if isinstance(left, Text) and isinstance(right, Text):
-        return _made(left.value + right.value, left, right)
+        return _derived(left.value + right.value, left, right)
     if isinstance(left, Items) and isinstance(right, Items):
         return Items(left.items + right.items, right.literal)
     return None

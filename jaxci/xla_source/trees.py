@@ -39,7 +39,7 @@ class Trees:
         return self._entry(f"xla-{commit[:12]}", commit, build)
 
     def files_at(self, remote: GitRemote, commit: str, names: Sequence[str]) -> Files:
-        """A few files, without fetching the thousands of others."""
+        """Reads the named files at `commit`, with a sparse checkout if its tree is not cached."""
         if self.path_of(commit).is_dir():
             return read_files(self.at_commit(remote, commit), names)
 
@@ -51,7 +51,7 @@ class Trees:
         return read_files(self._cache.entry("xla-files", repr((commit, names)), build), names)
 
     def copy_of(self, tree: Path, within: str = "") -> Path:
-        """A directory as it is now, tracked or not, placed at `within` in a tree of its own."""
+        """Snapshots a directory, untracked files included, at `within` in a new cached tree."""
         files = _files_under(tree)
         stamps = [f"{p} {(s := p.lstat()).st_size} {s.st_ctime_ns} {s.st_mode}" for p in files]
 
@@ -107,7 +107,7 @@ class Trees:
         return tree
 
     def _restore(self, tree: Path) -> None:
-        """Child processes are told this path, so it cannot be trusted to be as it was left."""
+        """Reverts any change to a cached tree. Child processes get its path, and may edit it."""
         git = Git(tree, self._environment)
         with locked(tree):
             moved = len(set(git("rev-parse", "HEAD", PATCHED).split())) > 1
@@ -127,16 +127,16 @@ class Trees:
 
 def applicable(patches: Sequence[Patch], tree: Path, what: str) -> list[Patch]:
     """The patches that the tree does not have yet. Raises if one conflicts."""
-    trials = try_series(patches, read_files(tree, touched(patches)))
-    for trial in trials:
-        if trial.state is PatchState.CONFLICTS:
+    checks = try_series(patches, read_files(tree, touched(patches)))
+    for check in checks:
+        if check.state is PatchState.CONFLICTS:
             raise UsageError(
-                f"{trial.patch.path.name} conflicts with {what}: {trial.conflict}.",
+                f"{check.patch.path.name} conflicts with {what}: {check.conflict}.",
                 "Rework the patch, or set JAXCI_XLA_APPLY_PATCHES=0 to go without patches.",
             )
-        if trial.state is PatchState.UPSTREAM:
-            notify(f"{trial.patch.path.name} is already upstream")
-    return [trial.patch for trial in trials if trial.state is PatchState.APPLIES]
+        if check.state is PatchState.UPSTREAM:
+            notify(f"{check.patch.path.name} is already upstream")
+    return [check.patch for check in checks if check.state is PatchState.APPLIES]
 
 
 def _files_under(tree: Path) -> list[Path]:
@@ -144,10 +144,7 @@ def _files_under(tree: Path) -> list[Path]:
     for folder, folders, names in os.walk(tree):
         folders[:] = sorted(name for name in folders if name != ".git")
         links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
-        kept = [
-            *(n for n in names if n != ".git"),
-            *(n for n in links if not n.startswith("bazel-")),
-        ]
+        kept = [n for n in names if n != ".git"] + [n for n in links if not n.startswith("bazel-")]
         files += [Path(folder, name) for name in sorted(kept)]
     return files
 

@@ -23,7 +23,7 @@ _READ = ["/*", "!/*/", "*.bzl", "BUILD*", "*.patch", "*lock*.txt", "/ci/", "/jax
 
 
 def fetch(remote, revision, directory, *more):
-    source = GitRemote(remote, "the remote", os.environ)
+    source = GitRemote(remote, "the remote", os.environ, directory)
     source.check_out(source.resolve(revision), directory, [*_READ, *more])
 
 

@@ -1,4 +1,4 @@
-"""What every page says, in the order in which it is asked, and turning that into HTML."""
+"""The content that all HTML reports share, and its rendering."""
 
 import base64
 import hashlib
@@ -23,10 +23,10 @@ class Page(NamedTuple):
     tone: str  # "good", "warn" or "bad"
     summary: Sequence[str]
     facts: Mapping[str, str]  # What it ran on.
-    compared: str  # A sentence that says with what.
+    compared: str  # A sentence that names the baseline of `changes`.
     changes: Sequence[Change]
     advice: Sequence[Advice]
-    template: str  # For the rest, with `details` as its variables.
+    template: str  # Renders the rest of the page, with `details` as its variables.
     details: Mapping[str, object]
 
 
@@ -35,28 +35,28 @@ def tone_of(is_green: bool) -> str:
 
 
 def plain_page(headline: str, facts: Mapping[str, str], text: str, remedy: str) -> Page:
-    """For a result that its text says in full. It is green if it needs no remedy."""
-    advice, compared = [Advice(remedy)] * bool(remedy), "There is nothing to compare with."
+    """Returns a page that shows only `text`. It is green if `remedy` is empty."""
+    advice, compared = [Advice(remedy)] if remedy else [], "There is nothing to compare with."
     return Page(
         headline, tone_of(not remedy), [], facts, compared, [], advice, "base.html", {"text": text}
     )
 
 
 class Index(NamedTuple):
-    """JSON for the page's script. It is far too large to be worth a template's time."""
+    """JSON for the page's script. It bypasses the template, which is too slow for its size."""
 
     parts: Sequence[bytes]
 
 
 def load_engine(cache: Path | None) -> None:
-    """Does ahead of time what is slow about rendering a first page."""
+    """Imports and sets up Jinja ahead of time, so that the first page renders quickly."""
     from jaxci.report.html.jinja import engine
 
     engine(cache)
 
 
 def render(page: Page, to_results: str = ".", cache: Path | None = None) -> Iterator[bytes]:
-    """`to_results` leads from the page's directory to the files that it links to."""
+    """Yields the HTML. `to_results` is the results directory, relative to the page's own."""
     from jaxci.report.html.jinja import TEMPLATES, engine
 
     def link(name: str) -> str:
@@ -80,6 +80,6 @@ def _hash(text: str) -> str:
 
 
 def is_page(path: Path) -> bool:
-    """Whether jaxci wrote it. An artifact loses the hidden list of such files, but not this."""
+    """Whether jaxci wrote the file. Goes by content, since CI artifacts drop hidden files."""
     with path.open("rb") as file:
         return file.read(len(_START)) == _START

@@ -1,4 +1,4 @@
-"""Putting a page on disk, never over a file of somebody else's."""
+"""Writes an HTML report, without overwriting a file that jaxci did not write."""
 
 import os
 from pathlib import Path
@@ -20,7 +20,7 @@ def write_page(page: Page, path: Path, directory: Path, cache: Path | None = Non
 
 
 def add_page(results: ResultsDirectory, page: Page, cache: Path | None = None) -> None:
-    """Other tools write this name too, which is no reason to fail a run."""
+    """Writes `report.html`, or only warns if another tool has written a file of that name."""
     path = results.path / PAGE
     if is_foreign(path):
         notify(f"warning: {path} is not jaxci's; `jaxci report --output FILE` writes the report")

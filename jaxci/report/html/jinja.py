@@ -1,4 +1,4 @@
-"""The template engine. Importing it is slow, so nothing does at start-up."""
+"""Sets up Jinja. Importing it is slow, so callers do it late."""
 
 from contextlib import suppress
 from functools import cache
@@ -22,7 +22,7 @@ class _Compiled(jinja2.FileSystemBytecodeCache):
 
 @cache
 def engine(cache_root: Path | None) -> jinja2.Environment:
-    """Compiling the templates takes longer than rendering most pages."""
+    """Returns the Jinja environment. It caches bytecode: compiling is slower than rendering."""
     key = digest(jinja2.__version__, Path(__file__).read_text())  # The options are compiled in.
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),

@@ -1,4 +1,4 @@
-"""The page of a test run."""
+"""Builds the HTML report of a test run."""
 
 import heapq
 import time
@@ -69,20 +69,12 @@ def _moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
 
 
-def _software(run: Run) -> dict[str, str]:
-    context = run.context
-    commit = commit_words(context.commit, context.dirty)
-    return {
-        "devices": wording.place(run),
-        **({"commit": commit} if context.commit else {}),
-        **context.software,
-    }
-
-
 def _facts(run: Run) -> dict[str, str]:
-    started = run.context.started
-    took = clock(run.end.ended - started) if run.end else "it has not finished"
-    return _software(run) | {"started": _moment(started), "took": took}
+    context, facts = run.context, {"devices": wording.place(run)}
+    if context.commit:
+        facts["commit"] = commit_words(context.commit, context.dirty)
+    took = clock(run.end.ended - context.started) if run.end else "it has not finished"
+    return {**facts, **context.software, "started": _moment(context.started), "took": took}
 
 
 def _compared(run: Run, baseline: Stored | None) -> str:

@@ -19,7 +19,7 @@ MAX_LISTED = 100_000
 _MAX_DETAIL_BYTES = 12 << 20
 _MAX_EXCERPTS = 1000
 _MAX_GROUPS = 100
-# By how much each deserves a look.
+# The order of tests on the page, the most urgent first.
 ORDER = (
     *(Standing.REGRESSION, Standing.FAILURE, Standing.NOT_RUN, Standing.FLAKY),
     *(Standing.NEWLY_PASSING, Standing.KNOWN_FAILURE, Standing.SKIPPED, Standing.PASSING),
@@ -28,7 +28,7 @@ ORDER = (
 
 class Failures(NamedTuple):
     groups: list[Group]  # Regressions first.
-    excerpts: list[str]  # For as many of them as are shown.
+    excerpts: list[str]  # One for each group that is shown.
 
 
 def failures(
@@ -52,7 +52,7 @@ def index(run: Run, groups: Sequence[Group]) -> Index:
 
 
 def _rows(run: Run, groups: Sequence[Group]) -> Iterator[bytes]:
-    """The most important come first, and get the room for details."""
+    """Yields a JSON row for each test, the most urgent first, with details up to a size limit."""
     group_of = {
         id: number
         for number, group in enumerate(groups)
@@ -68,18 +68,18 @@ def _rows(run: Run, groups: Sequence[Group]) -> Iterator[bytes]:
         if detailed := room > 0 and each is not Standing.PASSING:
             row.append(_details(result, with_excerpt=number < _MAX_EXCERPTS))
         encoded = msgspec.json.encode(row)
-        room -= len(encoded) * detailed
+        room -= len(encoded) if detailed else 0
         yield encoded
 
 
 def _details(result: Result, with_excerpt: bool) -> dict[str, str]:
     attempts = result.attempts
-    telling = next((a for a in reversed(attempts) if a.outcome.is_failure), result.last)
+    shown = next((a for a in reversed(attempts) if a.outcome.is_failure), result.last)
     details = {
-        "message": _text(telling.message, 300),
-        "excerpt": _text(telling.detail, 4000) if with_excerpt else "",
+        "message": _text(shown.message, 300),
+        "excerpt": _text(shown.detail, 4000) if with_excerpt else "",
         "attempts": ", then ".join(a.outcome.words for a in attempts) if attempts[1:] else "",
-        "log": printable(telling.log),
+        "log": printable(shown.log),
         "rerun": printable(result.rerun),
     }
     return {key: value for key, value in details.items() if value}

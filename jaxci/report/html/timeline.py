@@ -1,4 +1,4 @@
-"""Who had which device when. Pure; horizontal coordinates are percentages."""
+"""Lays out the chart of which test used which device when. x and width are percentages."""
 
 import heapq
 import math
@@ -88,7 +88,7 @@ def _spans(run: Run) -> Iterator[tuple[tuple[str, ...], Span]]:
 
 
 def _executions(run: Run) -> Iterator[tuple[str, Sequence[Attempt]]]:
-    """The cases of a Bazel shard ran as one process, under one lease."""
+    """Yields each lease's name and attempts: one test of a suite, or all of a Bazel shard."""
     shards: defaultdict[tuple[str, int | None, float], list[Attempt]] = defaultdict(list)
     for result, attempt in _timed(run.results()):
         if run.suite:
@@ -121,8 +121,10 @@ def _lane(device: str, spans: list[Span], start: float, seconds: float) -> Lane:
     ]
     busy, shared, most = _occupancy(running)
     words = [f"idle {max(0, 1 - busy / seconds):.0%}"]
-    words += [f"shared {shared / seconds:.0%}, by up to {most}"] * (most > 1)
-    words += [f"tests waited {clock(sum(s.end - s.start for s in waiting))}"] * bool(waiting)
+    if most > 1:
+        words.append(f"shared {shared / seconds:.0%}, by up to {most}")
+    if waiting:
+        words.append(f"tests waited {clock(sum(s.end - s.start for s in waiting))}")
     return Lane(device, max(1, len(rows)), bars, "; ".join(words))
 
 
@@ -148,7 +150,7 @@ def _in_rows(spans: Sequence[Span]) -> list[list[Span]]:
 
 
 def _joined(row: Sequence[Span], thinnest: float) -> list[Span]:
-    """Failures come last, so that they are drawn over what they were joined across."""
+    """Merges neighbours that are too thin to see. Failures come last, to be drawn on top."""
     joined: list[Span] = []
     for span in sorted(row, key=lambda span: span.kind == "bad"):
         last = joined[-1] if joined else None
