@@ -9,6 +9,8 @@ SINGLE, MULTI = "single", "multi"  # The phases of a run.
 
 
 class Accelerator(StrEnum):
+    """The registry of vendors, in the order of detection. Each has a file in devices/vendors."""
+
     CUDA = "cuda"
     ROCM = "rocm"
     TPU = "tpu"
@@ -34,16 +36,16 @@ class Inventory(Struct, frozen=True, omit_defaults=True):
     executor: str = ""  # If the devices are those of remote workers.
 
     def describe(self) -> str:
+        is_simulated = self.accelerator is Accelerator.SIMULATED
         if self.executor:
-            real = f"{self.accelerator} devices" + " (XLA on the CPU)" * (
-                self.accelerator == "simulated"
-            )
-            return f"{real} of the workers of {self.executor}"
-        if self.accelerator is Accelerator.SIMULATED:
+            note = " (XLA on the CPU)" if is_simulated else ""
+            return f"{self.accelerator} devices{note} of the workers of {self.executor}"
+        if is_simulated:
             return f"{len(self.devices)} x simulated device (XLA on the CPU, no real accelerator)"
         models = sorted(Counter(device.model for device in self.devices).items())
         cards = " + ".join(f"{count} x {model}" for model, count in models)
-        return f"{cards} ({self.accelerator}{', driver ' if self.driver else ''}{self.driver})"
+        driver = f", driver {self.driver}" if self.driver else ""
+        return f"{cards} ({self.accelerator}{driver})"
 
 
 class Need(Struct, frozen=True):
@@ -138,7 +140,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Context(Struct, frozen=True):
-    """What a run ran on."""
+    """The command, commit, devices, software and settings of a run."""
 
     command: str
     jaxci: str
@@ -183,7 +185,7 @@ class TestPlanned(Struct, frozen=True, tag="test_planned", omit_defaults=True):
 
 
 class Expectation(StrEnum):
-    """What the lists of a suite say about a test."""
+    """What a suite's golden, flaky and skip lists say about a test."""
 
     PASS = "pass"
     PASS_ANYWHERE = "pass_anywhere"  # Listed, but not known to have computed on this backend.
@@ -229,7 +231,7 @@ class FilesLoaded(Struct, frozen=True, tag="files_loaded"):
 
 
 class ActionsCounted(Struct, frozen=True, tag="actions_counted"):
-    """Of one Bazel command. What was up to date already is not counted."""
+    """Where the actions of one Bazel command ran. Those already up to date are not counted."""
 
     local: int
     remote: int

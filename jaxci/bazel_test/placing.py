@@ -1,4 +1,4 @@
-"""Where tests run: here under leases, or on remote workers that have their devices."""
+"""The Bazel flags and --run_under wrapper for tests that run locally or on remote workers."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,35 +7,24 @@ from typing import NamedTuple
 
 from jaxci.bazel.flags import values_of
 from jaxci.config.load import Config
+from jaxci.devices.vendors import VENDORS
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.files import write_atomically
 from jaxci.model import Accelerator, Device, Inventory
 from jaxci.standalone.launcher import EARLY_EXIT
 from jaxci.standalone.lease_spec import LeaseSpec
-from jaxci.standalone.visibility import confine
 from jaxci.workspace.remote import Remote
 
 LAUNCH = "jaxci-launch"
-# The same words on every machine, since they are part of each test's key in a shared cache.
+# The same text on every machine, since it is part of each test's key in a shared cache.
 _FIND_LAUNCHER = (
     f'd=$PWD; while [ -n "$d" ] && [ ! -x "$d/{LAUNCH}" ]; do d=${{d%/*}}; done; '
     f'exec "$d/{LAUNCH}" "$@"'
 )
 _DEFAULT_REMOTE_COUNT = 4
-_LIST_DEVICES = {
-    Accelerator.SIMULATED: "seq -f sim-%g 0 255",
-    Accelerator.CUDA: "nvidia-smi --query-gpu=uuid --format=csv,noheader | grep ^GPU-",
-    Accelerator.ROCM: "[ -e /dev/kfd ] && ls /dev/dri | grep ^renderD",
-    Accelerator.TPU: "ls /dev /dev/vfio | grep -E '^(accel)?[0-9]+$'",
-}
-# A worker that was given GPUs by the engine keeps those.
-_CUDA_CHOICE = (
-    '[ -z "$ids" ] || ids=$(echo "${CUDA_VISIBLE_DEVICES-$ids}" | cut -d, -f1-$n); '
-    'export CUDA_VISIBLE_DEVICES="$ids"; '
-)
 _ON_WORKER = (
-    "n={count}; ids=$({list} | head -n $n | paste -sd,); {choice}"
+    "n={count}; ids=$({list} | head -n $n | paste -sd,); {select}"
     'if [ "$(echo "$ids" | tr , "\\n" | grep -c .)" != $n ]; then '
     'echo "jaxci: lease refused: the worker lacks $n {kind} devices"; exit 36; fi; '
     'on=${{JAX_PLATFORMS%%,*}}; [ "$JAXCI_REQUIRE_PLATFORM" != 0 ] || on=any; '
@@ -44,7 +33,7 @@ _ON_WORKER = (
     '[ ! -e "$TEST_PREMATURE_EXIT_FILE" ] || [ -n "$JAXCI_ALLOW" ] || '
     "{{ printf '\\njaxci: lease failed: %s\\n' {early_exit}; exit 1; }}"
 )
-_STAYING_TAGS = ("exclusive", "local", "no-remote", "no-remote-exec")
+_LOCAL_ONLY_TAGS = ("exclusive", "local", "no-remote", "no-remote-exec")
 
 
 class Paths(NamedTuple):
@@ -55,6 +44,8 @@ class Paths(NamedTuple):
 
 
 class Local:
+    """Tests run on this machine, each under a lease that the launcher takes."""
+
     def __init__(self, config: Config, paths: Paths, remote: Remote) -> None:
         self._paths = paths
         self._strategy = config.project.remote.local_test_strategy if remote.executor else ""
@@ -62,18 +53,18 @@ class Local:
         self._output_base: list[Path] = []
 
     def share_launcher(self, output_base: Path) -> None:
-        """Tests run below the output base, so they find the launcher there without naming it."""
+        """Puts a launcher script in the output base, where tests find it by searching upwards."""
         script = output_base / LAUNCH
         write_atomically(script, f'#!/bin/sh\nexec {shlex.join(self._paths.launcher)} "$@"\n')
         script.chmod(0o755)
         self._output_base = [script]
 
-    def wrapper(self, order: LeaseSpec | None) -> Sequence[str]:
+    def wrapper(self, spec: LeaseSpec | None) -> Sequence[str]:
         return (
             ["/bin/sh", "-c", _FIND_LAUNCHER, "sh"] if self.shares_results else self._paths.launcher
         )
 
-    def flags(self, order: LeaseSpec | None) -> list[str]:
+    def flags(self, spec: LeaseSpec | None) -> list[str]:
         paths = self._paths
         # The sandbox has a /tmp of its own, which hides whatever is not mounted into it.
         hidden = [
@@ -92,8 +83,10 @@ class Local:
 
 
 class OnWorkers:
+    """Tests run on remote workers, which have their own devices and take no leases."""
+
     def __init__(self, config: Config, remote: Remote, accelerator: Accelerator) -> None:
-        self._config, self._accelerator = config, accelerator
+        self._config, self._vendor = config, VENDORS[accelerator]
         platforms = [
             *values_of(remote.effective, "host_platform"),
             *values_of(remote.effective, "extra_execution_platforms"),
@@ -102,46 +95,44 @@ class OnWorkers:
             platforms[-1].partition(",")[0] if platforms else "@bazel_tools//tools:host_platform"
         )
 
-    def properties(self, order: LeaseSpec) -> dict[str, str]:
+    def properties(self, spec: LeaseSpec) -> dict[str, str]:
         table = self._config.project.remote
-        memory = order.need.partition("x")[2].replace(
+        memory = spec.need.partition("x")[2].replace(
             "default", f"{self._config.settings.gpu_memory_per_test}MiB"
         )
         fills = {
-            "{devices}": str(order.count),
+            "{devices}": str(spec.count),
             "{memory}": memory,
-            "{accelerator}": self._accelerator,
+            "{accelerator}": self._vendor.accelerator,
         }
         properties = dict(table.test_properties)
         for placeholder, value in fills.items():
             properties = {key: text.replace(placeholder, value) for key, text in properties.items()}
         return properties
 
-    def wrapper(self, order: LeaseSpec | None) -> Sequence[str]:
-        """Proves that the worker has the devices, since an engine may ignore properties."""
-        kind, count = self._accelerator, order.count if order else 1
-        choice = _CUDA_CHOICE if kind is Accelerator.CUDA else ""
+    def wrapper(self, spec: LeaseSpec | None) -> Sequence[str]:
+        """Checks that the worker has the devices, since a service may ignore exec properties."""
+        vendor, count = self._vendor, spec.count if spec else 1
         script = _ON_WORKER.format(
             count=count,
-            list=_LIST_DEVICES[kind],
-            choice=choice,
-            kind=kind,
+            list=vendor.remote_list_command,
+            select=vendor.remote_select_command,
+            kind=vendor.accelerator,
             early_exit=shlex.quote(EARLY_EXIT),
         )
-        variables = confine({}, kind, [""] * count, [], alone=False)
+        visibility = vendor.visibility(count)
+        variables = visibility.apply({}, [""] * count, [], alone=False)
         kept = [f"{k}={v}" for k, v in variables.items() if k.startswith(("XLA_", "JAXCI_ACC"))]
-        required = " ".join(
-            f"{k}={v}" for k, v in variables.items() if k.startswith("JAX_PLATFORM")
-        )
+        required = " ".join(f"{k}={v}" for k, v in visibility.platform_variables().items())
         platform = (
             f'[ "$JAXCI_REQUIRE_PLATFORM" = 0 ] || [ -n "$JAX_PLATFORMS" ] || export {required}; '
         )
         return ["/usr/bin/env", *kept, "/bin/sh", "-c", platform + script, "sh"]
 
-    def flags(self, order: LeaseSpec | None) -> list[str]:
+    def flags(self, spec: LeaseSpec | None) -> list[str]:
         """A platform's `test.` properties reach the tests alone, so no compiler waits for a GPU."""
         own = {
-            f"test.{key}": value for key, value in (self.properties(order) if order else {}).items()
+            f"test.{key}": value for key, value in (self.properties(spec) if spec else {}).items()
         }
         properties = {**self._config.project.remote.properties, **own}
         parents = [self._parent]
@@ -156,16 +147,16 @@ class OnWorkers:
             f"--override_repository=jaxci_remote={repository}",
             "--extra_execution_platforms=@@jaxci_remote//:worker",
             "--strategy=TestRunner=remote",
-            *(["--repo_env=JAXCI_CUDA_PLUGIN=1"] if self._accelerator is Accelerator.CUDA else []),
+            *self._vendor.remote_test_flags,
         ]
 
     def obstacle(self, tags: Sequence[str]) -> str | None:
-        staying = [tag for tag in tags if tag in _STAYING_TAGS]
-        return f"its tag {staying[0]} keeps it off the remote workers" if staying else None
+        local_only = [tag for tag in tags if tag in _LOCAL_ONLY_TAGS]
+        return f"its tag {local_only[0]} keeps it off the remote workers" if local_only else None
 
 
 def remote_inventory(config: Config, remote: Remote) -> Inventory:
-    """This machine's devices say nothing about the workers'."""
+    """Placeholders for the workers' devices, which cannot be discovered from this machine."""
     allowed = Accelerator.SIMULATED if config.project.devices.allow_simulated else None
     if not (accelerator := config.settings.accelerator or allowed):
         raise UsageError(

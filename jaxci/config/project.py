@@ -1,8 +1,8 @@
-"""`jaxci.toml`: what a repository is."""
+"""The schema of `jaxci.toml`, and finding and loading it."""
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -19,7 +19,13 @@ _WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE"
 
 
 class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    def _check(self, key: str, parse: Callable[[str], object]) -> None:
+        """Raises ValueError if the key is set to something that `parse` rejects."""
+        try:
+            if (value := getattr(self, key)) is not None:
+                parse(str(value).strip())
+        except ValueError as expected:
+            raise ValueError(f"`{key}` must be {expected}") from None
 
 
 class NeedRule(_Table, frozen=True):
@@ -31,13 +37,8 @@ class NeedRule(_Table, frozen=True):
     exclusive: bool | None = None
 
     def __post_init__(self) -> None:
-        checks = (("devices", values.count_or("all")), ("memory", values.size))
-        for key, parse in checks:
-            try:
-                if (value := getattr(self, key)) is not None:
-                    parse(str(value).strip())
-            except ValueError as expected:
-                raise ValueError(f"`{key}` must be {expected}") from None
+        self._check("devices", values.count_or("all"))
+        self._check("memory", values.size)
 
 
 class TestTable(_Table, frozen=True):
@@ -46,15 +47,19 @@ class TestTable(_Table, frozen=True):
     flags: tuple[str, ...] = ()
 
 
-class BazelTable(_Table, frozen=True):
-    """What to build. Flags for every build and test, then those for the accelerator in use."""
+# `cuda_flags`, `tpu_flags` and so on.
+_AcceleratorFlags = msgspec.defstruct(
+    "_AcceleratorFlags",
+    [(f"{accelerator}_flags", tuple[str, ...], ()) for accelerator in Accelerator],
+    bases=(_Table,),
+)
+
+
+class BazelTable(_AcceleratorFlags):  # type: ignore[misc, valid-type]
+    """What to build, with flags for every build and test and flags for each accelerator."""
 
     targets: tuple[str, ...] = ("//...",)
     flags: tuple[str, ...] = ()
-    cuda_flags: tuple[str, ...] = ()
-    rocm_flags: tuple[str, ...] = ()
-    tpu_flags: tuple[str, ...] = ()
-    simulated_flags: tuple[str, ...] = ()
 
 
 class DevicesTable(_Table, frozen=True):
@@ -87,19 +92,12 @@ class SuiteTable(_Table, frozen=True):
     requirements: tuple[str, ...] = ()
 
 
-def _check_threshold(text: str) -> None:
-    try:
-        values.percentage(text.strip())
-    except ValueError as expected:
-        raise ValueError(f"`threshold` must be {expected}") from None
-
-
 class ThresholdRule(_Table, frozen=True):
     match: str
     threshold: str
 
     def __post_init__(self) -> None:
-        _check_threshold(self.threshold)
+        self._check("threshold", values.percentage)
 
 
 class BenchTable(_Table, frozen=True):
@@ -112,7 +110,7 @@ class BenchTable(_Table, frozen=True):
     requirements: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        _check_threshold(self.threshold)
+        self._check("threshold", values.percentage)
 
 
 class Artifact(_Table, frozen=True):
@@ -135,10 +133,7 @@ class WheelsTable(_Table, frozen=True):
     bazel_directory: str | None = None
 
     def __post_init__(self) -> None:
-        try:
-            values.size(self.max_size.strip())
-        except ValueError as expected:
-            raise ValueError(f"`max_size` must be {expected}") from None
+        self._check("max_size", values.size)
 
 
 class RemoteTable(_Table, frozen=True):

@@ -10,6 +10,8 @@ from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Waiver
 
+_ACCELERATORS = list(Accelerator)
+
 
 class Variable(NamedTuple):
     name: str
@@ -126,7 +128,10 @@ class Settings:
         "ENABLE_X64", values.boolean, "Runs tests with 64-bit types (JAX_ENABLE_X64).", "0"
     )
     accelerator: Accelerator | None = _variable(
-        "ACCELERATOR", values.accelerator, "auto, cuda, rocm, tpu or simulated.", "auto"
+        "ACCELERATOR",
+        values.accelerator,
+        f"auto, {', '.join(_ACCELERATORS[:-1])} or {_ACCELERATORS[-1]}.",
+        "auto",
     )
     accelerator_count: int | None = _variable(
         "ACCELERATOR_COUNT",
@@ -271,7 +276,7 @@ VARIABLES: dict[str, Variable] = {
 # They can hold credentials, so they are neither shown nor passed on to Bazel or to tests.
 SECRET = ("JAXCI_REMOTE_HEADER", "JAXCI_REMOTE_CACHE", "JAXCI_REMOTE_EXECUTOR")
 # Through these a test could act as the workflow.
-_RUNNERS = tuple(
+_GITHUB_CREDENTIALS = tuple(
     f"GITHUB_{name}" for name in ("TOKEN", "OUTPUT", "ENV", "PATH", "STATE", "STEP_SUMMARY")
 )
 # Set by jaxci for its children, or by JAX's CI for jobs that jaxci does not run.
@@ -322,22 +327,26 @@ def _default_cache(environment: Mapping[str, str]) -> Path:
 
 
 def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in environment.items() if name not in SECRET + _RUNNERS}
+    return {
+        name: value
+        for name, value in environment.items()
+        if name not in SECRET + _GITHUB_CREDENTIALS
+    }
 
 
 def misspellings(environment: Mapping[str, str]) -> list[str]:
-    """A warning for each variable that is nearly one of ours."""
+    """A warning for each variable whose name looks like a mistyped setting."""
     known = [*(variable.name for variable in VARIABLES.values()), *_NO_EFFECT]
-    strays = [
+    unknown = [
         n for n in environment if n.upper().startswith(("JAXCI", "JAX_CI")) and n not in known
     ]
-    if not strays:
+    if not unknown:
         return []
     from difflib import get_close_matches
 
     return [
         f"{name} is not a setting. Did you mean {match}?"
-        for name in sorted(strays)
+        for name in sorted(unknown)
         for match in get_close_matches(name.upper(), known, n=1, cutoff=0.8)
     ]
 

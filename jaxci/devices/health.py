@@ -1,23 +1,21 @@
 """Probing a device after a test crashed or hung on it."""
 
 from jaxci.config.load import Config
-from jaxci.devices.discovery import VENDORS
+from jaxci.devices.vendors import VENDORS
 from jaxci.host.process import capture
 from jaxci.model import Accelerator, Device
-from jaxci.standalone.visibility import confine
 
 
 def probe(config: Config, accelerator: Accelerator, device: Device) -> str | None:
-    """What is wrong with the device, by its vendor's tool and then the repository's probe."""
-    timeout = config.settings.device_timeout
-    vendor = VENDORS.get(accelerator)
-    if vendor and (fault := vendor.fault(device, config.environment, timeout)):
+    """Runs the vendor's health check, then `devices.probe`. Returns what is wrong, if anything."""
+    vendor = VENDORS[accelerator]
+    if fault := vendor.fault(config, device):
         return fault
     if command := config.project.devices.probe:
-        confined = confine(
-            dict(config.environment), accelerator.value, [device.id], [device.selector], alone=False
+        environment = vendor.visibility(1).apply(
+            dict(config.environment), [device.id], [device.selector], alone=False
         )
-        result = capture(command, confined, timeout, cwd=config.root)
+        result = capture(command, environment, config.settings.device_timeout, cwd=config.root)
         if not result.ok:
             return f"{command[0]}: {result.explain()}"
     return None

@@ -1,10 +1,13 @@
 """The lock directory that every user of the host shares."""
 
 import os
+import pwd
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.errors import MachineError
+from jaxci.host.listener import notify
 from jaxci.standalone.ledger import Ledger
 from jaxci.standalone.placement import Share
 
@@ -26,20 +29,26 @@ def ledger_path(lock_dir: Path) -> Path:
 
 def open_ledger(lock_dir: Path) -> Ledger:
     path = ledger_path(lock_dir)
-    umask = os.umask(0)
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        _make_public_directory(path)
         if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
             raise PermissionError(0, "Permission denied")
-        return Ledger(str(path))
+        return Ledger(str(path), notify)
     except OSError as error:
         raise MachineError(
             f"Cannot use the lock directory {path}: {error.strerror}.",
             "Everyone who shares the devices must be able to write it: have its owner run "
             "`chmod 777` on it, or agree on another JAXCI_LOCK_DIR.",
         ) from None
-    finally:
-        os.umask(umask)
+
+
+def _make_public_directory(path: Path) -> None:
+    """Like `mkdir -p` with a umask of 0. Changing the umask would affect other threads."""
+    if not path.parent.exists():
+        _make_public_directory(path.parent)
+    with suppress(FileExistsError):
+        path.mkdir()
+        path.chmod(path.stat().st_mode | 0o777)
 
 
 def entries(ledger: Ledger) -> list[LedgerEntry]:
@@ -52,8 +61,6 @@ def entries(ledger: Ledger) -> list[LedgerEntry]:
 
 
 def owner_name() -> str:
-    import pwd
-
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:

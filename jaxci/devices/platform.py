@@ -1,4 +1,4 @@
-"""Refusing to credit an accelerator with what JAX is told to do on the CPU."""
+"""Rejects an environment in which JAX would ignore the accelerator and use the CPU."""
 
 from collections.abc import Mapping
 

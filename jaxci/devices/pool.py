@@ -1,4 +1,4 @@
-"""The devices that a run may lease, and what a need asks of them."""
+"""The devices that a run may lease, and how a test's need becomes a lease spec for them."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from jaxci.config.load import Config
 from jaxci.config.settings import Settings
 from jaxci.config.values import MAX_COUNT
-from jaxci.devices.discovery import discover, simulated
+from jaxci.devices.discovery import discover
 from jaxci.devices.lockdir import LedgerEntry, entries
+from jaxci.devices.vendors import VENDORS
+from jaxci.devices.vendors.simulated import ID_PREFIX, simulated
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Device, Inventory, Need, format_size
 from jaxci.standalone.lease_spec import DeviceShare, LeaseSpec
@@ -39,7 +41,7 @@ class Pool(NamedTuple):
         return [device for device in devices if device.groupable] or devices[:1]
 
     def order(self, need: Need) -> LeaseSpec:
-        """Raises MachineError if the need can never be met here."""
+        """The lease spec for a need. Raises MachineError if the need can never be met here."""
         devices = self.inventory.devices if need.devices == 1 else self.group()
         count = need.devices or len(devices)
         if count > len(devices):
@@ -48,14 +50,16 @@ class Pool(NamedTuple):
                 f"here: {self.inventory.describe()}.",
                 "Ask for fewer, or use a larger machine.",
             )
-        if count > 1 and self.inventory.accelerator is Accelerator.TPU:
-            count = len(devices)  # A smaller group would have to follow the chips' wiring.
-        offers = [offer for device in devices if (offer := self._offer(device, need))]
-        if len(offers) < count:
+        vendor = VENDORS[self.inventory.accelerator]
+        if count > 1 and vendor.one_or_all:
+            count = len(devices)
+        candidates = [share for device in devices if (share := self._share(device, need))]
+        if len(candidates) < count:
             raise self._too_little_memory(devices, need, count)
-        return LeaseSpec(self.inventory.accelerator.value, str(need), count, offers)
+        return LeaseSpec(vendor.visibility(count), str(need), count, candidates)
 
-    def _offer(self, device: Device, need: Need) -> DeviceShare | None:
+    def _share(self, device: Device, need: Need) -> DeviceShare | None:
+        """What the need would take of a device, or None if it does not fit there."""
         capacity, memory = self.capacity(device), need.memory or self.settings.gpu_memory_per_test
         whole = need.exclusive or not device.shareable
         if memory > capacity:
@@ -99,9 +103,9 @@ def open_pool(config: Config, ledger: Ledger) -> Pool:
 
 
 def _nested(outer: LedgerEntry, inventory: Inventory, settings: Settings) -> Pool | None:
-    """Divides a lease that this process runs in. Queueing behind it would never end."""
+    """The pool inside the lease that this process runs in. Waiting for that would deadlock."""
     shares = {share.id: share for share in outer.shares}
-    if inventory.accelerator is Accelerator.SIMULATED and next(iter(shares)).startswith("sim-"):
+    if inventory.accelerator is Accelerator.SIMULATED and next(iter(shares)).startswith(ID_PREFIX):
         inventory = simulated(list(shares)[: len(inventory.devices)])
     devices = tuple(replace(d, used_by_others=0) for d in inventory.devices if d.id in shares)
     if not devices:
@@ -115,15 +119,15 @@ def _without_leased_memory(device: Device, live: Sequence[LedgerEntry]) -> Devic
     return replace(device, used_by_others=max(0, device.used_by_others - leased))
 
 
-def fitting_at_once(orders: Sequence[LeaseSpec], limit: int) -> int:
+def fitting_at_once(specs: Sequence[LeaseSpec], limit: int) -> int:
     """How many tests, up to `limit`, fit together even if the largest start first.
 
-    A sharded target is several tests, so the smallest order stands for any number more.
+    A sharded target is several tests, so the smallest spec is repeated as often as it fits.
     """
-    largest_first = sorted(orders, key=_size, reverse=True)
+    largest_first = sorted(specs, key=_size, reverse=True)
     load = Load()
     for started in range(limit):
-        request = largest_first[min(started, len(orders) - 1)].request("")
+        request = largest_first[min(started, len(specs) - 1)].request("")
         chosen, fits = load.best(request)
         if not fits:
             return started
@@ -131,5 +135,5 @@ def fitting_at_once(orders: Sequence[LeaseSpec], limit: int) -> int:
     return limit
 
 
-def _size(order: LeaseSpec) -> int:
-    return order.count * max(offer.memory for offer in order.offers)
+def _size(spec: LeaseSpec) -> int:
+    return spec.count * max(share.memory for share in spec.offers)

@@ -1,4 +1,4 @@
-"""The directory through which a job and its launchers talk."""
+"""The session directory, where a job leaves lease specs and launchers mark suspect devices."""
 
 import errno
 import marshal
@@ -18,14 +18,14 @@ from jaxci.standalone import bazel_evidence, launcher
 from jaxci.standalone.lease_spec import LeaseSpec
 from jaxci.standalone.ledger import Ledger
 
-# A script is compiled at every start, so all but these lines are in modules.
+# Python caches no bytecode for a script, so the entry script only imports the launcher.
 _ENTRY = """\
 import sys
 sys.path.insert(0, __file__.rpartition("/")[0])
 from standalone.launcher import main
 main(sys.argv[1], sys.argv[2:])
 """
-# What the Python of a Bazel test loads, to report on itself.
+# Loaded by a Bazel test's Python, to report which backend and libraries it used.
 _FOR_TESTS = ("test_hook/sitecustomize.py", "worker/jax_watcher.py", "worker/loaded_files.py")
 
 
@@ -55,7 +55,7 @@ def install_launcher(cache: Cache) -> Path:
 
 
 class Session:
-    """By default its path is the same for every run in a workspace: Bazel's cache key has it."""
+    """A session directory. The default is fixed for a workspace, as it is in Bazel's cache key."""
 
     def __init__(self, config: Config, directory: Path | None = None) -> None:
         cache = Cache(config.settings.cache_dir.resolve())
@@ -84,15 +84,15 @@ class Session:
             yield
 
     def publish(
-        self, ledger: Ledger, orders: Mapping[str, LeaseSpec], for_bazel: bool = True
+        self, ledger: Ledger, specs: Mapping[str, LeaseSpec], for_bazel: bool = True
     ) -> None:
         """Tells the launchers what each target needs."""
-        distinct = {order: index for index, order in enumerate(dict.fromkeys(orders.values()))}
-        targets = {label.lstrip("@"): distinct[order] for label, order in orders.items()}
-        fields = [order.fields() for order in distinct]
+        distinct = {spec: index for index, spec in enumerate(dict.fromkeys(specs.values()))}
+        targets = {label.lstrip("@"): distinct[spec] for label, spec in specs.items()}
+        fields = [spec.fields() for spec in distinct]
         record = (str(self.ledger_path), ledger.identity(), owner_name(), fields, targets)
         limits = (self._max_output, for_bazel)
-        write_atomically(self.directory / launcher.ORDERS, marshal.dumps((*record, *limits)))
+        write_atomically(self.directory / launcher.SPECS, marshal.dumps((*record, *limits)))
 
     def suspects(self) -> list[str]:
         return launcher.marked(str(self.directory), launcher.SUSPECT)
@@ -101,6 +101,7 @@ class Session:
         launcher.mark(str(self.directory), launcher.SUSPECT, device)
 
     def settle(self, device: str, broken: bool) -> None:
+        """Records the result of a health probe, which lets waiting launchers go on."""
         if broken:
             launcher.mark(str(self.directory), launcher.BROKEN, device)
         (self.directory / f"{launcher.SUSPECT}{device}").unlink(missing_ok=True)

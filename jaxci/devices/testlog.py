@@ -1,7 +1,9 @@
-"""What a test's log says about its lease and its devices."""
+"""Reads the launcher's `jaxci: lease` lines and device errors from a test's log."""
 
 import re
 from typing import NamedTuple
+
+from jaxci.devices.vendors import VENDORS
 
 _GRANTED = re.compile(
     r"^jaxci: lease granted: devices=(\S+) waited=([0-9]+\.[0-9]+)(?:.* on=(\S+))?", re.MULTILINE
@@ -13,20 +15,13 @@ _REFUSED = re.compile(r"^jaxci: lease refused: (.*)", re.MULTILINE)
 _ENDED = re.compile(r"^jaxci: lease ended: signal=([0-9]{1,2})\n\Z", re.MULTILINE)
 _OUT_OF_MEMORY = (
     "RESOURCE_EXHAUSTED",
-    "CUDA_ERROR_OUT_OF_MEMORY",
-    "CUDA out of memory",
-    "CUDA error: out of memory",
-    "cudaErrorMemoryAllocation",
     "_STATUS_ALLOC_FAILED",
-    "hipErrorOutOfMemory",
-    "HIP_ERROR_OutOfMemory",
     " 'out of memory'",  # NCCL and RCCL quote the runtime's words.
     # A library that cannot allocate its handle calls that an internal error, or uninitialised.
     "Create(&handle) failed",
-    "Failed to create cublas handle",
-    "Could not create cudnn handle",
+    *(text for vendor in VENDORS.values() for text in vendor.out_of_memory_messages),
 )
-_DEVICE_ERRORS = ("CUDA_ERROR_", "cudaError", "hipError", "HIP_ERROR_")
+_DEVICE_ERRORS = [text for vendor in VENDORS.values() for text in vendor.error_messages]
 
 
 class LeaseLog(NamedTuple):

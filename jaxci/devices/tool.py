@@ -1,4 +1,4 @@
-"""Asking a vendor's device tool, and reading a vendor's visibility variable."""
+"""Helpers for vendors: errors of a device tool, and parsing a visibility variable."""
 
 from collections.abc import Sequence
 

@@ -1,8 +1,8 @@
-"""Runs one step of a nightly run, and kills all that it started if the night is killed.
+"""Runs one step of a nightly run, and kills all that it started if `jaxci nightly` is killed.
 
-The night sends TERMINATE or RELEASE over a socket, and reads the step's exit code from it. What
-a step leaves running, such as Bazel's server, may serve later steps. So the guard stays until it
-is released, and takes the end of the socket without a release as the order to kill.
+`jaxci nightly` sends TERMINATE or RELEASE over a socket, and reads the step's exit code from it.
+What a step leaves running, such as Bazel's server, may serve later steps. So the guard stays until
+it is released. If the socket closes before that, it kills every descendant.
 """
 
 import os
@@ -31,7 +31,7 @@ def main(fd: int, command: list[str]) -> None:
         if _serve(fd, step):
             switch.aim(0)
             return
-    except OSError:  # The night went while it was being answered.
+    except OSError:  # `jaxci nightly` ended while the exit code was being sent.
         pass
     linux.send(-step, signal.SIGTERM)
     deadline = time.monotonic() + _GRACE_SECONDS
@@ -41,12 +41,12 @@ def main(fd: int, command: list[str]) -> None:
 
 
 def _serve(fd: int, step: int) -> bool:
-    """Returns whether the night released the guard."""
+    """Handles messages and reports the step's exit code. Returns whether it was released."""
     while True:
         if select.select([fd], [], [], 0.05)[0]:
-            order = os.read(fd, 1)
-            if order != TERMINATE:
-                return order == RELEASE
+            message = os.read(fd, 1)
+            if message != TERMINATE:
+                return message == RELEASE
             linux.send(-step, signal.SIGTERM)
         try:
             if (status := linux.reap(step)) is not None:

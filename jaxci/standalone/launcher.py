@@ -1,6 +1,6 @@
 """What Bazel's --run_under starts: leases devices for one test, then runs it.
 
-`jaxci test` leaves each test's order in a session directory. What happened goes into the
+`jaxci test` leaves each test's lease spec in a session directory. What happened goes into the
 test's own log as `jaxci: lease` lines, because the log is cached along with the result.
 """
 
@@ -14,8 +14,9 @@ from .bazel_evidence import BazelEvidence
 from .lease_spec import DeviceShare, LeaseSpec
 from .ledger import Lease, Ledger
 from .supervisor import Supervisor, say
+from .visibility import Visibility
 
-ORDERS, LOCK, SUSPECT, BROKEN = "orders", "lock", "suspect.", "broken."
+SPECS, LOCK, SUSPECT, BROKEN = "specs", "lock", "suspect.", "broken."
 _MACHINE_ERROR = 36
 _PAUSE_SECONDS = 1.0
 EARLY_EXIT = (
@@ -45,7 +46,7 @@ class _TestSupervisor(Supervisor):
         self._environment = environment
         self._max_output = max_output  # MiB
         self._evidence = evidence
-        self._flooded = False
+        self._too_much_output = False
         self._paused = False
         self._last_seen_running = time.monotonic()
 
@@ -55,11 +56,11 @@ class _TestSupervisor(Supervisor):
         else:  # Bazel would read and copy the holes, but jaxci reads only the ends.
             output_limit.free_middle()
         if output_limit.disk_bytes() > self._max_output << 20:
-            self._flooded = True
+            self._too_much_output = True
             linux.send(pid, _signal.SIGKILL)
 
     def _notice_pause(self, pid: int) -> None:
-        """Says so at once, since Bazel's timeout may leave no time afterwards."""
+        """Logs a pause as soon as it is seen, since Bazel's timeout may kill this process next."""
         now = time.monotonic()
         if now - self._last_seen_running > _PAUSE_SECONDS and not self._paused:
             self._paused = True
@@ -73,7 +74,7 @@ class _TestSupervisor(Supervisor):
             # Marked before the release, so that no other test starts here ahead of the probe.
             for device in self._environment["JAXCI_LEASED_DEVICES"].split(","):
                 mark(self._session, SUSPECT, device)
-        if self._flooded:
+        if self._too_much_output:
             output_limit.keep_start()
         if self._evidence:
             self._evidence.write()
@@ -84,7 +85,7 @@ class _TestSupervisor(Supervisor):
         return 1 << 8 if failure else status
 
     def _failure(self, status: int) -> str:
-        if self._flooded:
+        if self._too_much_output:
             return f"it printed more than {self._max_output} MiB, which is JAXCI_MAX_TEST_OUTPUT"
         unfinished = self._environment.get("TEST_PREMATURE_EXIT_FILE", "")
         allowed = "early-exit" in self._environment.get("JAXCI_ALLOW", "")
@@ -115,14 +116,14 @@ def main(session: str, command: list[str]) -> None:
     environment = linux.original_environment()
     target = environment.get("TEST_TARGET", "")
     try:
-        ledger, order, owner, max_output, under_bazel = _load(session, target)
-        order, lease, waited = _acquire(ledger, order, session, f"{owner} {target}")
+        ledger, spec, owner, max_output, under_bazel = _load(session, target)
+        spec, lease, waited = _acquire(ledger, spec, session, f"{owner} {target}")
     except (OSError, _Refused) as error:
         say(f"lease refused: {error}")
         posix._exit(_MACHINE_ERROR)
-    environment = order.environment(lease, environment)
+    environment = spec.environment(lease, environment)
     devices, platform = environment["JAXCI_LEASED_DEVICES"], _platform(environment)
-    say(f"lease granted: devices={devices} waited={waited:.3f} need={order.need} on={platform}")
+    say(f"lease granted: devices={devices} waited={waited:.3f} need={spec.need} on={platform}")
     evidence = BazelEvidence(session, command, environment) if under_bazel else None
     supervisor = _TestSupervisor(ledger, lease, session, environment, max_output, evidence)
     supervisor.run(command, environment)
@@ -136,20 +137,20 @@ def _platform(environment: dict[str, str]) -> str:
 
 
 def _load(session: str, target: str) -> tuple[Ledger, LeaseSpec, str, int, bool]:
-    with open(f"{session}/{ORDERS}", "rb", buffering=0) as file:
-        path, identity, owner, orders, targets, max_output, under_bazel = marshal.loads(file.read())
+    with open(f"{session}/{SPECS}", "rb", buffering=0) as file:
+        path, identity, owner, specs, targets, max_output, under_bazel = marshal.loads(file.read())
     # Bazel's versions differ in how many @ start a label.
     index = targets.get(target.lstrip("@"))
     if index is None:
         raise _Refused(f"jaxci planned no devices for {target}. Start it with `jaxci test`.")
-    accelerator, need, count, offers = orders[index]
-    order = LeaseSpec(accelerator, need, count, [DeviceShare(*fields) for fields in offers])
-    return _open_shared(path, identity), order, owner, max_output, under_bazel
+    visibility, need, count, shares = specs[index]
+    spec = LeaseSpec(Visibility(*visibility), need, count, [DeviceShare(*row) for row in shares])
+    return _open_shared(path, identity), spec, owner, max_output, under_bazel
 
 
 def _open_shared(path: str, identity: tuple[int, int]) -> Ledger:
     try:
-        ledger = Ledger(path)
+        ledger = Ledger(path, say)
         if ledger.identity() == identity and posix.access(path, posix.W_OK):
             return ledger
     except OSError:
@@ -161,19 +162,19 @@ def _open_shared(path: str, identity: tuple[int, int]) -> Ledger:
 
 
 def _acquire(
-    ledger: Ledger, order: LeaseSpec, session: str, owner: str
+    ledger: Ledger, spec: LeaseSpec, session: str, owner: str
 ) -> tuple[LeaseSpec, Lease, float]:
     """A lease on devices that have not failed a health probe, and the time that it took."""
     waited = 0.0
     while True:
         broken = marked(session, BROKEN)
-        order = order.without(broken)
-        if len(order.offers) < order.count:
+        spec = spec.without(broken)
+        if len(spec.offers) < spec.count:
             raise _Refused(f"too few healthy devices are left; out of use: {', '.join(broken)}")
-        lease = ledger.acquire(order.request(owner), f"jaxci: lease waiting: need={order.need}\n")
-        waited += lease.waited + _await_probe(session, order.ids(lease))
-        if set(order.ids(lease)).isdisjoint(marked(session, BROKEN)):
-            return order, lease, waited
+        lease = ledger.acquire(spec.request(owner), f"lease waiting: need={spec.need}")
+        waited += lease.waited + _await_probe(session, spec.ids(lease))
+        if set(spec.ids(lease)).isdisjoint(marked(session, BROKEN)):
+            return spec, lease, waited
         ledger.release(lease)
 
 

@@ -1,12 +1,12 @@
-"""What to lease, and how to show it to a command."""
+"""Which devices a command may lease, and the environment that it gets with them."""
 
 from .ledger import Lease
 from .placement import LeaseRequest, Share
-from .visibility import confine
+from .visibility import Visibility
 
 
 class DeviceShare(Share):
-    """A share, and what a command must be told. `alone` says that no other process is there."""
+    """A share with the device's selector. `alone` says that no other process uses the device."""
 
     def __init__(
         self, device: str, capacity: int, memory: int, slots: int, selector: str, alone: bool
@@ -20,43 +20,48 @@ class DeviceShare(Share):
 
 
 class LeaseSpec:
-    """Any `count` of `offers`. `need` is the same in words."""
+    """Asks for any `count` of the candidate shares. `need` describes it, as in `1x2GiB`."""
 
-    def __init__(self, accelerator: str, need: str, count: int, offers: list[DeviceShare]) -> None:
-        self.accelerator = accelerator
+    def __init__(
+        self, visibility: Visibility, need: str, count: int, candidates: list[DeviceShare]
+    ) -> None:
+        self._visibility = visibility
+        self.accelerator = visibility.accelerator
         self.need = need
         self.count = count
-        self.offers = offers
+        self.offers = candidates
 
-    def fields(self) -> tuple[str, str, int, list[tuple[str, int, int, int, str, bool]]]:
-        """A form that `marshal` can store."""
-        return self.accelerator, self.need, self.count, [offer.fields() for offer in self.offers]
+    def fields(self) -> tuple[object, ...]:
+        """The spec in a form that `marshal` can store."""
+        candidates = [share.fields() for share in self.offers]
+        return self._visibility.fields(), self.need, self.count, candidates
 
     def is_shared(self) -> bool:
-        """Whether another lease may be on a device that this gets."""
-        return any(offer.slots > 1 for offer in self.offers)
+        """Whether another lease may use a device at the same time."""
+        return any(share.slots > 1 for share in self.offers)
 
     def without(self, ids: list[str]) -> "LeaseSpec":
-        offers = [offer for offer in self.offers if offer.id not in ids]
-        return LeaseSpec(self.accelerator, self.need, self.count, offers)
+        candidates = [share for share in self.offers if share.id not in ids]
+        return LeaseSpec(self._visibility, self.need, self.count, candidates)
 
     def inside(self, lease: Lease) -> "LeaseSpec":
-        """The same on the devices of a lease that is already held, so it never has to wait."""
-        offers = [
-            DeviceShare(f"{lease.name}/{o.id}", *o.fields()[1:]) for o in self._granted(lease)
+        """This spec, nested in a lease that is already held, so that it never has to wait."""
+        candidates = [
+            DeviceShare(f"{lease.name}/{share.id}", *share.fields()[1:])
+            for share in self._granted(lease)
         ]
-        return LeaseSpec(self.accelerator, self.need, self.count, offers)
+        return LeaseSpec(self._visibility, self.need, self.count, candidates)
 
     def request(self, owner: str) -> LeaseRequest:
         return LeaseRequest(self.count, list(self.offers), owner)
 
     def ids(self, lease: Lease) -> list[str]:
-        return [offer.id for offer in self._granted(lease)]
+        return [share.id for share in self._granted(lease)]
 
     def environment(self, lease: Lease, inherited: dict[str, str]) -> dict[str, str]:
-        offers = self._granted(lease)
-        selectors, alone = [o.selector for o in offers], all(o.alone for o in offers)
-        result = confine(inherited, self.accelerator, self.ids(lease), selectors, alone)
+        shares = self._granted(lease)
+        selectors, alone = [s.selector for s in shares], all(s.alone for s in shares)
+        result = self._visibility.apply(inherited, self.ids(lease), selectors, alone)
         result["JAXCI_LEASE"] = lease.name
         return result
 

@@ -12,7 +12,11 @@ import time
 
 from .placement import LeaseRequest, Load, Share, grants
 
-# A killed holder wakes nobody, so waiters also look when nobody has for this long.
+TYPE_CHECKING = False  # The real one would import typing.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# A killed holder wakes nobody, so waiters also poll, and schedule if nobody else has lately.
 _POLL_SECONDS = 0.05
 _SLOWEST_POLL_SECONDS = 2.0
 _LOOK_BACK = 16
@@ -32,7 +36,8 @@ class Lease:
 
 
 class Ledger:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, notify: "Callable[[str], None]") -> None:
+        self._notify = notify
         self._dir = posix.open(path, posix.O_RDONLY | posix.O_DIRECTORY | posix.O_NOFOLLOW)
 
     def close(self) -> None:
@@ -43,24 +48,24 @@ class Ledger:
         return status.st_dev, status.st_ino
 
     def acquire(self, request: LeaseRequest, notice: str = "") -> Lease:
-        """Blocks until the request is granted. `notice` goes to stderr if it has to wait."""
+        """Blocks until the request is granted. `notice` goes to `notify` if it has to wait."""
         with _Locked(self._dir):
             name, fd = self._enter(request)
             # In a burst, a pass for each arrival would keep the holders from leaving.
-            if not self._follows_its_like(name) and (held := self._schedule().get(name)):
+            if not self._is_behind_equal_request(name) and (held := self._schedule().get(name)):
                 return Lease(held, fd, request)
-            bell = self._make_bell(name)
+            fifo = self._make_wakeup_fifo(name)
         try:
             if notice:
-                posix.write(2, notice.encode(errors="replace"))
+                self._notify(notice)
             started = time.monotonic()
-            held = self._wait(name, fd, bell)
+            held = self._wait(name, fd, fifo)
             return Lease(held, fd, request, time.monotonic() - started)
         except BaseException:
             posix.close(fd)
             raise
         finally:
-            posix.close(bell)
+            posix.close(fifo)
             self._remove(f"bell.{name}")
 
     def release(self, lease: Lease) -> None:
@@ -80,23 +85,35 @@ class Ledger:
         return found
 
     def open_shared(self, name: str) -> int:
-        """Opens a file that every user may write, and refuses one that is a link to another."""
+        """Opens a file that every user may write, and creates it if need be."""
         try:
-            fd = posix.open(name, posix.O_RDWR | _SAFE, dir_fd=self._dir)
+            return self._open(name)
+        except FileNotFoundError:
+            with _Locked(self._dir):
+                return self._open_or_create(name)
+
+    def _open_or_create(self, name: str) -> int:
+        try:
+            return self._open(name)
         except FileNotFoundError:
             return self._create(name)
+
+    def _open(self, name: str) -> int:
+        fd = posix.open(name, posix.O_RDWR | _SAFE, dir_fd=self._dir)
         if posix.fstat(fd).st_nlink != 1:
             posix.close(fd)
             raise PermissionError(f"{name} in the lock directory is a link; remove it")
         return fd
 
     def _create(self, name: str) -> int:
-        flags = posix.O_RDWR | posix.O_CREAT | posix.O_EXCL
-        before = posix.umask(0)
-        try:
-            return posix.open(name, flags, 0o666, dir_fd=self._dir)
-        finally:
-            posix.umask(before)
+        """Creates a file that every user may write. The caller holds the directory's lock."""
+        # The umask is shared with other threads, so the mode is set afterwards. The file gets
+        # its name last, or a kill in between would leave one that other users cannot open.
+        self._remove("new")
+        fd = posix.open("new", posix.O_RDWR | posix.O_CREAT | posix.O_EXCL, dir_fd=self._dir)
+        posix.fchmod(fd, 0o666)
+        posix.rename("new", name, src_dir_fd=self._dir, dst_dir_fd=self._dir)
+        return fd
 
     def _remove(self, name: str) -> None:
         try:
@@ -105,7 +122,7 @@ class Ledger:
             pass
 
     def _next_ticket(self) -> int:
-        fd = self.open_shared("tickets")
+        fd = self._open_or_create("tickets")
         try:
             ticket = int.from_bytes(posix.pread(fd, 5, 0), "little") + 1
             posix.pwrite(fd, ticket.to_bytes(5, "little"), 0)
@@ -118,10 +135,9 @@ class Ledger:
         while True:
             request.ticket = self._next_ticket()
             name = f"wait.{request.ticket:013d}.{_queue(request):x}"
-            try:
-                fd = self._create(name)
-            except FileExistsError:  # A power cut can set the counter back.
-                continue
+            if posix.access(name, posix.F_OK, dir_fd=self._dir):
+                continue  # A power cut can set the counter back.
+            fd = self._create(name)
             fcntl.flock(fd, fcntl.LOCK_EX)
             posix.write(fd, _encode(request))
             return name, fd
@@ -142,7 +158,7 @@ class Ledger:
         self._remove(f"bell.wait.{name[5:].rpartition('.')[0] if name[0] == 'h' else name[5:]}")
         return None
 
-    def _follows_its_like(self, name: str) -> bool:
+    def _is_behind_equal_request(self, name: str) -> bool:
         """Whether an equal request is waiting just ahead, so that this one cannot fit either."""
         ticket = int(name[5:18])
         for earlier in range(ticket - 1, max(0, ticket - _LOOK_BACK), -1):
@@ -177,24 +193,23 @@ class Ledger:
             pass
         return held
 
-    def _make_bell(self, name: str) -> int:
+    def _make_wakeup_fifo(self, name: str) -> int:
+        """Makes the FIFO that the granting process opens to wake this waiter."""
         self._remove(f"bell.{name}")
-        before = posix.umask(0)
-        try:
-            posix.mkfifo(f"bell.{name}", 0o666, dir_fd=self._dir)
-        finally:
-            posix.umask(before)
-        return posix.open(f"bell.{name}", posix.O_RDONLY | _SAFE, dir_fd=self._dir)
+        posix.mkfifo(f"bell.{name}", dir_fd=self._dir)
+        fd = posix.open(f"bell.{name}", posix.O_RDONLY | _SAFE, dir_fd=self._dir)
+        posix.fchmod(fd, 0o666)
+        return fd
 
-    def _wait(self, name: str, fd: int, bell: int) -> str:
+    def _wait(self, name: str, fd: int, fifo: int) -> str:
         import select
 
         poller = select.poll()
-        poller.register(bell, select.POLLIN)
+        poller.register(fifo, select.POLLIN)
         interval = _POLL_SECONDS
         while posix.access(name, posix.F_OK, dir_fd=self._dir):
             if poller.poll(interval * 1000) and posix.access(name, posix.F_OK, dir_fd=self._dir):
-                time.sleep(interval)  # Rung by a stranger; it stays rung.
+                time.sleep(interval)  # Woken without a grant: poll would now return at once.
             if not 0 <= time.time() - posix.fstat(self._dir).st_mtime < _POLL_SECONDS * 4:
                 with _Locked(self._dir):
                     self._schedule()
@@ -230,7 +245,7 @@ def _chosen(name: str) -> list[int]:
 
 
 def _queue(request: LeaseRequest) -> int:
-    """The same number for every request that asks for the same."""
+    """A hash of what the request asks for, so that equal requests share a queue."""
     wanted = sorted([(s.device, s.capacity, s.memory, s.slots) for s in request.shares])
     return int.from_bytes(repr((request.count, wanted)).encode(), "big") % (2**64 - 59)
 

@@ -37,7 +37,7 @@ class PortServer:
             client = _socket.socket(fileno=fd)
             try:
                 client.settimeout(1)
-                client.recv(64)  # The client's pid, which the lease makes needless.
+                client.recv(64)  # The client's pid. Unused: ports are freed with the lease.
                 client.sendall(b"%d\n" % self._reserve())
             except OSError:  # A client that went away needs no port.
                 pass

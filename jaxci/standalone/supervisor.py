@@ -1,7 +1,8 @@
 """Runs a command so that nothing of it outlives its lease.
 
-    caller -> front (this process) -> keeper (a fork, in its own process group) -> command
+    caller -> launcher (this process) -> monitor (a fork, in its own process group) -> command
 
+The launcher forwards signals and the exit status. The monitor starts and watches the command.
 Both hold the lease and adopt orphans. When the command ends, or either of them is killed, the
 one that is left kills every descendant before the lease is released. If both are killed at once,
 the kernel kills the command's process group. The command has the lease's descriptor too, so the
@@ -18,8 +19,8 @@ from .ports import PortServer
 
 _STOPPING = (_signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP, _signal.SIGQUIT)
 _FORWARDED = (*_STOPPING, _signal.SIGUSR1, _signal.SIGUSR2, _signal.SIGALRM, _signal.SIGABRT)
-_FRONT_ENDED = _signal.SIGRTMIN
-_WATCHED = (*_FORWARDED, _signal.SIGCHLD, PortServer.SIGNAL, _FRONT_ENDED)
+_LAUNCHER_ENDED = _signal.SIGRTMIN
+_WATCHED = (*_FORWARDED, _signal.SIGCHLD, PortServer.SIGNAL, _LAUNCHER_ENDED)
 _SENT_BY_TERMINAL = 0x80  # SI_KERNEL
 _POLL_SECONDS = 0.05
 
@@ -28,7 +29,7 @@ class Supervisor:
     def __init__(self, ledger: Ledger, lease: Lease) -> None:
         self._ledger = ledger
         self._lease = lease
-        self._front = posix.getpid()
+        self._launcher_pid = posix.getpid()
         self._ports: PortServer | None = None
         self.stopped = False
 
@@ -36,7 +37,7 @@ class Supervisor:
         """Called many times a second while the command runs."""
 
     def ended(self, status: int) -> int:
-        """Called with the command's wait status while its devices are held. Returns our own."""
+        """Called with the command's wait status before the release. Returns the one to end with."""
         return status
 
     def run(self, command: list[str], environment: dict[str, str]) -> None:
@@ -46,26 +47,26 @@ class Supervisor:
         # A terminal serves only its own process groups, so there the command stays in ours.
         group = posix.getpgrp() if _has_terminal() else 0
         linux.adopt_orphans()
-        keeper = posix.fork()
-        if keeper == 0:
-            self._keep(command, environment, group, mask)
-        status = self._watch(keeper, keeper)
+        monitor = posix.fork()
+        if monitor == 0:
+            self._monitor(command, environment, group, mask)
+        status = self._watch(monitor, monitor)
         linux.kill_descendants()
         if posix.WIFSIGNALED(status):
             self._ledger.release(self._lease)
         linux.exit_like(status)
 
-    def _keep(
+    def _monitor(
         self, command: list[str], environment: dict[str, str], group: int, mask: set[int]
     ) -> None:
         status = 36 << 8
         try:
             posix.setpgid(0, 0)
             linux.adopt_orphans()
-            linux.signal_when_parent_ends(_FRONT_ENDED)
+            linux.signal_when_parent_ends(_LAUNCHER_ENDED)
             # Messages from outside the terminal's foreground group must not stop us.
             _signal.pthread_sigmask(_signal.SIG_BLOCK, [_signal.SIGTTOU])
-            if posix.getppid() == self._front:
+            if posix.getppid() == self._launcher_pid:
                 status = self._run_command(command, environment, group, mask)
             linux.kill_descendants()
             status = self.ended(status)
@@ -95,7 +96,7 @@ class Supervisor:
     def _watch(self, child: int, stop_target: int) -> int:
         """Passes signals on until `child` ends, and returns its wait status."""
         while True:
-            if not self._ports:  # This process only watches the one that runs the command.
+            if not self._ports:  # This is the launcher, which has nothing to poll.
                 received = _signal.sigwaitinfo(_WATCHED)
             elif not (received := _signal.sigtimedwait(_WATCHED, _POLL_SECONDS)):
                 self.poll(child)
@@ -105,7 +106,7 @@ class Supervisor:
                 status = linux.reap(child)
                 if status is not None:
                     return status
-            elif number == _FRONT_ENDED:
+            elif number == _LAUNCHER_ENDED:
                 linux.send(child, _signal.SIGKILL)
             elif number == PortServer.SIGNAL:
                 if self._ports:

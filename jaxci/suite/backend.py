@@ -1,9 +1,10 @@
-"""Which backend a suite is meant to test, and the proof that JAX is on it."""
+"""Decides which backend a suite tests, and checks that JAX really uses it."""
 
 import json
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxci.devices.vendors import VENDORS
 from jaxci.errors import MachineError, UsageError
 from jaxci.host.process import Environment, capture
 from jaxci.model import Accelerator
@@ -12,8 +13,9 @@ from jaxci.text import shorten
 
 PLUGINS_VARIABLE = "PJRT_NAMES_AND_LIBRARY_PATHS"
 ANY_PLUGIN = "(an installed plugin)"
-_BUILT_IN = ("cpu", "cuda", "rocm", "tpu")
-_JAXS_OWN = ("jax_plugins.xla_cuda", "jax_plugins.xla_rocm")
+_BUILT_IN = {vendor.platform: accelerator for accelerator, vendor in VENDORS.items()}
+_GPU_PLATFORMS = [vendor.platform for vendor in VENDORS.values() if vendor.device_type == "gpu"]
+_VENDOR_PLUGINS = tuple(filter(None, (vendor.plugin_module for vendor in VENDORS.values())))
 # The places where JAX looks, without importing it or them.
 _LIST_PLUGINS = """\
 import importlib.metadata, importlib.util, json, pkgutil
@@ -30,11 +32,9 @@ class RequestedBackend(NamedTuple):
     variables: dict[str, str]
 
     def accelerator(self, detected: Accelerator | None) -> Accelerator | None:
-        """What to lease. For a device that jaxci cannot see, simulated ones stand in as slots."""
-        if self.name == "cpu":
-            return Accelerator.SIMULATED
+        """What to lease. Simulated devices limit the workers of a plugin of an unknown vendor."""
         if self.name in _BUILT_IN:
-            return Accelerator(self.name)
+            return _BUILT_IN[self.name]
         return detected or (Accelerator.SIMULATED if self.name else None)
 
 
@@ -51,7 +51,7 @@ def parse_plugin(text: str) -> tuple[str, Path]:
 def named_backend(
     plugin: tuple[str, Path] | None, platform: str | None, environment: Environment
 ) -> RequestedBackend:
-    """The first that is named by the flags, JAX's variables, or the plugins in the environment."""
+    """The backend from the flags, else from JAX's variables, else from the listed plugins."""
     plugins = [p for p in environment.get(PLUGINS_VARIABLE, "").split(",") if p.strip()]
     variables = {}
     if plugin:
@@ -71,14 +71,14 @@ def named_backend(
     if name := name or (plugins[0].split(":")[0] if plugins else ""):
         # Host callbacks need the CPU backend too. JAX skips a missing cuda unless it is named.
         variables["JAX_PLATFORMS"] = name if name == "cpu" else f"{name},cpu"
-        variables["JAX_PLATFORM_NAME"] = name if name in _BUILT_IN[1:] else ""
+        variables["JAX_PLATFORM_NAME"] = name if name in _BUILT_IN and name != "cpu" else ""
     return RequestedBackend(name, variables)
 
 
 def installed_backend(
     python: str, environment: Environment, cwd: Path, accelerator: Accelerator | None
 ) -> RequestedBackend:
-    """Where nothing is named, an installed plugin is what its user expects to be tested."""
+    """With no backend named, selects an installed PJRT plugin other than a known vendor's."""
     result = capture([python, "-c", _LIST_PLUGINS], environment, 120, cwd)
     try:
         modules = json.loads(result.stdout.splitlines()[-1])
@@ -86,7 +86,7 @@ def installed_backend(
         raise UsageError(
             f"{python} is no Python 3.10 or later ({result.explain()}).", "Check --python."
         ) from None
-    if not any(not accelerator or not module.startswith(_JAXS_OWN) for module in modules):
+    if all(accelerator and module.startswith(_VENDOR_PLUGINS) for module in modules):
         return RequestedBackend("", {})
     # An empty list lets JAX choose by priority.
     return RequestedBackend(ANY_PLUGIN, {"JAX_PLATFORMS": "", "JAX_PLATFORM_NAME": ""})
@@ -98,13 +98,12 @@ def check(found: Backend, wanted: str, python: str) -> None:
         raise UsageError(f"{python} has no pytest.", "Install it there, or change --python.")
     if "jax" in found.missing and wanted:
         raise MachineError(f"{python} has no jax, so it cannot use {wanted}.", "Check --python.")
-    right = {ANY_PLUGIN: found.name != "cpu", "gpu": found.name in ("cuda", "rocm"), "": True}
+    right = {ANY_PLUGIN: found.name != "cpu", "gpu": found.name in _GPU_PLATFORMS, "": True}
     if found.error or not right.get(wanted, found.name == wanted):
         reasons = [found.error or f"JAX chose {found.name}", *found.plugin_errors]
         raise failed_smoke_test(wanted, ". ".join(reasons))
-    if (
-        wanted == ANY_PLUGIN and found.plugin_errors
-    ):  # The one that loaded may not be the one meant.
+    # The plugin that loaded may not be the one that the user means.
+    if wanted == ANY_PLUGIN and found.plugin_errors:
         raise failed_smoke_test(wanted, ". ".join(found.plugin_errors))
 
 

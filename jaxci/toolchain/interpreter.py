@@ -2,14 +2,14 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.config.load import Config
+from jaxci.devices.vendors import VENDORS
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
-from jaxci.host.listener import notify
+from jaxci.host.listener import current_listener, notify
 from jaxci.model import Accelerator
 from jaxci.toolchain.python import choose_version, install_python, locked_requirements
 from jaxci.toolchain.uv import run_uv
@@ -56,8 +56,8 @@ def fresh_environment(
     options = ["--quiet", "--compile-bytecode", "--reinstall", "--python", python]
     notify(f"installing {' '.join(os.path.basename(name) for name in wanted)}")
     run_uv(config, ["pip", "install", *options, *wanted], "install JAX and the project")
-    frozen = run_uv(config, ["pip", "list", "--quiet", "--python", python], "list the packages")
-    print(frozen, file=sys.stderr, end="", flush=True)
+    packages = run_uv(config, ["pip", "list", "--quiet", "--python", python], "list the packages")
+    current_listener().output(packages.removesuffix("\n"))
     return python
 
 
@@ -86,12 +86,8 @@ def python_with_jax(config: Config, base: str, version: str, accelerator: Accele
 
 
 def jax_with_extra(config: Config, accelerator: Accelerator | None) -> str:
-    extras = {
-        Accelerator.CUDA: f"[cuda{config.settings.cuda_version}]",
-        Accelerator.ROCM: "[rocm7-local]",
-        Accelerator.TPU: "[tpu]",
-    }
-    return "jax" + (extras.get(accelerator, "") if accelerator else "")
+    extra = VENDORS[accelerator or Accelerator.SIMULATED].jax_extra
+    return f"jax[{extra.format(cuda_version=config.settings.cuda_version)}]" if extra else "jax"
 
 
 def jax_requirements(config: Config, accelerator: Accelerator | None) -> Sequence[str]:

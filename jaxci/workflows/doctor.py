@@ -16,6 +16,7 @@ from jaxci.config.project import is_workspace
 from jaxci.devices import lockdir
 from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool, open_pool
+from jaxci.devices.vendors import VENDORS
 from jaxci.errors import JaxciError
 from jaxci.host.machine import measure
 from jaxci.model import Accelerator, Device, Need, format_size
@@ -27,8 +28,6 @@ from jaxci.toolchain.python import choose_version
 from jaxci.workspace.remote import Remote, helper_of, tls_of
 
 _ENOUGH_DISK_GIB = 10
-# The oldest driver and GPU of each CUDA major version that JAX supports.
-_CUDA_MINIMUM = {"12": (525, 5.2), "13": (580, 7.5)}
 
 
 class Level(StrEnum):
@@ -104,8 +103,8 @@ def _cache(config: Config) -> Iterator[Finding]:
 def _bazel(config: Config) -> Iterator[Finding]:
     wanted = wanted_version(config)
     program = existing_bazel(config, wanted)
-    asked = f"{wanted.version} (from {wanted.source})" if wanted.version else "any version"
-    yield Finding("bazel", Level.OK, f"{asked}: {program or 'from conda-forge, when needed'}")
+    version = f"{wanted.version} (from {wanted.source})" if wanted.version else "any version"
+    yield Finding("bazel", Level.OK, f"{version}: {program or 'from conda-forge, when needed'}")
 
 
 def _remote(config: Config) -> Iterator[Finding]:
@@ -145,9 +144,9 @@ def _devices(config: Config) -> Iterator[Finding]:
         yield Finding("devices", Level.WARNING, notice)
     for device in inventory.devices:
         yield _device(config, pool, device)
-    if inventory.accelerator is Accelerator.CUDA:
-        yield from _cuda(config, pool)
-    pool.order(Need())
+    for text, advice in VENDORS[inventory.accelerator].incompatibilities(config, inventory):
+        yield Finding("devices", Level.ERROR, text, advice)
+    pool.order(Need())  # Raises if no device has room for a test.
 
 
 def _device(config: Config, pool: Pool, device: Device) -> Finding:
@@ -160,20 +159,6 @@ def _device(config: Config, pool: Pool, device: Device) -> Finding:
     if device.used_by_others:
         text += f", {format_size(device.used_by_others)} held by other processes"
     return Finding("devices", Level.OK, text)
-
-
-def _cuda(config: Config, pool: Pool) -> Iterator[Finding]:
-    cuda = config.settings.cuda_version
-    oldest_driver, oldest_gpu = _CUDA_MINIMUM[cuda]
-    driver = pool.inventory.driver.partition(".")[0]
-    if driver.isdigit() and int(driver) < oldest_driver:
-        text = f"driver {pool.inventory.driver} is too old for CUDA {cuda}"
-        advice = f"Install {oldest_driver} or later, or change JAXCI_CUDA_VERSION."
-        yield Finding("devices", Level.ERROR, text, advice)
-    for device in pool.inventory.devices:
-        if device.architecture and float(device.architecture) < oldest_gpu:
-            text = f"{device.id} has compute capability {device.architecture}, below {oldest_gpu}"
-            yield Finding("devices", Level.ERROR, text, "Change JAXCI_CUDA_VERSION, or hide it.")
 
 
 def _leases(config: Config) -> Iterator[Finding]:

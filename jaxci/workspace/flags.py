@@ -1,4 +1,4 @@
-"""How settings and `jaxci.toml` reach Bazel, and what software that selects."""
+"""Turns settings and `jaxci.toml` into Bazel's flags and environment."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from jaxci.bazel.flags import shown
 from jaxci.bazel.rc import RcFiles
 from jaxci.config import values
 from jaxci.config.load import Config
+from jaxci.devices.vendors import VENDORS
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Inventory
 from jaxci.toolchain import lockfiles, shipped
@@ -17,18 +18,17 @@ from jaxci.toolchain.python import choose_version
 
 _DEFAULT_CAPABILITIES = ("sm_80", "sm_89", "sm_90")
 _TAGGED_CAPABILITIES = (60, 70, 80, 90, 100, 103, 120)
-_BACKENDS = {Accelerator.SIMULATED: "cpu", Accelerator.TPU: "tpu"}
 
 
 def with_python_version(config: Config) -> Config:
-    """Settles the Python version, where anything depends on it."""
+    """Returns the config with a Python version chosen, if the project depends on one."""
     if not (config.project.toolchain.python_versions or "{python_version}" in repr(config.project)):
         return config
     return config._replace(settings=replace(config.settings, python_version=choose_version(config)))
 
 
 def prepare_bazel(config: Config) -> Bazel:
-    """Bazel, with one spelling of the settings that repository rules watch."""
+    """Finds Bazel, and normalises the variables that repository rules watch, so none refetches."""
     settings = with_python_version(config).settings
     _require_current_locks(config, settings.python_version)
     bazel = find_bazel(config)
@@ -44,12 +44,12 @@ def prepare_bazel(config: Config) -> Bazel:
 
 def _require_current_locks(config: Config, python: str | None) -> None:
     """Bazel sets a tool up again when its lock file changes, but not when jaxci.toml does."""
-    declared = config.project.toolchain
-    for tool in declared.conda:
+    toolchain = config.project.toolchain
+    for tool in toolchain.conda:
         lockfiles.require_packages(config, tool)
-    if python in declared.python_versions:
+    if python in toolchain.python_versions:
         lockfiles.require_requirements(config, python, None)
-        if config.settings.cuda_version in declared.cuda_versions:
+        if config.settings.cuda_version in toolchain.cuda_versions:
             lockfiles.require_requirements(config, python, config.settings.cuda_version)
 
 
@@ -119,8 +119,8 @@ def _require_configs(config: Config, flags: Sequence[str]) -> None:
 
 
 def with_backend(targets: Sequence[str], accelerator: Accelerator | None) -> list[str]:
-    """Fills in JAX's name for the accelerator."""
-    backend = _BACKENDS.get(accelerator or Accelerator.SIMULATED, "gpu")
+    """Replaces {backend} in target patterns with cpu, gpu or tpu."""
+    backend = VENDORS[accelerator or Accelerator.SIMULATED].device_type
     return [target.replace("{backend}", backend) for target in targets]
 
 

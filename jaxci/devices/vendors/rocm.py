@@ -6,37 +6,60 @@ import shutil
 
 import msgspec
 
+from jaxci.config.load import Config
 from jaxci.devices import tool
+from jaxci.devices.vendor import Vendor
 from jaxci.errors import MachineError
-from jaxci.host.process import Environment, capture
+from jaxci.host.process import capture
 from jaxci.model import Accelerator, Device, Inventory
 
 TOOL = "rocm-smi"
 _QUERY = "--showproductname --showuniqueid --showbus --showdriverversion --showmeminfo vram --json"
+# HIP's list counts within ROCr's, and HIP reads CUDA's variable if its own is not set.
+_ROCR, _HIP, _CUDA = "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"
 
 _Card = dict[str, object]
 
 
-def _program(environment: Environment) -> str | None:
-    rocm = environment.get("ROCM_PATH") or "/opt/rocm"
-    return shutil.which(TOOL, path=f"{environment.get('PATH', os.defpath)}:{rocm}/bin")
+class Rocm(Vendor):
+    accelerator = Accelerator.ROCM
+    detected_by = TOOL
+    jax_extra = "rocm7-local"
+    plugin_module = "jax_plugins.xla_rocm"
+    out_of_memory_messages = ("hipErrorOutOfMemory", "HIP_ERROR_OutOfMemory")
+    error_messages = ("hipError", "HIP_ERROR_")
+    remote_list_command = "[ -e /dev/kfd ] && ls /dev/dri | grep ^renderD"
+
+    def is_installed(self, config: Config) -> bool:
+        return _program(config) is not None
+
+    def discover(self, config: Config) -> Inventory:
+        environment = config.environment
+        devices, driver = _all_devices(config)
+        devices, notices = tool.visible(devices, environment, _ROCR)
+        devices, more = tool.visible(devices, environment, _HIP if _HIP in environment else _CUDA)
+        return Inventory(Accelerator.ROCM, tuple(devices), driver, (*notices, *more))
+
+    def visibility_variables(self, count: int) -> dict[str, str | None]:
+        ordinals = ",".join(map(str, range(count)))
+        return {_ROCR: "{selectors}", _HIP: ordinals, _CUDA: None, "GPU_DEVICE_ORDINAL": None}
+
+    def fault(self, config: Config, device: Device) -> str | None:
+        try:
+            devices, _ = _all_devices(config)
+        except MachineError as error:
+            return error.problem
+        return None if device.id in [d.id for d in devices] else f"{TOOL} no longer lists it"
 
 
-def is_installed(environment: Environment) -> bool:
-    return _program(environment) is not None
+def _program(config: Config) -> str | None:
+    rocm = config.environment.get("ROCM_PATH") or "/opt/rocm"
+    return shutil.which(TOOL, path=f"{config.environment.get('PATH', os.defpath)}:{rocm}/bin")
 
 
-def discover(environment: Environment, timeout: float) -> Inventory:
-    devices, driver = _all_devices(environment, timeout)
-    devices, notices = tool.visible(devices, environment, "ROCR_VISIBLE_DEVICES")
-    # HIP's list counts within ROCr's, and CUDA's variable is its other name.
-    hip = "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in environment else "CUDA_VISIBLE_DEVICES"
-    devices, more = tool.visible(devices, environment, hip)
-    return Inventory(Accelerator.ROCM, tuple(devices), driver, (*notices, *more))
-
-
-def _all_devices(environment: Environment, timeout: float) -> tuple[list[Device], str]:
-    result = capture([_program(environment) or TOOL, *_QUERY.split()], environment, timeout)
+def _all_devices(config: Config) -> tuple[list[Device], str]:
+    command = [_program(config) or TOOL, *_QUERY.split()]
+    result = capture(command, config.environment, config.settings.device_timeout)
     if not result.ok:
         raise tool.failure(TOOL, result)
     try:  # Warnings can stand before and after the JSON.
@@ -78,9 +101,4 @@ def _device(ordinal: int, cards: list[_Card]) -> Device:
     )
 
 
-def fault(device: Device, environment: Environment, timeout: float) -> str | None:
-    try:
-        devices, _ = _all_devices(environment, timeout)
-    except MachineError as error:
-        return error.problem
-    return None if device.id in [d.id for d in devices] else f"{TOOL} no longer lists it"
+VENDOR = Rocm()
