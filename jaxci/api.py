@@ -172,7 +172,8 @@ def _path(path: StrPath | None) -> Path | None:
 
 def _words(given: StrPath | Sequence[StrPath]) -> list[str]:
     """A string is one word, not a sequence of letters."""
-    return list(map(os.fspath, [given] if isinstance(given, (str, os.PathLike)) else given))
+    words = [given] if isinstance(given, (str, os.PathLike)) else given
+    return [os.fspath(word) for word in words]
 
 
 def _checked(name: str, value: object, parse: Callable[[str], _Value]) -> _Value:

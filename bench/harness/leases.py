@@ -63,7 +63,7 @@ class Bench:
         ledger, session = open_ledger(config.settings.lock_dir), Session(config)
         pool = open_pool(config, ledger)
         with session.opened():
-            session.publish(ledger, {str(need): pool.order(need) for need in MIX})
+            session.publish(ledger, {str(need): pool.spec_for(need) for need in MIX})
         self.launcher = session.launcher_command()
 
     def start(self, command: list[str], need: Need) -> "subprocess.Popen[bytes]":

@@ -140,4 +140,4 @@ class TestJob:
             for phase in phases:
                 PhaseRun(tools, phase).run()
             # The commands that --dry-run prints can then be typed by hand.
-            session.publish(ledger, {t.label: t.order for phase in phases for t in phase.tests})
+            session.publish(ledger, {t.label: t.spec for phase in phases for t in phase.tests})

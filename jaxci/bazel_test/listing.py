@@ -1,4 +1,4 @@
-"""Finds the tests, and gives each its phase and its order, or the reason why it cannot run."""
+"""Finds the tests, and gives each its phase and its lease spec, or the reason why it cannot run."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -28,7 +28,7 @@ from jaxci.workspace.runner import BAZEL_LOG, Runner
 class Test(NamedTuple):
     label: str
     need: Need
-    order: LeaseSpec
+    spec: LeaseSpec
 
 
 class Phase(NamedTuple):
@@ -48,7 +48,7 @@ class TargetListing:
         self._tags: dict[str, list[str]] = {}
         self._incompatible: set[str] = set()
         self._broken: dict[str, str] = {}
-        self._orders: dict[Need, LeaseSpec] = {}
+        self._specs: dict[Need, LeaseSpec] = {}
         self._plain = True  # No errors to meet again, and no rc file's filter for ours to replace.
 
     def phases(self, runner: Runner) -> list[Phase]:
@@ -100,9 +100,9 @@ class TargetListing:
             self._finish(label, Outcome.SKIPPED, "the multi phase needs more than one device")
         else:
             try:
-                if need not in self._orders:
-                    self._orders[need] = self._plan.pool.order(need)
-                return Test(label, need, self._orders[need])
+                if need not in self._specs:
+                    self._specs[need] = self._plan.pool.spec_for(need)
+                return Test(label, need, self._specs[need])
             except MachineError as error:
                 self._finish(label, Outcome.NOT_RUN, "its need can never be met here")
                 self._recorder.emit(Problem(Cause.MACHINE, f"{label} cannot run. {error}"))

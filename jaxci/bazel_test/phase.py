@@ -83,11 +83,11 @@ class PhaseRun:
     def run(self) -> None:
         tools, phase = self._tools, self._phase
         self._progress.line(f"jaxci: {phase.name} phase: {plural(len(phase.tests), 'target')}")
-        orders = {test.label: test.order for test in phase.tests}
-        labels = [] if phase.by_tag else list(orders)
+        specs = {test.label: test.spec for test in phase.tests}
+        labels = [] if phase.by_tag else list(specs)
         try:
-            self._invoke(orders, tools.plan.phase(phase.name, list(orders.values()), labels))
-            if stale := {label: orders[label] for label in sorted(self._stale)}:
+            self._invoke(specs, tools.plan.phase(phase.name, list(specs.values()), labels))
+            if stale := {label: specs[label] for label in sorted(self._stale)}:
                 self._progress.line(f"jaxci: cached results do not hold for {' '.join(stale)}")
                 self._open = {s: why for s, why in self._open.items() if s.label not in stale}
                 again = tools.plan.phase(
@@ -100,12 +100,12 @@ class PhaseRun:
             for target in self._targets.values():
                 tools.recorder.emit(*target.close())
 
-    def _invoke(self, orders: dict[str, LeaseSpec], arguments: list[str]) -> None:
+    def _invoke(self, specs: dict[str, LeaseSpec], arguments: list[str]) -> None:
         tools = self._tools
-        tools.session.publish(tools.ledger, orders)
+        tools.session.publish(tools.ledger, specs)
         self._seen.clear()
         self._last_tick = time.time()
-        tools.runner.properties = tools.plan.properties(next(iter(orders.values())))
+        tools.runner.properties = tools.plan.properties(next(iter(specs.values())))
         end = tools.runner.run(arguments, self._on_event, self._tick)
         if not self._explains(end):
             tools.recorder.emit(end.problem())
@@ -133,11 +133,11 @@ class PhaseRun:
             # Another device may break as well, so that excuse is never used up.
             self._spent[shard.label].update({reason} - {Interference.DEVICE})
         try:
-            order = self._tools.plan.pool.order(need).without(self._tools.quarantine.broken)
+            spec = self._tools.plan.pool.spec_for(need).without(self._tools.quarantine.broken)
         except MachineError:
             return
-        if len(order.offers) >= order.count:
-            self._rerun_in_lease(order, labels)
+        if len(spec.candidates) >= spec.count:
+            self._rerun_in_lease(spec, labels)
 
     def _need_now(self, label: str) -> Need:
         reasons = {why for shard, why in self._open.items() if shard.label == label}
@@ -145,16 +145,16 @@ class PhaseRun:
         need = self._tests[label].need
         return replace(need, exclusive=need.exclusive or alone)
 
-    def _rerun_in_lease(self, order: LeaseSpec, labels: list[str]) -> None:
+    def _rerun_in_lease(self, spec: LeaseSpec, labels: list[str]) -> None:
         """This process does the waiting, where no timeout runs, and lends the tests its lease."""
         ledger = self._tools.ledger
-        self._progress.line(f"jaxci: running again with {order.need}: {' '.join(labels)}")
-        request = order.request(f"{owner_name()} {labels[0]}")
-        lease = ledger.acquire(request, f"jaxci: waiting for devices ({order.need})\n")
+        self._progress.line(f"jaxci: running again with {spec.need}: {' '.join(labels)}")
+        request = spec.request(f"{owner_name()} {labels[0]}")
+        lease = ledger.acquire(request, f"waiting for devices ({spec.need})")
         try:
-            orders = dict.fromkeys(labels, order.inside(lease))
+            specs = dict.fromkeys(labels, spec.inside(lease))
             uncached = not self._stale.isdisjoint(labels)
-            self._invoke(orders, self._tools.plan.second_try(labels, uncached))
+            self._invoke(specs, self._tools.plan.second_try(labels, uncached))
         finally:
             ledger.release(lease)
 
@@ -209,7 +209,7 @@ class PhaseRun:
         """Whether a cached result lacks its evidence, or depends on what Bazel's key leaves out."""
         if not all(file and file.is_file() for file in (result.log, result.xml)):
             return True
-        has_other_count = lease.devices and len(lease.devices) != test.order.count
+        has_other_count = lease.devices and len(lease.devices) != test.spec.count
         return bool(has_other_count) or any(self._digests.of(p) != was for was, p in lease.files)
 
     def _note_software(self, lease: LeaseLog) -> None:
@@ -237,7 +237,7 @@ class PhaseRun:
         # A launcher marks its own devices, unless a timeout killed it first.
         unmarked = attempt.outcome is Outcome.TIMED_OUT or lease.device_error
         quarantine.check(lease.devices if unmarked else ())
-        shared = not test.need.exclusive and test.order.is_shared()
+        shared = not test.need.exclusive and test.spec.is_shared()
         broken = quarantine.excusing(lease.devices, attempt.outcome.is_fatal)
         return attempts.excused(attempt, lease, shared, broken, self._spent[test.label])
 

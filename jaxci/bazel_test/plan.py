@@ -90,15 +90,15 @@ class BazelTestPlan:
         self._machine_variables = [
             name for name in _machine_variables(config, pool.inventory) if name not in variables
         ]
-        self._first_order = pool.order(Need()) if is_remote else None
+        self._first_spec = pool.spec_for(Need()) if is_remote else None
 
-    def _common(self, order: LeaseSpec | None = None) -> list[str]:
-        return [*self.options(order), f"--build_event_json_file={self.paths.events}"]
+    def _common(self, spec: LeaseSpec | None = None) -> list[str]:
+        return [*self.options(spec), f"--build_event_json_file={self.paths.events}"]
 
-    def options(self, order: LeaseSpec | None = None) -> list[str]:
-        """`order` matters only for remote tests."""
-        order = order or self._first_order
-        wrapper = " ".join(filter(None, (shlex.join(self.placing.wrapper(order)), self._wrapper)))
+    def options(self, spec: LeaseSpec | None = None) -> list[str]:
+        """`spec` matters only for remote tests."""
+        spec = spec or self._first_spec
+        wrapper = " ".join(filter(None, (shlex.join(self.placing.wrapper(spec)), self._wrapper)))
         lean = ["--remote_download_outputs=minimal"] if self.pool.inventory.executor else []
         return [
             "test",
@@ -110,12 +110,12 @@ class BazelTestPlan:
             f"--test_env=JAXCI_DEVICE_KIND={device_kind(self.pool.inventory)}",
             f"--test_env=JAXCI_ALLOW={Waiver.EARLY_EXIT if self._allows_early_exit else ''}",
             f"--run_under={wrapper}",
-            *self.placing.flags(order),
+            *self.placing.flags(spec),
         ]
 
-    def properties(self, order: LeaseSpec) -> dict[str, str]:
+    def properties(self, spec: LeaseSpec) -> dict[str, str]:
         """What jaxci asks of a remote worker."""
-        own = self.placing.properties(order) if isinstance(self.placing, OnWorkers) else {}
+        own = self.placing.properties(spec) if isinstance(self.placing, OnWorkers) else {}
         return {**self.remote.properties, **own}
 
     def listing(self) -> list[str]:
@@ -124,16 +124,16 @@ class BazelTestPlan:
     def phase(
         self,
         name: str,
-        orders: Sequence[LeaseSpec],
+        specs: Sequence[LeaseSpec],
         labels: Sequence[str] = (),
         cached: bool = True,
     ) -> list[str]:
         """Selects by tag, or by `labels` where the tag alone would select other tests."""
-        jobs = fitting_at_once(orders, self._host_limit)
+        jobs = fitting_at_once(specs, self._host_limit)
         limits = [f"--local_test_jobs={jobs}"]
         if jobs > self._machine.cores:  # Bazel runs no more tests than it has jobs.
             limits.append(f"--jobs={jobs}")
-        common = self._common(orders[0])
+        common = self._common(specs[0])
         limits = [] if self.pool.inventory.executor else limits
         if not cached:
             limits.append("--nocache_test_results")
@@ -177,9 +177,9 @@ class BazelTestPlan:
             if name == MULTI and len(self.pool.group()) == 1:
                 steps.append(("The multi phase is skipped: it needs more than one device.", []))
                 continue
-            order = self.pool.order(Need(devices=1 if name == SINGLE else None))
+            spec = self.pool.spec_for(Need(devices=1 if name == SINGLE else None))
             title = f"The {name} phase. Tests that declare larger needs lower --local_test_jobs."
-            steps.append((title, self.phase(name, [order])))
+            steps.append((title, self.phase(name, [spec])))
         blocks, startup = [f"# {self.pool.inventory.describe()}"], self.request.startup
         for title, arguments in steps:
             command = (

@@ -127,4 +127,4 @@ def _seconds(text: str) -> float:
 
 
 def _results_path(config: Config, request: BenchmarkRequest | ComparisonRequest) -> Path:
-    return config.cwd / (request.results_dir or config.root / DEFAULT_RESULTS / "benchmarks")
+    return config.started_in / (request.results_dir or config.root / DEFAULT_RESULTS / "benchmarks")

@@ -52,8 +52,8 @@ class BenchSession:
                 "These devices take one process at a time, and both sides must be alive together.",
                 "Use `jaxci bench run` on each side, and `jaxci bench compare`.",
             )
-        spec = self._pool.order(Need(self._device_count(needs), exclusive=True))
-        notice = "jaxci: waiting for devices; `jaxci doctor` shows who holds them\n"
+        spec = self._pool.spec_for(Need(self._device_count(needs), exclusive=True))
+        notice = "waiting for devices; `jaxci doctor` shows who holds them"
         lease = self._ledger.acquire(spec.request(f"{owner_name()} bench"), notice)
 
         def variables(environment: dict[str, str]) -> dict[str, str]:

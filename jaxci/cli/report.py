@@ -25,7 +25,8 @@ def command(
     """
     from jaxci.report.html.file import add_page, is_foreign, write_page
     from jaxci.results.directory import PAGE, ResultsDirectory
-    from jaxci.workflows.pages import page_of, results_in
+    from jaxci.workflows.pages import page_of
+    from jaxci.workflows.stored import results_in
 
     if directory and results_dir:
         raise click.UsageError("Name the directory once.")

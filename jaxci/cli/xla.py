@@ -6,7 +6,6 @@ from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.cli.reporting import print_run
 from jaxci.config import values
-from jaxci.job.contract import Interrupted
 from jaxci.results.exit_codes import Exit
 from jaxci.text import printable
 from jaxci.xla import check as checking
@@ -117,15 +116,11 @@ def build(dry_run: bool, as_json: bool, passed: tuple[str, ...], **options: Any)
     def print_build(summary: str) -> None:
         click.echo(printable(summary), err=as_json)
 
-    config = common.current_config()
     request = XlaBuildRequest(flags=passed, before_tests=print_build, **options)
     if dry_run:
-        common.print_plan(describe_build(config, request), as_json)
+        common.print_plan(describe_build(common.current_config(), request), as_json)
         return Exit.SUCCESS
-    try:
-        result = build_xla(config, request)
-    except Interrupted as interrupted:
-        result = interrupted.result
+    result = common.run_job(build_xla, request)
     if result.details.run and result.directory:
         print_run(result.details.run, result.directory, as_json)
     else:

@@ -40,7 +40,7 @@ class Pool(NamedTuple):
         devices = self.inventory.devices
         return [device for device in devices if device.groupable] or devices[:1]
 
-    def order(self, need: Need) -> LeaseSpec:
+    def spec_for(self, need: Need) -> LeaseSpec:
         """The lease spec for a need. Raises MachineError if the need can never be met here."""
         devices = self.inventory.devices if need.devices == 1 else self.group()
         count = need.devices or len(devices)
@@ -136,4 +136,4 @@ def fitting_at_once(specs: Sequence[LeaseSpec], limit: int) -> int:
 
 
 def _size(spec: LeaseSpec) -> int:
-    return spec.count * max(share.memory for share in spec.offers)
+    return spec.count * max(share.memory for share in spec.candidates)

@@ -12,11 +12,11 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.listener import notify
 from jaxci.host.worktree import Repository
+from jaxci.job.interpreter import choose_python, jax_with_extra
 from jaxci.model import Accelerator
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.envelope import Variant
 from jaxci.results.locations import DEFAULT_RESULTS
-from jaxci.toolchain.interpreter import choose_python, jax_with_extra
 from jaxci.toolchain.uv import run_uv
 
 
@@ -83,7 +83,7 @@ def find_interpreter(
     """
     named = variant.python
     if named and "/" in named:
-        named = str(config.cwd / os.path.expanduser(named))
+        named = str(config.started_in / os.path.expanduser(named))
     is_named = named or config.settings.python
     python = choose_python(config if is_named else checkout, named, accelerator)
     if not variant.jax:

@@ -169,7 +169,7 @@ def _acquire(
     while True:
         broken = marked(session, BROKEN)
         spec = spec.without(broken)
-        if len(spec.offers) < spec.count:
+        if len(spec.candidates) < spec.count:
             raise _Refused(f"too few healthy devices are left; out of use: {', '.join(broken)}")
         lease = ledger.acquire(spec.request(owner), f"lease waiting: need={spec.need}")
         waited += lease.waited + _await_probe(session, spec.ids(lease))

@@ -29,19 +29,19 @@ class LeaseSpec:
         self.accelerator = visibility.accelerator
         self.need = need
         self.count = count
-        self.offers = candidates
+        self.candidates = candidates
 
     def fields(self) -> tuple[object, ...]:
         """The spec in a form that `marshal` can store."""
-        candidates = [share.fields() for share in self.offers]
+        candidates = [share.fields() for share in self.candidates]
         return self._visibility.fields(), self.need, self.count, candidates
 
     def is_shared(self) -> bool:
         """Whether another lease may use a device at the same time."""
-        return any(share.slots > 1 for share in self.offers)
+        return any(share.slots > 1 for share in self.candidates)
 
     def without(self, ids: list[str]) -> "LeaseSpec":
-        candidates = [share for share in self.offers if share.id not in ids]
+        candidates = [share for share in self.candidates if share.id not in ids]
         return LeaseSpec(self._visibility, self.need, self.count, candidates)
 
     def inside(self, lease: Lease) -> "LeaseSpec":
@@ -53,7 +53,7 @@ class LeaseSpec:
         return LeaseSpec(self._visibility, self.need, self.count, candidates)
 
     def request(self, owner: str) -> LeaseRequest:
-        return LeaseRequest(self.count, list(self.offers), owner)
+        return LeaseRequest(self.count, list(self.candidates), owner)
 
     def ids(self, lease: Lease) -> list[str]:
         return [share.id for share in self._granted(lease)]
@@ -66,4 +66,4 @@ class LeaseSpec:
         return result
 
     def _granted(self, lease: Lease) -> list[DeviceShare]:
-        return [self.offers[index] for index in lease.chosen]
+        return [self.candidates[index] for index in lease.chosen]

@@ -36,11 +36,11 @@ class Execution:
     def begin(self, need: Need, files: Sequence[File], forecast: Forecast, slots: int) -> None:
         """Queues what is still to do. After --resume that is not all."""
         self.backlog, self.need_whole_device = Backlog(), []
-        order, phase = self._host.pool.order(need), phase_of(need)
-        self.shared = order.is_shared()
+        spec, phase = self._host.pool.spec_for(need), phase_of(need)
+        self.shared = spec.is_shared()
         # Simulated devices say nothing of how many a plugin has, so "all" is any number there.
-        is_counted = need.devices or order.accelerator != Accelerator.SIMULATED
-        self._device_count = order.count if is_counted else 1
+        is_counted = need.devices or spec.accelerator != Accelerator.SIMULATED
+        self._device_count = spec.count if is_counted else 1
         fresh: dict[File, list[str]] = {}
         for file in files:
             for result in self._run.cases(file.id).values():

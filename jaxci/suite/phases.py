@@ -78,7 +78,7 @@ class Phases:
 
     def _can_lease(self, need: Need, files: Sequence[File]) -> bool:
         try:
-            self._host.pool.order(need)
+            self._host.pool.spec_for(need)
         except MachineError as error:
             text = f"Tests in {files[0].id} cannot run. {error}"
             self._journal.recorder.emit(Problem(Cause.MACHINE, text))

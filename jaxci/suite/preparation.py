@@ -14,6 +14,7 @@ from jaxci.devices.session import Session
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.machine import measure
+from jaxci.job.interpreter import choose_python, fresh_environment
 from jaxci.model import Accelerator, Need, Waiver
 from jaxci.suite import backend
 from jaxci.suite.build import BuildFingerprint, CompilationCache
@@ -23,7 +24,6 @@ from jaxci.suite.request import SuiteRequest
 from jaxci.suite.slot import Timeouts
 from jaxci.suite.worker import WorkerSpec
 from jaxci.suite.worker_host import Query, WaitMonitor, WorkerHost
-from jaxci.toolchain.interpreter import choose_python, fresh_environment
 from jaxci.toolchain.python import choose_version
 from jaxci.wheels.output import describe as describe_wheels
 from jaxci.wheels.output import output_directory, wheels_for

@@ -39,10 +39,10 @@ class WorkerHost(NamedTuple):
         solitary: Collection[File] = (),
         listings: Listings | None = None,
     ) -> WorkerPool:
-        order = self.pool.order(need)
-        self.session.publish(self.ledger, {_TARGET: order}, for_bazel=False)
+        lease = self.pool.spec_for(need)
+        self.session.publish(self.ledger, {_TARGET: lease}, for_bazel=False)
         spec = self.spec._replace(environment={**self.spec.environment, "TEST_TARGET": _TARGET})
-        size = fitting_at_once([order], self.jobs)
+        size = fitting_at_once([lease], self.jobs)
         return WorkerPool(spec, size, self.timeouts, monitor, solitary, listings)
 
     def with_setup(self, **changes: object) -> "WorkerHost":

@@ -19,11 +19,11 @@ from jaxci.host.cache import Cache
 from jaxci.host.files import read_ends
 from jaxci.host.listener import notify
 from jaxci.host.process import ProcessResult, capture
+from jaxci.job.interpreter import jax_with_extra
 from jaxci.model import Accelerator
 from jaxci.standalone import installed
 from jaxci.text import plural, shorten
 from jaxci.toolchain import shipped
-from jaxci.toolchain.interpreter import jax_with_extra
 from jaxci.toolchain.python import locked_requirements, python_of_version
 from jaxci.toolchain.uv import Unreachable, run_uv
 from jaxci.wheels.archive import Name, digest_of, files_of, open_wheel

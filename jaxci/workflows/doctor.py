@@ -146,7 +146,7 @@ def _devices(config: Config) -> Iterator[Finding]:
         yield _device(config, pool, device)
     for text, advice in VENDORS[inventory.accelerator].incompatibilities(config, inventory):
         yield Finding("devices", Level.ERROR, text, advice)
-    pool.order(Need())  # Raises if no device has room for a test.
+    pool.spec_for(Need())  # Raises if no device has room for a test.
 
 
 def _device(config: Config, pool: Pool, device: Device) -> Finding:

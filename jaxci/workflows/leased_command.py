@@ -29,10 +29,10 @@ def run_leased(config: Config, need: Need, command: Sequence[str]) -> None:
         notify(notice)
     if pool.inventory.accelerator is Accelerator.SIMULATED and not config.settings.accelerator:
         notify("using simulated devices: XLA on the CPU, no real accelerator")
-    order = pool.order(need)
+    spec = pool.spec_for(need)
     # Only the program's name: everyone can read this, and arguments can hold secrets.
-    request = order.request(f"{owner_name()} {os.path.basename(command[0])}")
-    notice = f"jaxci: waiting for devices ({need}); `jaxci doctor` shows who holds them\n"
+    request = spec.request(f"{owner_name()} {os.path.basename(command[0])}")
+    notice = f"waiting for devices ({need}); `jaxci doctor` shows who holds them"
     lease = ledger.acquire(request, notice)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    Supervisor(ledger, lease).run(list(command), order.environment(lease, environment))
+    Supervisor(ledger, lease).run(list(command), spec.environment(lease, environment))

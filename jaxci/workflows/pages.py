@@ -22,11 +22,6 @@ from jaxci.workflows.nightly.state import HISTORY
 _AGAIN = "Run the job again."
 
 
-def results_in(directory: Path) -> Path:
-    """A nightly state directory stands for its last night."""
-    return directory / "latest" if (directory / "latest" / NIGHT).is_file() else directory
-
-
 def page_of(config: Config, directory: Path, baseline: Path | None) -> Page:
     if (directory / EVENTS).exists():
         earlier = Stored(read_run(baseline / EVENTS), baseline) if baseline else None

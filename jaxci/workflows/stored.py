@@ -26,10 +26,10 @@ def _read_night(directory: Path) -> Result[Any] | None:
 
 # A new kind of result gets a line here. Each returns None for a directory of another kind.
 _READERS: tuple[Callable[[Path], Result[Any] | None], ...] = (
+    xla.read_result,  # First, since a build of XLA can hold a run of its tests.
     _read_run,
     _read_night,
     benchmarks.read_result,
-    xla.read_result,
     wheels.read_result,
 )
 

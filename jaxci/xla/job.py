@@ -11,6 +11,7 @@ from jaxci.host.cache import Cache
 from jaxci.host.listener import Progress, notify
 from jaxci.host.logs import open_text_log
 from jaxci.host.machine import measure
+from jaxci.host.retry import retry
 from jaxci.host.stored import readable_json
 from jaxci.job.contract import job
 from jaxci.model import Cause, Problem
@@ -18,7 +19,7 @@ from jaxci.report.html.file import add_page
 from jaxci.results.directory import ResultsDirectory, fresh_results
 from jaxci.results.envelope import Result
 from jaxci.workspace.flags import prepare_bazel
-from jaxci.workspace.runner import Runner
+from jaxci.workspace.runner import BazelExit, Runner
 from jaxci.xla.configure import require_room
 from jaxci.xla.plan import FETCH_PAUSES, XlaBuildPlan, fetch_source
 from jaxci.xla.report import LOG, REPORT, XlaBuildDetails, XlaBuildReport, result_of
@@ -36,6 +37,7 @@ def build_xla(config: Config, request: XlaBuildRequest) -> Result[XlaBuildDetail
         require_room(output_base(config), measure(), request.min_disk, request.min_memory)
         plan = XlaBuildPlan(config, request, backend, fetch_source(config))
         report = _build(plan, results)
+        report.tests_requested = request.test
         results.write(REPORT, readable_json(report))
         add_page(results, report.page())
         run = None
@@ -73,14 +75,16 @@ def _build(plan: XlaBuildPlan, results: ResultsDirectory) -> XlaBuildReport:
 
 def _fetch(plan: XlaBuildPlan, runner: Runner) -> Problem | None:
     """Has Bazel download the dependencies, and retries if a download fails."""
-    for pause in (*FETCH_PAUSES, None):
-        end = runner.run(plan.command(*runner.flags, "--nobuild"), lambda _: None)
-        if not end.failed or not any(_FETCH_FAILURE.search(error) for error in end.errors):
-            return end.problem() if end.failed else None
-        if pause:
-            notify(f"a fetch failed; trying again in {pause} s")
-            time.sleep(pause)
-    return Problem(Cause.REMOTE, end.problem().text)
+
+    def download_failure(end: BazelExit) -> str | None:
+        is_download = end.failed and any(map(_FETCH_FAILURE.search, end.errors))
+        return "a fetch failed" if is_download else None
+
+    command = plan.command(*runner.flags, "--nobuild")
+    end = retry(lambda: runner.run(command, lambda _: None), FETCH_PAUSES, download_failure)
+    if download_failure(end):
+        return Problem(Cause.REMOTE, end.problem().text)
+    return end.problem() if end.failed else None
 
 
 def _compile(

@@ -35,6 +35,7 @@ class XlaBuildReport(msgspec.Struct):
     cache_hit_rate: float | None = None
     slowest: list[Action] = []
     format: int = 1
+    tests_requested: bool = False
 
     def text(self) -> str:
         verdict = "BUILD FAILED" if self.problem else "BUILT"
@@ -63,6 +64,9 @@ def result_of(build: XlaBuildReport, run: Run | None, directory: Path) -> Result
     verdict, problems = (judge(run), tuple(run.problems)) if run else (Verdict.PASSED, ())
     if build.problem:
         verdict, problems = _VERDICTS[build.problem.cause], (build.problem,)
+    elif build.tests_requested and not run:
+        verdict = Verdict.NOTHING_RAN
+        problems = (Problem(Cause.USAGE, "XLA was built, but its tests did not start."),)
     details, variant = XlaBuildDetails(build, run), Variant.found(None, build.software)
     return Result(Kind.XLA_BUILD, verdict, details, directory, variant, build.software, problems)
 

@@ -99,13 +99,13 @@ def test_a_leaked_child_ends_with_the_lease(jaxci):
     assert "waiting" not in jaxci(*EVERYTHING, "true").stderr
 
 
-@pytest.mark.parametrize("victim", ["front", "keeper", "command"])
+@pytest.mark.parametrize("victim", ["outer", "inner", "command"])
 def test_after_a_sigkill_nothing_runs_on_the_released_device(jaxci, victim):
     process, pids = hold(jaxci, *EVERYTHING[1:], script="setsid sleep 600 & echo $$ $!; wait")
     command, leaked = map(int, pids.split())
     successor = jaxci.start(*EVERYTHING, "sh", "-c", f"! kill -0 {command} && ! kill -0 {leaked}")
     assert "waiting" in successor.stderr.readline()
-    targets = {"front": process.pid, "keeper": psutil.Process(command).ppid(), "command": command}
+    targets = {"outer": process.pid, "inner": psutil.Process(command).ppid(), "command": command}
     os.kill(targets[victim], signal.SIGKILL)
     finish(successor)
 

@@ -34,7 +34,7 @@ sleep "$2"
 
 
 def kill_part_of(launcher, rng):
-    """Kills the launcher, its keeper or its command."""
+    """Kills the outer supervisor, the inner one or the command."""
     with suppress(psutil.NoSuchProcess):
         chain = [psutil.Process(launcher.pid)]
         while len(chain) < 3 and (children := chain[-1].children()):
@@ -65,7 +65,7 @@ def test_no_device_is_overloaded_and_every_request_is_served(configure, tmp_path
     ledger, session = open_ledger(config.settings.lock_dir), Session(config)
     pool = open_pool(config, ledger)
     with session.opened():
-        session.publish(ledger, {str(need): pool.order(need) for need in NEEDS})
+        session.publish(ledger, {str(need): pool.spec_for(need) for need in NEEDS})
     needs = [rng.choice(NEEDS) for _ in range(JOBS)]
     launchers = [
         subprocess.Popen(

@@ -17,9 +17,9 @@ from jaxci.bench.samples import read_samples
 from jaxci.config.load import load_config
 from jaxci.config.project import Project, load_project
 from jaxci.config.settings import VARIABLES, load_settings
-from jaxci.devices import nvidia, rocm
 from jaxci.devices.needs import need_of
 from jaxci.devices.testlog import read_lease_log
+from jaxci.devices.vendors import nvidia, rocm
 from jaxci.errors import JaxciError
 from jaxci.model import Outcome
 from jaxci.report.html.document import render
@@ -64,7 +64,8 @@ def page(path):
 
 def device_tool(vendor, path):
     found = install_script(path.parent, vendor.TOOL, f"cat {path}")
-    return vendor.discover({"PATH": found, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}, 60)
+    environment = {"PATH": found, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return vendor.VENDOR.discover(load_config(environment, path.parent))
 
 
 _BENCHMARK = {"name": "b/8", "real_time": 1.5, "time_unit": "us", "items_per_second": 2}

@@ -29,7 +29,7 @@ PLACES = """
     def test_nans_are_still_found():
         divide = jax.jit(lambda x: x / x)
         with jax.debug_nans(True), pytest.raises(FloatingPointError) as raised:
-            divide(1.0), divide(0.0)
+            divide(jax.numpy.ones(())), divide(jax.numpy.zeros(()))
         assert not any("jax_watcher" in str(entry.path) for entry in raised.traceback)
 """
 

@@ -2,10 +2,11 @@ import json
 
 import pytest
 
-from jaxci.devices import discovery, tpu
+from jaxci.devices import discovery
 from jaxci.devices.discovery import discover
 from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool
+from jaxci.devices.vendors import tpu
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Need
 from support.device_tools import install_script
@@ -64,8 +65,8 @@ def test_tpu_chips_are_leased_whole_and_singly_or_all(configure, pci):
     config = configure(JAXCI_ACCELERATOR="tpu")
     pool = Pool(discover(config), config.settings)
     assert pool.inventory.describe() == "4 x TPU v5e (tpu)"
-    assert {offer.slots for offer in pool.order(Need()).offers} == {1}
-    assert pool.order(Need(devices=2)).count == 4
+    assert {share.slots for share in pool.spec_for(Need()).candidates} == {1}
+    assert pool.spec_for(Need(devices=2)).count == 4
 
 
 def test_a_visible_tpu_chip_that_leaves_the_bus_fails_its_probe(configure, pci):
@@ -77,7 +78,8 @@ def test_a_visible_tpu_chip_that_leaves_the_bus_fails_its_probe(configure, pci):
 
 
 def test_simulation_needs_permission(configure, monkeypatch):
-    monkeypatch.setattr(discovery, "VENDORS", {})  # As on a machine without any driver.
+    for vendor in discovery.VENDORS.values():  # As on a machine without any driver.
+        monkeypatch.setattr(vendor, "is_installed", lambda config: False)
     with pytest.raises(MachineError, match="allow_simulated"):
         discover(configure())
     assert len(discover(configure("devices.allow_simulated = true")).devices) == 4

@@ -31,18 +31,18 @@ def pool_of(configure, tmp_path):
     ],
 )
 def test_how_many_default_tests_fit(pool_of, cards, cap, expected):
-    order = pool_of(cards, JAXCI_MAX_TESTS_PER_GPU=cap).order(Need())
-    assert fitting_at_once([order], 1000) == expected
+    spec = pool_of(cards, JAXCI_MAX_TESTS_PER_GPU=cap).spec_for(Need())
+    assert fitting_at_once([spec], 1000) == expected
 
 
 def test_admission_assumes_that_the_largest_start_first(pool_of):
     pool = pool_of([L4])
-    assert fitting_at_once([pool.order(Need()), pool.order(Need(memory=18 * GIB))], 100) == 3
+    assert fitting_at_once([pool.spec_for(Need()), pool.spec_for(Need(memory=18 * GIB))], 100) == 3
 
 
 def test_a_large_need_is_offered_only_the_large_card(pool_of):
-    offers = pool_of([L4, H100]).order(Need(memory=40 * GIB)).offers
-    assert [offer.id for offer in offers] == [uuid(1)]
+    candidates = pool_of([L4, H100]).spec_for(Need(memory=40 * GIB)).candidates
+    assert [share.id for share in candidates] == [uuid(1)]
 
 
 @pytest.mark.parametrize(
@@ -55,26 +55,31 @@ def test_a_large_need_is_offered_only_the_large_card(pool_of):
 )
 def test_an_impossible_need_says_why(pool_of, need, message):
     with pytest.raises(MachineError, match=message):
-        pool_of([L4, {**L4, "memory.used": "16000"}]).order(need)
+        pool_of([L4, {**L4, "memory.used": "16000"}]).spec_for(need)
 
 
 def test_a_need_beyond_assumed_memory_gets_the_whole_card(pool_of):
-    (offer,) = pool_of([{**L4, "memory.total": "[N/A]"}]).order(Need(memory=90 * GIB)).offers
-    assert offer.slots == 1
+    (share,) = pool_of([{**L4, "memory.total": "[N/A]"}]).spec_for(Need(memory=90 * GIB)).candidates
+    assert share.slots == 1
 
 
 def test_memory_of_other_leases_is_not_counted_twice(pool_of, tmp_path):
-    request = pool_of([L4]).order(Need(memory=8 * GIB)).request("another run")
+    request = pool_of([L4]).spec_for(Need(memory=8 * GIB)).request("another run")
     open_ledger(tmp_path / "locks").acquire(request)
     (device,) = pool_of([{**L4, "memory.used": str(9 * GIB)}]).inventory.devices
     assert device.used_by_others == GIB
 
 
 def test_exclusive_use_beside_a_foreign_process_is_not_alone(pool_of):
-    offers = pool_of([L4, {**L4, "memory.used": "9000"}]).order(Need(exclusive=True)).offers
-    assert [offer.alone for offer in offers] == [True, False]
+    candidates = (
+        pool_of([L4, {**L4, "memory.used": "9000"}]).spec_for(Need(exclusive=True)).candidates
+    )
+    assert [share.alone for share in candidates] == [True, False]
 
 
 def test_mig_instances_are_never_grouped(pool_of):
     pool = pool_of([{**H100, "mig.mode.current": "Enabled", "mig": ["1g.10gb"] * 3}])
-    assert (len(pool.order(Need()).offers), pool.order(Need(devices=None)).count) == (3, 1)
+    assert (len(pool.spec_for(Need()).candidates), pool.spec_for(Need(devices=None)).count) == (
+        3,
+        1,
+    )

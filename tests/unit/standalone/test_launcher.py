@@ -16,7 +16,7 @@ def session(configure):
     config = configure(JAXCI_ACCELERATOR="simulated", JAXCI_ACCELERATOR_COUNT=2)
     ledger, session = open_ledger(config.settings.lock_dir), Session(config)
     with session.opened():
-        session.publish(ledger, {"@@//:t": open_pool(config, ledger).order(Need())})
+        session.publish(ledger, {"@@//:t": open_pool(config, ledger).spec_for(Need())})
         yield session
 
 

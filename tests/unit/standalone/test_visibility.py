@@ -1,4 +1,8 @@
-from jaxci.standalone.visibility import confine
+from jaxci.devices.vendors import VENDORS
+
+
+def confine(environment, accelerator, ids, selectors, alone):
+    return VENDORS[accelerator].visibility(len(ids)).apply(environment, ids, selectors, alone)
 
 
 def test_cuda_gets_uuids_and_no_fallback_to_the_cpu():

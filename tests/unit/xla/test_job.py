@@ -11,11 +11,11 @@ from jaxci.xla.request import XlaBuildRequest, choose_backend
 from support import FIXTURES
 
 
-def write_report(directory, cause=None):
+def write_report(directory, cause=None, **fields):
     problem = cause and {"type": "problem", "cause": cause, "text": "It broke."}
     software = {"xla": "abc", "xla_patches": "none"}
     report = {"software": software, "backend": "CUDA", "problem": problem, "format": 1}
-    (directory / "build.json").write_text(json.dumps(report))
+    (directory / "build.json").write_text(json.dumps(report | fields))
 
 
 @pytest.mark.parametrize(
@@ -29,6 +29,11 @@ def test_a_stored_build_gives_its_verdict(tmp_path, cause, exit_code):
     assert (result.kind, result.exit_code, result.variant.xla) == (Kind.XLA_BUILD, exit_code, "abc")
     assert [problem.cause for problem in result.problems] == ([cause] if cause else [])
     assert result.details.page() == result.details.build.page()
+
+
+def test_tests_that_never_started_outrank_a_good_build(tmp_path):
+    write_report(tmp_path, tests_requested=True)
+    assert read_result(tmp_path).exit_code == 4
 
 
 def test_tests_that_did_not_finish_outrank_a_good_build(tmp_path):

@@ -8,7 +8,6 @@ from pathlib import Path
 from jaxci.config.load import Config
 from jaxci.devices.vendors import VENDORS
 from jaxci.errors import UsageError
-from jaxci.host.cache import Cache
 from jaxci.host.listener import current_listener, notify
 from jaxci.model import Accelerator
 from jaxci.toolchain.python import choose_version, install_python, locked_requirements
@@ -68,21 +67,6 @@ def _with_pinned_jax(
     pins = locked_requirements(config, choose_version(config), replaced)
     pinned = [pin for pin in pins if pin.startswith("jax==")]
     return [jax_with_extra(config, accelerator), *pinned, *map(str, wheels)]
-
-
-def python_with_jax(config: Config, base: str, version: str, accelerator: Accelerator) -> str:
-    """A cached environment with one release of jax, for benchmarks."""
-    jax = f"{jax_with_extra(config, accelerator)}=={version}"
-    wanted = [jax, "google-benchmark", "absl-py", *config.project.bench.requirements]
-
-    def build(directory: Path) -> None:
-        notify(f"installing {' '.join(wanted)}")
-        run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
-        options = ["--quiet", "--compile-bytecode", "--python", str(directory)]
-        run_uv(config, ["pip", "install", *options, *wanted], f"install jax {version}")
-
-    entry = Cache(config.settings.cache_dir).entry(f"jax-{version}", repr((base, wanted)), build)
-    return str(entry / "bin" / "python")
 
 
 def jax_with_extra(config: Config, accelerator: Accelerator | None) -> str:
