@@ -9,7 +9,7 @@ from jaxci.report import junit, markdown, wording
 from jaxci.results import directory
 from jaxci.results.events import FORMAT
 from jaxci.results.evidence import evidence_of
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.results.standing import standing, standings
 from jaxci.results.verdict import judge
 
@@ -47,7 +47,7 @@ def results_json(run: Run) -> Iterator[bytes]:
     yield b"\n  ]\n}\n"
 
 
-def _test(run: Run, result: Result) -> dict[str, object]:
+def _test(run: Run, result: TestResult) -> dict[str, object]:
     return {
         "id": result.id,
         "target": result.planned.test,

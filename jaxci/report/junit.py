@@ -7,12 +7,12 @@ from itertools import groupby
 
 from jaxci.model import Attempt, Outcome, TestPlanned
 from jaxci.report import wording
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.results.standing import standing
 from jaxci.results.verdict import Verdict, judge
 from jaxci.text import printable
 
-_Case = tuple[Result, str | None]  # With "failure", "error" or "skipped", or None for a pass.
+_Case = tuple[TestResult, str | None]  # With "failure", "error" or "skipped", or None for a pass.
 
 
 def document(run: Run) -> Iterator[bytes]:
@@ -27,7 +27,7 @@ def document(run: Run) -> Iterator[bytes]:
         text = wording.headline(run)
     if text:
         attempt = Attempt(Outcome.ERRORED, message=text.partition("\n")[0], detail=text)
-        cases.append((Result("run", TestPlanned("jaxci"), (attempt,)), "error"))
+        cases.append((TestResult("run", TestPlanned("jaxci"), (attempt,)), "error"))
     # No newline after the declaration: the first line names the devices.
     yield b'<?xml version="1.0" encoding="UTF-8"?>'
     yield f"<testsuites {_totals(wording.headline(run), cases)}>\n".encode()
@@ -39,7 +39,7 @@ def document(run: Run) -> Iterator[bytes]:
     yield b"</testsuites>\n"
 
 
-def _tag(result: Result, has_golden_list: bool) -> str | None:
+def _tag(result: TestResult, has_golden_list: bool) -> str | None:
     """Returns the element for the outcome. A known failure is a skip, like pytest's xfail."""
     if result.outcome is Outcome.PASSED:
         return None
@@ -68,7 +68,7 @@ def _totals(name: str, cases: Sequence[_Case]) -> str:
     )
 
 
-def _case(result: Result, tag: str | None) -> str:
+def _case(result: TestResult, tag: str | None) -> str:
     target, last = result.planned.test, result.last
     name = result.id.removeprefix(f"{target}::")
     marks = []

@@ -1,7 +1,7 @@
 """Renders `summary.md`. Text from a test or a device is untrusted, so it is quoted as code."""
 
 from jaxci.report import wording
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.text import code_span, longer_run_of_backticks, printable, shorten
 
 # With the cuts below, these keep the file under the 1 MiB of a GitHub step summary.
@@ -25,7 +25,7 @@ def summary(run: Run) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _failure(result: Result) -> str:
+def _failure(result: TestResult) -> str:
     attempt = result.last
     parts = [f"### {wording.failure_label(result)}: {code_span(result.id)}"]
     if text := f"{attempt.message}\n{attempt.detail}".strip():

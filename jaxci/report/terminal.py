@@ -6,7 +6,7 @@ from shlex import quote
 from click import style
 
 from jaxci.report import wording
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.results.verdict import Verdict, judge
 from jaxci.text import printable, shorten
 
@@ -38,7 +38,7 @@ def summary(run: Run, directory: Path) -> str:
     return "\n".join([*lines, f"Results are in {directory}"])
 
 
-def _failure(result: Result, directory: Path, with_excerpt: bool) -> list[str]:
+def _failure(result: TestResult, directory: Path, with_excerpt: bool) -> list[str]:
     attempt = result.last
     lines = ["", f"{style(wording.failure_label(result).upper(), fg='red')} {printable(result.id)}"]
     if with_excerpt:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from jaxci.model import Accelerator, Expectation, Outcome
 from jaxci.results.evidence import evidence_of
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.results.standing import Standing, by_standing, standings
 from jaxci.results.verdict import Verdict, judge
 from jaxci.text import commit_words, plural
@@ -107,12 +107,12 @@ def software(run: Run) -> str:
     return ", ".join(parts)
 
 
-def failures(run: Run) -> list[Result]:
+def failures(run: Run) -> list[TestResult]:
     """Returns the regressions and failures, without the tests that did not run."""
     return by_standing(run, Standing.REGRESSION) + by_standing(run, Standing.FAILURE)
 
 
-def failure_label(result: Result) -> str:
+def failure_label(result: TestResult) -> str:
     if not result.must_pass:
         return result.outcome.words
     if result.last.off_device:
@@ -150,7 +150,7 @@ NO_PASS = (
 _SUITE_ADVICE = "Raise JAXCI_GPU_MEMORY_PER_TEST, or lower --jobs."
 
 
-def _why_flaky(result: Result) -> str:
+def _why_flaky(result: TestResult) -> str:
     first = next(attempt for attempt in result.attempts if attempt.outcome is not Outcome.PASSED)
     where = f"; see {first.log}" if first.log else ""
     if result.outcome is not Outcome.PASSED:
@@ -161,7 +161,7 @@ def _why_flaky(result: Result) -> str:
     return f"{result.id} {first.outcome.words}, then passed {how}{where}"
 
 
-def _by_reason(heading: str, results: list[Result]) -> list[tuple[str, str]]:
+def _by_reason(heading: str, results: list[TestResult]) -> list[tuple[str, str]]:
     lines = []
     ordered = sorted(results, key=lambda result: result.last.message)
     for reason, group in groupby(ordered, key=lambda result: result.last.message):

@@ -33,7 +33,7 @@ from jaxci.model import (
 _T = TypeVar("_T")
 
 
-class Result(Struct, gc=False):
+class TestResult(Struct, gc=False):
     id: str
     planned: TestPlanned
     attempts: tuple[Attempt, ...] = ()
@@ -95,7 +95,7 @@ class Run:
         self.loaded: dict[str, str] = {}  # The digest of each file that the tests loaded.
         self.end: RunFinished | None = None
         self._planned: dict[str, TestPlanned] = {}
-        self._results: dict[str, dict[str, Result]] = {}
+        self._results: dict[str, dict[str, TestResult]] = {}
         self._derived: dict[object, object] = {}
 
     @property
@@ -151,16 +151,18 @@ class Run:
             if result.planned.phase != event.phase or result.outcome.is_failure
         }
         for id in event.cases:
-            results[id] = Result(id, planned, before[id].attempts if id in before else ())
+            results[id] = TestResult(id, planned, before[id].attempts if id in before else ())
         self._results[event.test] = results
 
-    def _result(self, planned_as: str, id: str) -> Result:
+    def _result(self, planned_as: str, id: str) -> TestResult:
         results = self._results.setdefault(planned_as, {})
         if id not in results:
-            results[id] = Result(id, self._planned.setdefault(planned_as, TestPlanned(planned_as)))
+            results[id] = TestResult(
+                id, self._planned.setdefault(planned_as, TestPlanned(planned_as))
+            )
         return results[id]
 
-    def cases(self, planned_as: str) -> dict[str, Result]:
+    def cases(self, planned_as: str) -> dict[str, TestResult]:
         return self._results.get(planned_as, {})
 
     def derived(self, compute: Callable[["Run"], _T]) -> _T:
@@ -169,15 +171,15 @@ class Run:
             self._derived[compute] = compute(self)
         return cast(_T, self._derived[compute])
 
-    def results(self) -> list[Result]:
+    def results(self) -> list[TestResult]:
         """Every test, sorted by id. One that was planned and never reported is "not run"."""
         return self.derived(Run._sorted)
 
-    def _sorted(self) -> list[Result]:
-        found: list[Result] = []
+    def _sorted(self) -> list[TestResult]:
+        found: list[TestResult] = []
         for name, planned in self._planned.items():
             reported = self._results.get(name)
-            found += [Result(name, planned)] if reported is None else reported.values()
+            found += [TestResult(name, planned)] if reported is None else reported.values()
         found.sort(key=lambda result: result.id)
         return found
 

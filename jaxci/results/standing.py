@@ -4,7 +4,7 @@ from collections import Counter
 from enum import StrEnum
 
 from jaxci.model import Expectation, Outcome
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 
 
 class Standing(StrEnum):
@@ -22,7 +22,7 @@ class Standing(StrEnum):
         return self in (Standing.FAILURE, Standing.REGRESSION, Standing.NOT_RUN)
 
 
-def standing(result: Result, has_golden_list: bool) -> Standing:
+def standing(result: TestResult, has_golden_list: bool) -> Standing:
     outcome, expected = result.outcome, result.expected
     if outcome is Outcome.PASSED:
         first = result.attempts[0]
@@ -41,12 +41,12 @@ def standing(result: Result, has_golden_list: bool) -> Standing:
     return Standing.KNOWN_FAILURE if has_golden_list else Standing.FAILURE
 
 
-def by_standing(run: Run, wanted: Standing) -> list[Result]:
+def by_standing(run: Run, wanted: Standing) -> list[TestResult]:
     return run.derived(_grouped)[wanted]
 
 
-def _grouped(run: Run) -> dict[Standing, list[Result]]:
-    groups: dict[Standing, list[Result]] = {each: [] for each in Standing}
+def _grouped(run: Run) -> dict[Standing, list[TestResult]]:
+    groups: dict[Standing, list[TestResult]] = {each: [] for each in Standing}
     for result in run.results():
         groups[standing(result, run.has_golden_list)].append(result)
     return groups

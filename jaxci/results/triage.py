@@ -11,7 +11,7 @@ from jaxci.config.project import TriageRule
 from jaxci.model import Outcome
 from jaxci.results.causes import cause_of, family_of
 from jaxci.results.directory import read_log_end
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 
 OUTPUT_HEADING = "\n---- stdout and stderr ----\n"
 _LOG_END_BYTES = 64 << 10
@@ -37,8 +37,8 @@ class Group(Struct, frozen=True):
     members: list["Group"] = []
 
 
-def causes(run: Run, directory: Path) -> dict[str, list[Result]]:
-    found: defaultdict[str, list[Result]] = defaultdict(list)
+def causes(run: Run, directory: Path) -> dict[str, list[TestResult]]:
+    found: defaultdict[str, list[TestResult]] = defaultdict(list)
     for result in run.results():
         if result.outcome.is_failure or result.outcome is Outcome.BUILD_FAILED:
             last = result.last
@@ -64,7 +64,7 @@ def _ranked(groups: list[Group]) -> list[Group]:
     return sorted(groups, key=lambda group: (-group.count, group.cause))
 
 
-def _group(cause: str, results: list[Result], rules: Sequence[TriageRule], new: bool) -> Group:
+def _group(cause: str, results: list[TestResult], rules: Sequence[TriageRule], new: bool) -> Group:
     quickest = min(results, key=lambda result: (result.expected is None, result.last.seconds))
     last = quickest.last
     texts = (cause, last.message, last.detail)

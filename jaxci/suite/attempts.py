@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from jaxci.devices.testlog import read_lease_log
 from jaxci.model import Interference, Outcome
-from jaxci.results.run import Result
+from jaxci.results.run import TestResult
 from jaxci.results.triage import OUTPUT_HEADING
 from jaxci.suite.messages import AttemptReport
 from jaxci.suite.slot import AttemptContext
@@ -22,7 +22,7 @@ class NextStep(Enum):
     WHOLE_DEVICE = auto()
 
 
-def next_step(result: Result) -> NextStep | None:
+def next_step(result: TestResult) -> NextStep | None:
     """It depends on the attempts alone, so a resumed run does what the first would have."""
     if not result.attempts:
         return NextStep.RUN

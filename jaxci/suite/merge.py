@@ -18,7 +18,7 @@ from jaxci.results import envelope
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
 from jaxci.results.locations import DEFAULT_RESULTS
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.suite.lists import Lists, digest_of, planned_files, read_golden, root_here
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.sharding import write_durations
@@ -44,7 +44,7 @@ class MergeRequest(NamedTuple):
 
 
 @job
-def merge_shards(config: Config, request: MergeRequest) -> envelope.Result[Run]:
+def merge_shards(config: Config, request: MergeRequest) -> envelope.TestResult[Run]:
     """Joins the shards' results, and writes the lists that a whole run would have."""
     wanted = SuiteRequest(
         expected=request.expected,
@@ -165,12 +165,12 @@ def _causes(shards: Sequence[ShardResults]) -> list[str] | None:
 
 def _tests(shards: Sequence[ShardResults], results: ResultsDirectory) -> Iterator[Event]:
     # Every shard reports a file that failed or was skipped as a whole. The worst report stays.
-    chosen: dict[str, tuple[Result, ShardResults]] = {}
+    chosen: dict[str, tuple[TestResult, ShardResults]] = {}
     for result, shard in [(r, s) for s in shards for r in s.run.results()]:
         if result.id not in chosen or not result.attempts or result.outcome.is_failure:
             chosen[result.id] = result, shard
 
-    def place(entry: tuple[Result, ShardResults]) -> tuple[str, str]:
+    def place(entry: tuple[TestResult, ShardResults]) -> tuple[str, str]:
         return entry[0].planned.test, entry[0].planned.phase
 
     for (file, _), group in groupby(sorted(chosen.values(), key=place), key=place):

@@ -10,7 +10,7 @@ from jaxci.config.project import TriageRule
 from jaxci.model import Attempt
 from jaxci.report.html.document import Index
 from jaxci.results.directory import read_log_end
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.results.standing import Standing, by_standing
 from jaxci.results.triage import Group, triage
 from jaxci.text import printable, shorten
@@ -72,7 +72,7 @@ def _rows(run: Run, groups: Sequence[Group]) -> Iterator[bytes]:
         yield encoded
 
 
-def _details(result: Result, with_excerpt: bool) -> dict[str, str]:
+def _details(result: TestResult, with_excerpt: bool) -> dict[str, str]:
     attempts = result.attempts
     shown = next((a for a in reversed(attempts) if a.outcome.is_failure), result.last)
     details = {

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from jaxci.model import Attempt
-from jaxci.results.run import Result, Run
+from jaxci.results.run import Run, TestResult
 from jaxci.text import plural, shorten
 
 MAX_LANES, _MAX_ROWS = 64, 16
@@ -99,7 +99,7 @@ def _executions(run: Run) -> Iterator[tuple[str, Sequence[Attempt]]]:
         yield target + (f" (shard {shard})" if shard else ""), attempts
 
 
-def _timed(results: Sequence[Result]) -> Iterator[tuple[Result, Attempt]]:
+def _timed(results: Sequence[TestResult]) -> Iterator[tuple[TestResult, Attempt]]:
     return ((r, a) for r in results for a in r.attempts if a.started and not a.cached)
 
 

@@ -3,7 +3,7 @@ import pytest
 from jaxci import model
 from jaxci.model import Attempt, Cause, Interference, Outcome, Problem
 from jaxci.results.evidence import Evidence, evidence_of
-from jaxci.results.run import Result
+from jaxci.results.run import TestResult
 from jaxci.results.verdict import judge
 from support.runs import attempt, run_of
 
@@ -23,7 +23,7 @@ def outcomes(run):
 
 
 def result_of(*attempts):
-    return Result("t", model.TestPlanned("t"), attempts)
+    return TestResult("t", model.TestPlanned("t"), attempts)
 
 
 def test_a_planned_case_that_never_reports_fails_the_run():

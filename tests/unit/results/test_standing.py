@@ -2,7 +2,7 @@ import pytest
 
 from jaxci import model
 from jaxci.model import Attempt, Expectation, Interference, Outcome
-from jaxci.results.run import Result
+from jaxci.results.run import TestResult
 from jaxci.results.standing import standing
 
 # The outcomes of the attempts; then the standing with no list, off it, on it, and as known-flaky.
@@ -26,17 +26,19 @@ COLUMNS = [(False, None), (True, None), (True, Expectation.PASS), (True, Expecta
 def test_the_golden_rule(row):
     outcomes, *standings = row.split()
     attempts = tuple(Attempt(Outcome(name)) for name in outcomes.split(","))
-    results = [(Result("t", model.TestPlanned("t"), attempts, e), golden) for golden, e in COLUMNS]
+    results = [
+        (TestResult("t", model.TestPlanned("t"), attempts, e), golden) for golden, e in COLUMNS
+    ]
     assert [standing(*pair) for pair in results] == standings
 
 
 @pytest.mark.parametrize(("golden", "expected"), COLUMNS)
 def test_a_test_that_never_started_always_fails_the_run(golden, expected):
-    assert standing(Result("t", model.TestPlanned("t"), (), expected), golden) == "not_run"
+    assert standing(TestResult("t", model.TestPlanned("t"), (), expected), golden) == "not_run"
 
 
 def standing_of(expected, *attempts):
-    return standing(Result("t", model.TestPlanned("t"), attempts, expected), True)
+    return standing(TestResult("t", model.TestPlanned("t"), attempts, expected), True)
 
 
 @pytest.mark.parametrize("expected", [None, *Expectation])
