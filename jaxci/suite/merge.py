@@ -44,7 +44,7 @@ class MergeRequest(NamedTuple):
 
 
 @job
-def merge_shards(config: Config, request: MergeRequest) -> envelope.TestResult[Run]:
+def merge_shards(config: Config, request: MergeRequest) -> envelope.Result[Run]:
     """Joins the shards' results, and writes the lists that a whole run would have."""
     wanted = SuiteRequest(
         expected=request.expected,
