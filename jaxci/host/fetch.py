@@ -6,17 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.errors import RemoteError, UsageError
-from jaxci.host.git import Git, is_commit
+from jaxci.host.git import Git, is_commit, local_server
 from jaxci.host.process import Environment, ProcessResult
 from jaxci.host.retry import retry
 
 _PAUSES = (1, 4)
 _UNKNOWN = re.compile(
     r"not our ref|unadvertised object|couldn't find remote ref|no such remote ref"
-)
-# By default a local repository refuses partial clones and fetches by hash.
-_LOCAL_SERVER = (
-    "git -c uploadpack.allowFilter=true -c uploadpack.allowAnySHA1InWant=true upload-pack"
 )
 
 
@@ -34,7 +30,7 @@ class GitRemote:
         self._settings = {"remote.origin.url": address}
         if self._directory:  # git ignores --depth for a plain path.
             self._settings["remote.origin.url"] = self._directory.as_uri()
-            self._settings["remote.origin.uploadpack"] = _LOCAL_SERVER
+            self._settings["remote.origin.uploadpack"] = local_server(self._directory)
         self.name = without_credentials(address)
 
     def resolve(self, revision: str) -> str:

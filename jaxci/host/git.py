@@ -1,13 +1,18 @@
 """Runs git commands, and reads the state of a work tree."""
 
+import os
 import re
+import shlex
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 
 from jaxci.errors import MachineError
+from jaxci.host.listener import notify
 from jaxci.host.process import Environment, ProcessResult, capture
 
 _SECONDS = 3600
+_READ_SECONDS = 60
 # git sets these for hooks. They would point every command at the hook's repository.
 _REPOSITORY_VARIABLES = (
     "GIT_DIR",
@@ -32,6 +37,46 @@ def _without_repository(environment: Environment) -> dict[str, str]:
     return {name: value for name, value in environment.items() if name not in _REPOSITORY_VARIABLES}
 
 
+def _top_of(directory: Path) -> Path | None:
+    """The nearest directory that has a `.git`, found without asking git."""
+    directory = Path(os.path.realpath(directory))
+    return next((d for d in (directory, *directory.parents) if os.path.lexists(d / ".git")), None)
+
+
+def _location(directory: Path) -> list[str]:
+    """The options with which git works in `directory` although another user owns its repository.
+
+    git refuses to discover such a repository, since its settings can run programs. jaxci was
+    pointed at this directory and runs its code, so it trusts the directory's own repository. One
+    further up, or in a shared directory such as /tmp, must be ours or the directory's owner's.
+
+    safe.directory would not do: before git 2.38, only a configuration file can set it.
+    """
+    try:
+        directory, me = directory.resolve(), os.geteuid()
+        here, top = directory.stat(), _top_of(directory)
+        is_private = not here.st_mode & stat.S_ISVTX
+        if top != directory and (directory / "HEAD").is_file() and is_repository(directory):
+            return [f"--git-dir={directory}"] if is_private and here.st_uid != me else []
+        if not top:
+            return []
+        owner = (top / ".git").lstat().st_uid
+        is_trusted = (top == directory and is_private) or owner in (me, here.st_uid)
+        if is_trusted and {owner, top.stat().st_uid} != {me}:
+            return [f"--git-dir={top / '.git'}", f"--work-tree={top}"]
+    except OSError:
+        pass  # git says what is wrong.
+    return []
+
+
+def local_server(repository: Path) -> str:
+    """The upload-pack command for a remote on this machine, whoever owns it."""
+    # By default a local repository refuses partial clones and fetches by hash.
+    settings = ["uploadpack.allowFilter=true", "uploadpack.allowAnySHA1InWant=true"]
+    settings += [f"safe.directory={path}" for path in (repository, repository / ".git")]
+    return shlex.join(["git", *(word for s in settings for word in ("-c", s)), "upload-pack"])
+
+
 class Git:
     """Runs git in one directory, with the user's credentials but without hooks or prompts."""
 
@@ -48,7 +93,10 @@ class Git:
         self._environment = {**variables, **fixed, "GIT_CONFIG_COUNT": str(count)}
 
     def attempt(self, *arguments: str, stdin: str | None = None) -> ProcessResult:
-        return capture(["git", *arguments], self._environment, _SECONDS, self.directory, stdin)
+        # These two make a repository, perhaps inside another's work tree.
+        location = [] if arguments[0] in ("init", "clone") else _location(self.directory)
+        command = ["git", *location, *arguments]
+        return capture(command, self._environment, _SECONDS, self.directory, stdin)
 
     def __call__(self, *arguments: str, stdin: str | None = None) -> str:
         result = self.attempt(*arguments, stdin=stdin)
@@ -83,12 +131,30 @@ def is_repository(directory: Path) -> bool:
     return (directory / ".git").exists() or (directory / "objects").is_dir()
 
 
+def _read(directory: Path, environment: Environment, *arguments: str) -> ProcessResult:
+    """Runs git with the user's settings, such as core.autocrlf, and writes nothing."""
+    options = ["--no-optional-locks", "-c", "diff.autoRefreshIndex=false", *_location(directory)]
+    command = ["git", *options, *arguments]
+    return capture(command, _without_repository(environment), _READ_SECONDS, directory)
+
+
+def fault(directory: Path, environment: Environment) -> str | None:
+    """Why git cannot read the repository that `directory` is in. None also if it is in none."""
+    if not _top_of(directory):
+        return None
+    result = _read(directory, environment, "rev-parse", "--git-dir")
+    return None if result.ok else result.explain()
+
+
 def describe(root: Path, environment: Environment) -> tuple[str | None, bool]:
-    """The commit, or None outside a repository, and whether tracked files differ from it."""
+    """The commit, and whether tracked files differ from it.
+
+    The commit is None outside a repository, and, with a warning, in one that git cannot read.
+    """
     status = ["status", "--porcelain=v2", "--branch", "--untracked-files=no", "--no-ahead-behind"]
-    result = capture(
-        ["git", "--no-optional-locks", *status], _without_repository(environment), 60, root
-    )
+    result = _read(root, environment, *status)
+    if not result.ok and _top_of(root):
+        notify(f"warning: the commit of {root} is not recorded; git: {result.explain()}")
     lines = result.stdout.splitlines()
     commits = [line.split()[-1] for line in lines if line.startswith("# branch.oid ")]
     if not commits or commits == ["(initial)"]:
@@ -99,9 +165,5 @@ def describe(root: Path, environment: Environment) -> tuple[str | None, bool]:
 def state(directory: Path, environment: Environment) -> str:
     """Returns HEAD and the diff against it, for cache keys. Empty outside a repository."""
     commands = (["rev-parse", "HEAD"], ["diff", "--no-ext-diff", "HEAD"])
-    git = ["git", "--no-optional-locks"]
-    results = [
-        capture([*git, *arguments], _without_repository(environment), 60, directory)
-        for arguments in commands
-    ]
+    results = [_read(directory, environment, *arguments) for arguments in commands]
     return "".join(result.stdout for result in results if result.ok)

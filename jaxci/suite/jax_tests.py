@@ -7,7 +7,7 @@ from jaxci.config.load import Config
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.fetch import without_credentials
-from jaxci.host.git import Git
+from jaxci.host.git import Git, local_server
 from jaxci.host.listener import notify
 
 # Not the `jax` directory, which would hide the installed package.
@@ -21,14 +21,17 @@ def fetch_jax_tests(config: Config, version: str) -> Path:
             "Give the path of the tests in a checkout instead.",
         )
     remote, tag = config.settings.jax_remote, f"jax-v{version}"
+    server = []
     if Path(remote).is_dir():  # git makes a shallow copy only of a URL.
+        command = local_server(Path(remote).resolve())
+        server = [f"--upload-pack={command}", f"--config=remote.origin.uploadpack={command}"]
         remote = Path(remote).resolve().as_uri()
 
     def build(directory: Path) -> None:
         notify(f"fetching JAX's tests at {tag}")
         shallow = ["--depth=1", "--filter=blob:none", "--no-checkout", f"--branch={tag}"]
         for arguments in (
-            ["clone", *shallow, "--", remote, "."],
+            ["clone", *shallow, *server, "--", remote, "."],
             ["sparse-checkout", "set", "--no-cone", *_NEEDED],
             ["checkout", "--detach", tag],
         ):
