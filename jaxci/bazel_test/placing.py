@@ -15,6 +15,7 @@ from jaxci.model import Accelerator, Device, Inventory
 from jaxci.standalone.launcher import EARLY_EXIT
 from jaxci.standalone.lease_spec import LeaseSpec
 from jaxci.workspace.remote import Remote
+from jaxci.workspace.sandbox import mount_flags
 
 LAUNCH = "jaxci-launch"
 # The same text on every machine, since it is part of each test's key in a shared cache.
@@ -66,14 +67,8 @@ class Local:
 
     def flags(self, spec: LeaseSpec | None) -> list[str]:
         paths = self._paths
-        # The sandbox has a /tmp of its own, which hides whatever is not mounted into it.
-        hidden = [
-            p
-            for p in (*paths.readable, *self._output_base, *paths.writable)
-            if p.is_relative_to("/tmp")
-        ]
         return [
-            *(f"--sandbox_add_mount_pair={path}" for path in hidden),
+            *mount_flags([*paths.readable, *self._output_base, *paths.writable]),
             *(f"--sandbox_writable_path={path}" for path in paths.writable),
             *([f"--strategy=TestRunner={self._strategy}"] if self._strategy else []),
         ]

@@ -1,6 +1,7 @@
 """The cores and memory that this process may use, also inside a container."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,13 @@ def measure(cgroup: Path = Path("/sys/fs/cgroup")) -> Machine:
         cores = min(cores, max(1, quota[0] // quota[-1]))
     limits = _numbers(cgroup / "memory.max") + _numbers(cgroup / "memory/memory.limit_in_bytes")
     return Machine(cores, min([memory, *limits]) >> 20)
+
+
+def shared_memory(path: Path = Path("/dev/shm")) -> int | None:
+    """The size of /dev/shm in MiB: 0 if it cannot be written, and None if it has no limit."""
+    if not os.access(path, os.W_OK | os.X_OK):
+        return 0
+    return shutil.disk_usage(path).total >> 20 or None
 
 
 def processor() -> str:

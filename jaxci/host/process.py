@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,14 @@ from jaxci.standalone.linux import IGNORED_BY_PYTHON, signal_when_parent_ends
 from jaxci.text import shorten
 
 Environment = Mapping[str, str]
+
+# Known to reap orphans. Any other process 1 gets a reaper, which does no harm if it is not needed.
+_INITS = ("systemd", "init", "tini", "docker-init", "dumb-init", "catatonit")
+_START_REAPER = (
+    "import sys; sys.path.append(sys.argv[1]); from standalone.reaper import main; "
+    "main(sys.argv[2:])"
+)
+REAPER = (sys.executable, "-I", "-S", "-c", _START_REAPER, str(Path(__file__).parents[1]))
 
 
 class ProcessResult(NamedTuple):
@@ -90,6 +99,18 @@ def start_piped(
         process_group=0,
         preexec_fn=lambda: signal_when_parent_ends(signal.SIGTERM),
     )
+
+
+def reaper_command() -> tuple[str, ...]:
+    """What to put before a command that starts a daemon, so that the daemon is reaped at its end.
+
+    Process 1 of a container is often `tail` or `sleep`, which leaves a zombie. Bazel takes that
+    for a server that will not stop.
+    """
+    with suppress(OSError):
+        if Path("/proc/1/comm").read_text(errors="replace").strip() in _INITS:
+            return ()
+    return REAPER
 
 
 def replace_process(command: Sequence[str], environment: Environment) -> NoReturn:

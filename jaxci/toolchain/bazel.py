@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from jaxci.errors import JaxciError, UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
 from jaxci.host.listener import notify
-from jaxci.host.process import capture
+from jaxci.host.process import capture, reaper_command
 from jaxci.text import undo_latin_1
 from jaxci.toolchain import lockfiles
 from jaxci.toolchain.bazel_version import RequestedVersion, require_plain_paths, wanted_version
@@ -36,16 +36,16 @@ class Bazel(NamedTuple):
     program: str
     startup: tuple[str, ...]
     environment: dict[str, str]
+    reaper: tuple[str, ...] = ()
+    # Gives the flags with which the sandbox sees a command's inputs.
+    mounts: Callable[["Bazel", Sequence[str]], list[str]] = lambda *_: []
 
     def command(self, *arguments: str) -> list[str]:
         argv = list(arguments)
         at = next((i for i, arg in enumerate(argv) if arg.isalpha()), None)
         if at is not None and argv[at] in ("build", "test", "run", "coverage"):
-            # The sandbox has a /tmp of its own, which would hide Bazel's scripts from it.
-            bases = [arg.removeprefix("--install_base=") for arg in self.startup]
-            hidden = [base for base in bases if base.startswith("/tmp/")]
-            argv[at + 1 : at + 1] = [f"--sandbox_add_mount_pair={base}" for base in hidden]
-        return [self.program, *self.startup, *argv]
+            argv[at + 1 : at + 1] = self.mounts(self, argv[at:])
+        return [*self.reaper, self.program, *self.startup, *argv]
 
     def output_base(self, cwd: Path, flags: Sequence[str] = ()) -> Path:
         result = capture(self.command("info", "output_base", *flags), self.environment, cwd=cwd)
@@ -66,7 +66,7 @@ def find_bazel(config: Config) -> Bazel:
     program, startup = _unwrap_conda(program, config)
     if config.settings.bazel_output_base:
         startup.append(f"--output_base={config.settings.bazel_output_base}")
-    return Bazel(str(program), tuple(startup), _environment(config, wanted))
+    return Bazel(str(program), tuple(startup), _environment(config, wanted), reaper_command())
 
 
 def existing_bazel(config: Config, wanted: RequestedVersion) -> Path | None:

@@ -18,7 +18,8 @@ from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool, open_pool
 from jaxci.devices.vendors import VENDORS
 from jaxci.errors import JaxciError
-from jaxci.host.machine import measure
+from jaxci.host import git
+from jaxci.host.machine import measure, shared_memory
 from jaxci.model import Accelerator, Device, Need, format_size
 from jaxci.text import plural
 from jaxci.toolchain import lockfiles
@@ -28,6 +29,7 @@ from jaxci.toolchain.python import choose_version
 from jaxci.workspace.remote import Remote, helper_of, tls_of
 
 _ENOUGH_DISK_GIB = 10
+_ENOUGH_SHARED_MIB = 1024  # What NCCL's documentation asks of a container.
 
 
 class Level(StrEnum):
@@ -84,6 +86,17 @@ def _host(config: Config) -> Iterator[Finding]:
         yield Finding("host", Level.ERROR, "the C library is too old for the toolchain", advice)
     if not shutil.which("git", path=config.environment.get("PATH")):
         yield Finding("host", Level.WARNING, "git is missing", "Install it to record commits.")
+    elif fault := git.fault(config.root, config.environment):
+        advice = "Until that is corrected, results name no commit."
+        yield Finding("host", Level.WARNING, f"git cannot read {config.root}: {fault}", advice)
+    if (size := shared_memory()) is not None and size < _ENOUGH_SHARED_MIB:
+        state = f"has only {format_size(size)}" if size else "cannot be written"
+        advice = (
+            "Give Docker --shm-size=1g or more. On Kubernetes, mount an emptyDir with "
+            "`medium: Memory` there."
+        )
+        text = f"/dev/shm {state}, so collectives between GPUs can fail"
+        yield Finding("host", Level.WARNING, text, advice)
 
 
 def _cache(config: Config) -> Iterator[Finding]:

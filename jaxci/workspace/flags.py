@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from jaxci.bazel.flags import shown
 from jaxci.bazel.rc import RcFiles
@@ -15,6 +16,7 @@ from jaxci.model import Accelerator, Inventory
 from jaxci.toolchain import lockfiles, shipped
 from jaxci.toolchain.bazel import Bazel, find_bazel
 from jaxci.toolchain.python import choose_version
+from jaxci.workspace.sandbox import mounts_for
 
 _DEFAULT_CAPABILITIES = ("sm_80", "sm_89", "sm_90")
 _TAGGED_CAPABILITIES = (60, 70, 80, 90, 100, 103, 120)
@@ -31,7 +33,7 @@ def prepare_bazel(config: Config) -> Bazel:
     """Finds Bazel, and normalises the variables that repository rules watch, so none refetches."""
     settings = with_python_version(config).settings
     _require_current_locks(config, settings.python_version)
-    bazel = find_bazel(config)
+    bazel = find_bazel(config)._replace(mounts=partial(mounts_for, config))
     bazel.environment["JAXCI_CUDA_VERSION"] = settings.cuda_version
     # For workspaces that take jaxci's rules from the jaxci that runs them.
     bazel.environment["JAXCI_STARLARK"] = str(shipped.directory())

@@ -10,6 +10,7 @@ import tarfile
 import pytest
 
 from support import ROOT
+from support.containers import hidden_directory
 from support.processes import Jaxci, clean_environment
 from support.workspaces import Results, commit, copy_repository, git
 
@@ -26,17 +27,23 @@ def uv(*arguments):
     subprocess.run([sys.executable, "-m", "uv", "-q", *arguments], env=environment, check=True)
 
 
+@pytest.fixture
+def venv():
+    with hidden_directory() as directory:
+        yield directory
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_jaxci_tests_another_workspace(workspace, tmp_path, source):
+def test_an_installed_jaxci_tests_another_workspace(workspace, tmp_path, venv, source):
     checkout = copy_repository(tmp_path / "checkout")
     requirement = f"git+{checkout.as_uri()}"
     if source == "wheel":
         uv("build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, checkout)
         (requirement,) = tmp_path.glob("*.whl")
-    uv("venv", "--python", sys.executable, tmp_path / "venv")
-    uv("pip", "install", "--python", tmp_path / "venv", requirement)
+    uv("venv", "--python", sys.executable, venv)
+    uv("pip", "install", "--python", venv, requirement)
     shutil.rmtree(checkout)
-    installed = Jaxci(workspace.root, [tmp_path / "venv/bin/jaxci"], **workspace.jaxci.environment)
+    installed = Jaxci(workspace.root, [venv / "bin/jaxci"], **workspace.jaxci.environment)
     assert Results(workspace.results, installed("test")).document["counts"]["passed"] == 4
     if source == "wheel":
         assert_a_new_workspace_passes(installed, tmp_path / "new")

@@ -1,7 +1,7 @@
 import pytest
 
 from jaxci.errors import UsageError
-from jaxci.toolchain.bazel import Bazel, existing_bazel, find_bazel
+from jaxci.toolchain.bazel import existing_bazel, find_bazel
 from jaxci.toolchain.bazel_version import RequestedVersion, wanted_version
 from support.device_tools import install_script
 
@@ -48,9 +48,3 @@ def test_the_named_program_wins_and_must_exist(configure, tmp_path):
 def test_the_wrapper_is_never_taken_for_bazel(configure, tmp_path):
     install_script(tmp_path / "tools", "bazel", "echo bazel 7.7.1")
     assert existing_bazel(configure(PATH=tmp_path / "tools"), RequestedVersion("", "")) is None
-
-
-def test_an_install_base_under_tmp_is_mounted_into_the_sandbox():
-    bazel = Bazel("bazel", ("--install_base=/tmp/base",), {})
-    assert bazel.command("test", "//a")[2:] == ["test", "--sandbox_add_mount_pair=/tmp/base", "//a"]
-    assert bazel.command("query", "test")[2:] == ["query", "test"]

@@ -1,16 +1,5 @@
-load(":copy.bzl", "copy")
-
-exports_files(["python_launcher.sh"])
-
-[
-    copy(
-        name = script,
-        src = script + ".py",
-        out = "copies/" + script + ".py",
-        visibility = ["//visibility:public"],
-    )
-    for script in [
-        "make_wheel",
-        "test_main",
-    ]
-]
+exports_files([
+    "make_wheel.py",
+    "python_launcher.sh",
+    "test_main.py",
+])

@@ -1,6 +1,6 @@
 """Declaring what a test needs of the accelerators."""
 
-_TEST_MAIN = Label("//private:copies/test_main.py")
+_TEST_MAIN = Label("//private:test_main.py")
 
 def _is_size(text):
     return type(text) == "string" and text[-3:] in ("MiB", "GiB") and text[:-3].isdigit() and int(text[:-3]) > 0

@@ -72,7 +72,7 @@ wheel = rule(
         "version_file": attr.label(allow_single_file = True, mandatory = True),
         "_cuda_version": attr.label(default = "//:cuda_version"),
         "_suffix": attr.label(default = "//:version_suffix"),
-        "_tool": attr.label(default = ":copies/make_wheel.py", allow_single_file = True),
+        "_tool": attr.label(default = ":make_wheel.py", allow_single_file = True),
     },
     toolchains = [_PYTHON] + use_cpp_toolchain(),
 )
