@@ -45,5 +45,5 @@ repos:
           actionlint .github/workflows/*.yml jaxci/templates/github/*.yml &&
           zizmor --offline --quiet .github jaxci/templates/github/*.yml'
         language: system
-        files: '^(\.github|jaxci/templates/github)/'
+        files: '^(\.github|jaxci/templates/github|tools/locks)/'
         pass_filenames: false

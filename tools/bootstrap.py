@@ -43,6 +43,14 @@ def environment_for(name: str) -> str:
     return path
 
 
+def trust_checkout(environment: "dict[str, str]") -> None:
+    """Lets pre-commit and the tests run git here, also if another user owns the checkout."""
+    count = int(environment.get("GIT_CONFIG_COUNT") or 0)
+    environment[f"GIT_CONFIG_KEY_{count}"] = "safe.directory"
+    environment[f"GIT_CONFIG_VALUE_{count}"] = ROOT
+    environment["GIT_CONFIG_COUNT"] = str(count + 1)
+
+
 def main(arguments: "list[str]") -> None:
     if sys.hexversion < 0x030B0000:
         print("jaxci: error: python3 is too old. Put 3.11 or later on PATH.", file=sys.stderr)
@@ -54,6 +62,7 @@ def main(arguments: "list[str]") -> None:
     if arguments[:1] == ["--dev"]:
         tools = environment_for("jaxci-dev")
         environment["PATH"] = f"{tools}/bin:{environment.get('PATH', os.defpath)}"
+        trust_checkout(environment)
         os.execvpe(arguments[1], arguments[1:], environment)
     python = f"{environment_for('jaxci')}/bin/python"
     os.execve(python, [python, "-I", "-c", START, ROOT, *arguments], environment)

@@ -1,6 +1,6 @@
 name: Benchmark comment
 on:
-  issue_comment:
+  issue_comment: # zizmor: ignore[dangerous-triggers] It needs write access, and the code runs in a job that cannot write.
     types: [created]
 permissions: {}
 concurrency:
@@ -35,7 +35,7 @@ jobs:
     needs: request
     if: ${{ needs.request.outputs.run == 'true' }}
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 90
     permissions:
       contents: read
@@ -54,7 +54,7 @@ jobs:
           ref: ${{ needs.request.outputs.head }}
           path: candidate
           fetch-depth: 0
-      - uses: ./.github/actions/run
+      - uses: ./.github/actions/run # zizmor: ignore[self-repository] actionlint and older runners reject `$/`.
         with:
           run: jaxci bench ab --base="$BASE" --head="$HEAD" --filter="$FILTER"
           directory: candidate

@@ -22,7 +22,7 @@ jobs:
   night:
     name: Night
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 360
     permissions:
       contents: read
@@ -33,7 +33,7 @@ jobs:
           persist-credentials: false
           fetch-depth: 0
       - id: night
-        uses: ./.github/actions/run
+        uses: ./.github/actions/run # zizmor: ignore[self-repository] actionlint and older runners reject `$/`.
         env:
           GITHUB_TOKEN: ${{ github.token }}
           JAXCI_ACCELERATOR: cuda

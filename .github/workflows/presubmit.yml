@@ -1,3 +1,4 @@
+# A pull request from a fork gets no `vars`, so it uses the values after each `||`. Keep those right.
 name: Presubmit
 on:
   pull_request:
@@ -11,7 +12,7 @@ jobs:
   checks:
     name: Lint and tests
     runs-on: ${{ vars.JAXCI_CPU_RUNNER || 'ubuntu-latest' }}
-    container: ${{ fromJSON(vars.JAXCI_CPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_CPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 45
     permissions:
       contents: read
@@ -20,7 +21,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/run
+      - uses: ./.github/actions/run # zizmor: ignore[self-repository] actionlint and older runners reject `$/`.
         with:
           run: .ci/run
           artifact: checks
@@ -28,7 +29,7 @@ jobs:
   gpu:
     name: Bazel tests on GPUs
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 60
     permissions:
       contents: read
@@ -39,7 +40,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/run
+      - uses: ./.github/actions/run # zizmor: ignore[self-repository] actionlint and older runners reject `$/`.
         with:
           run: ci/run_bazel_test_gpu.sh
           artifact: gpu
@@ -47,7 +48,7 @@ jobs:
   released-jax:
     name: Tests against released JAX
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 60
     permissions:
       contents: read
@@ -59,7 +60,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/run
+      - uses: ./.github/actions/run # zizmor: ignore[self-repository] actionlint and older runners reject `$/`.
         with:
           run: ci/run_pytest_gpu.sh
           artifact: released-jax

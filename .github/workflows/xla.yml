@@ -20,7 +20,7 @@ jobs:
   build:
     name: Build and test
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 360
     permissions:
       contents: read
@@ -32,7 +32,7 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: ./.github/actions/run
+      - uses: ./.github/actions/run # zizmor: ignore[self-repository] actionlint and older runners reject `$/`.
         with:
           run: ci/build_xla.sh --test "$TARGET"
           artifact: xla

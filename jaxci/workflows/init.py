@@ -1,7 +1,10 @@
 """`jaxci init`: writes jaxci.toml, CI scripts and, in an empty directory, a Bazel workspace."""
 
+import json
 import os
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxci.config.preset import recognise
 from jaxci.config.project import FILE_NAME, is_workspace
@@ -37,13 +40,49 @@ _TEST_FILES = ("test_*.py", "*_test.py")
 # A repository that a hosting site has just made counts as empty.
 _IGNORED = (".", "README", "LICENSE", "COPYING")
 _OWN_LOCKS = ("jaxci", "jaxci-dev", "buildifier", "bubblewrap", "linters")
+_CONTAINER_OPTIONS = "--gpus all --shm-size=1g"
 
 
-def initialise(root: Path, github: bool) -> tuple[list[str], list[str], str]:
+class GitHubOptions(NamedTuple):
+    """What is written into the workflows, since a pull request from a fork gets no variables."""
+
+    jaxci: str | None = None  # OWNER/NAME@COMMIT
+    runner: str | None = None
+    image: str | None = None
+
+    def defaults(self) -> dict[str, str]:
+        """The value that stands in for each repository variable."""
+        values = {}
+        if self.jaxci is not None:
+            form = "OWNER/NAME@COMMIT, with all 40 digits of the commit"
+            source = _checked("--jaxci", self.jaxci, r"[\w.-]+/[\w.-]+@[0-9a-fA-F]{40}", form)
+            values["JAXCI_REPOSITORY"], values["JAXCI_COMMIT"] = source.split("@")
+        if self.runner is not None:
+            form = "one label, such as linux-gpu"
+            values["JAXCI_GPU_RUNNER"] = _checked("--runner", self.runner, r"[\w./=+-]+", form)
+        if self.image is not None:
+            image = _checked(
+                "--image", self.image, r"\w[\w./:@-]*\w", "NAME@sha256:DIGEST or NAME:TAG"
+            )
+            container = {"image": image, "options": _CONTAINER_OPTIONS}
+            # A colon before a space would end the YAML string.
+            values["JAXCI_GPU_CONTAINER"] = json.dumps(container, separators=(",", ":"))
+        return values
+
+
+def _checked(option: str, text: str, pattern: str, form: str) -> str:
+    if not re.fullmatch(pattern, text.strip(), re.ASCII):
+        raise UsageError(f"{option}={text} is not valid.", f"Give {form}.")
+    return text.strip()
+
+
+def initialise(root: Path, github: GitHubOptions | None) -> tuple[list[str], list[str], str]:
     """Returns the files written, the files that already existed, and a command to try next."""
+    defaults = github.defaults() if github else {}
+    root.mkdir(parents=True, exist_ok=True)
     files, command = _files_for(root)
     if github:
-        files |= _workflows(uses_bazel=command != "jaxci suite")
+        files |= _workflows(uses_bazel=command != "jaxci suite", defaults=defaults)
     if github or "WORKSPACE" in files:
         files[FILE_NAME] += _template("nightly.toml").replace("COMMAND", command.split()[1])
     kept = sorted(name for name in files if os.path.lexists(root / name))
@@ -93,12 +132,15 @@ def _with_scripts(tables: str, scripts: dict[str, tuple[str, str]]) -> dict[str,
     return {FILE_NAME: _HEADER + tables, **texts}
 
 
-def _workflows(uses_bazel: bool) -> dict[str, str]:
+def _workflows(uses_bazel: bool, defaults: dict[str, str]) -> dict[str, str]:
     test = "jaxci test" if uses_bazel else "jaxci suite --fresh-env"
-    return {
-        f".github/workflows/jaxci-{path.name}": path.read_text().replace("jaxci test", test)
-        for path in (_TEMPLATES / "github").iterdir()
-    }
+    workflows = {}
+    for path in (_TEMPLATES / "github").iterdir():
+        text = path.read_text().replace("jaxci test", test)
+        for name, value in defaults.items():
+            text = re.sub(rf"(?<=vars\.{name} \|\| )'[^']*'", f"'{value}'", text)
+        workflows[f".github/workflows/jaxci-{path.name}"] = text
+    return workflows
 
 
 def _workspace() -> dict[str, str]:

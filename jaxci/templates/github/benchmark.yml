@@ -1,11 +1,14 @@
 name: Benchmark comment
 on:
-  issue_comment:
+  issue_comment: # zizmor: ignore[dangerous-triggers] It needs write access, and the code runs in a job that cannot write.
     types: [created]
 permissions: {}
 concurrency:
   # Other comments get a group of their own, so that they cancel no run that is waiting.
   group: benchmark-${{ startsWith(github.event.comment.body, '/run-benchmark') && github.event.issue.number || github.run_id }}-${{ github.actor }}
+env:
+  HARNESS_REPOSITORY: ${{ vars.JAXCI_REPOSITORY || '' }}
+  HARNESS_COMMIT: ${{ vars.JAXCI_COMMIT || '' }}
 jobs:
   request:
     name: Check the request
@@ -22,26 +25,27 @@ jobs:
       filter: ${{ steps.request.outputs.filter }}
       refusal: ${{ steps.request.outputs.refusal }}
     steps:
-      - name: Check that the repository says where jaxci is
-        if: ${{ vars.JAXCI_REPOSITORY == '' || vars.JAXCI_COMMIT == '' }}
-        run: echo "Set the variables JAXCI_REPOSITORY (owner/name) and JAXCI_COMMIT." >&2 && exit 2
+      - name: Check that this workflow says where jaxci is
+        if: ${{ env.HARNESS_REPOSITORY == '' || env.HARNESS_COMMIT == '' }}
+        run: echo "Write jaxci's OWNER/NAME and commit under env in this workflow." >&2 && exit 2
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          repository: ${{ vars.JAXCI_REPOSITORY }}
-          ref: ${{ vars.JAXCI_COMMIT }}
+          repository: ${{ env.HARNESS_REPOSITORY }}
+          ref: ${{ env.HARNESS_COMMIT }}
+          token: ${{ secrets.JAXCI_TOKEN || github.token }} # A private jaxci needs the secret.
           path: jaxci
           persist-credentials: false
       - id: request
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: ./jaxci/tools/jaxci github request
-  # The only job that runs the pull request's code. It has no secret, and its token only reads.
+  # The only job that runs the pull request's code. Its tokens only read, and that code gets none.
   measure:
     name: Measure
     needs: request
     if: ${{ needs.request.outputs.run == 'true' }}
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 90
     permissions:
       contents: read
@@ -51,13 +55,14 @@ jobs:
       HEAD: ${{ needs.request.outputs.head }}
       FILTER: ${{ needs.request.outputs.filter }}
     steps:
-      - name: Check that the repository says where jaxci is
-        if: ${{ vars.JAXCI_REPOSITORY == '' || vars.JAXCI_COMMIT == '' }}
-        run: echo "Set the variables JAXCI_REPOSITORY (owner/name) and JAXCI_COMMIT." >&2 && exit 2
+      - name: Check that this workflow says where jaxci is
+        if: ${{ env.HARNESS_REPOSITORY == '' || env.HARNESS_COMMIT == '' }}
+        run: echo "Write jaxci's OWNER/NAME and commit under env in this workflow." >&2 && exit 2
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          repository: ${{ vars.JAXCI_REPOSITORY }}
-          ref: ${{ vars.JAXCI_COMMIT }}
+          repository: ${{ env.HARNESS_REPOSITORY }}
+          ref: ${{ env.HARNESS_COMMIT }}
+          token: ${{ secrets.JAXCI_TOKEN || github.token }} # A private jaxci needs the secret.
           path: jaxci
           persist-credentials: false
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -66,7 +71,7 @@ jobs:
           ref: ${{ needs.request.outputs.head }}
           path: candidate
           fetch-depth: 0
-      - uses: ./jaxci/.github/actions/run
+      - uses: ./jaxci/.github/actions/run # zizmor: ignore[self-repository] This is jaxci's checkout, not this repository.
         with:
           run: jaxci bench ab --base="$BASE" --head="$HEAD" --filter="$FILTER"
           directory: candidate
@@ -81,13 +86,14 @@ jobs:
       contents: read
       pull-requests: write # For the comment.
     steps:
-      - name: Check that the repository says where jaxci is
-        if: ${{ vars.JAXCI_REPOSITORY == '' || vars.JAXCI_COMMIT == '' }}
-        run: echo "Set the variables JAXCI_REPOSITORY (owner/name) and JAXCI_COMMIT." >&2 && exit 2
+      - name: Check that this workflow says where jaxci is
+        if: ${{ env.HARNESS_REPOSITORY == '' || env.HARNESS_COMMIT == '' }}
+        run: echo "Write jaxci's OWNER/NAME and commit under env in this workflow." >&2 && exit 2
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          repository: ${{ vars.JAXCI_REPOSITORY }}
-          ref: ${{ vars.JAXCI_COMMIT }}
+          repository: ${{ env.HARNESS_REPOSITORY }}
+          ref: ${{ env.HARNESS_COMMIT }}
+          token: ${{ secrets.JAXCI_TOKEN || github.token }} # A private jaxci needs the secret.
           path: jaxci
           persist-credentials: false
       # Outside the checkout, since nothing in it can be trusted.

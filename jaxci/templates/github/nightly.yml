@@ -18,23 +18,27 @@ permissions: {}
 # Never cancelled: each night starts from the one before.
 concurrency:
   group: ${{ github.workflow }}
+env:
+  HARNESS_REPOSITORY: ${{ vars.JAXCI_REPOSITORY || '' }}
+  HARNESS_COMMIT: ${{ vars.JAXCI_COMMIT || '' }}
 jobs:
   night:
     name: Night
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 360
     permissions:
       contents: read
       actions: read # For the last night's artifact.
     steps:
-      - name: Check that the repository says where jaxci is
-        if: ${{ vars.JAXCI_REPOSITORY == '' || vars.JAXCI_COMMIT == '' }}
-        run: echo "Set the variables JAXCI_REPOSITORY (owner/name) and JAXCI_COMMIT." >&2 && exit 2
+      - name: Check that this workflow says where jaxci is
+        if: ${{ env.HARNESS_REPOSITORY == '' || env.HARNESS_COMMIT == '' }}
+        run: echo "Write jaxci's OWNER/NAME and commit under env in this workflow." >&2 && exit 2
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          repository: ${{ vars.JAXCI_REPOSITORY }}
-          ref: ${{ vars.JAXCI_COMMIT }}
+          repository: ${{ env.HARNESS_REPOSITORY }}
+          ref: ${{ env.HARNESS_COMMIT }}
+          token: ${{ secrets.JAXCI_TOKEN || github.token }} # A private jaxci needs the secret.
           path: jaxci
           persist-credentials: false
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -43,7 +47,7 @@ jobs:
           path: project
           fetch-depth: 0
       - id: night
-        uses: ./jaxci/.github/actions/run
+        uses: ./jaxci/.github/actions/run # zizmor: ignore[self-repository] This is jaxci's checkout, not this repository.
         env:
           GITHUB_TOKEN: ${{ github.token }}
           JAXCI_ACCELERATOR: cuda

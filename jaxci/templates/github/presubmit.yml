@@ -1,3 +1,4 @@
+# A pull request from a fork gets no `vars`, so it uses the values after each `||`. Keep those right.
 name: Presubmit
 on:
   pull_request:
@@ -7,11 +8,14 @@ permissions: {}
 concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+env:
+  HARNESS_REPOSITORY: ${{ vars.JAXCI_REPOSITORY || '' }}
+  HARNESS_COMMIT: ${{ vars.JAXCI_COMMIT || '' }}
 jobs:
   gpu:
     name: Tests on GPUs
     runs-on: ${{ vars.JAXCI_GPU_RUNNER || 'linux-gpu' }}
-    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }}
+    container: ${{ fromJSON(vars.JAXCI_GPU_CONTAINER || 'null') }} # zizmor: ignore[unpinned-images] The repository's owner names and pins the image.
     timeout-minutes: 120
     permissions:
       contents: read
@@ -19,20 +23,25 @@ jobs:
     env:
       JAXCI_ACCELERATOR: cuda
     steps:
-      - name: Check that the repository says where jaxci is
-        if: ${{ vars.JAXCI_REPOSITORY == '' || vars.JAXCI_COMMIT == '' }}
-        run: echo "Set the variables JAXCI_REPOSITORY (owner/name) and JAXCI_COMMIT." >&2 && exit 2
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      - name: Check that this workflow says where jaxci is
+        if: ${{ env.HARNESS_REPOSITORY == '' || env.HARNESS_COMMIT == '' }}
+        run: echo "Write jaxci's OWNER/NAME and commit under env in this workflow." >&2 && exit 2
+      - id: jaxci
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          repository: ${{ vars.JAXCI_REPOSITORY }}
-          ref: ${{ vars.JAXCI_COMMIT }}
+          repository: ${{ env.HARNESS_REPOSITORY }}
+          ref: ${{ env.HARNESS_COMMIT }}
+          token: ${{ secrets.JAXCI_TOKEN || github.token }} # A private jaxci needs the secret.
           path: jaxci
           persist-credentials: false
+      - name: Explain a failure to check jaxci out
+        if: ${{ failure() && steps.jaxci.outcome == 'failure' }}
+        run: echo "::error::A private jaxci needs the secret JAXCI_TOKEN, which a pull request from a fork does not get."
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           path: project
-      - uses: ./jaxci/.github/actions/run
+      - uses: ./jaxci/.github/actions/run # zizmor: ignore[self-repository] This is jaxci's checkout, not this repository.
         with:
           run: jaxci test
           artifact: gpu

@@ -1,9 +1,12 @@
 """Presets and `jaxci init`."""
 
 import os
+import re
 
 import pytest
+import yaml
 
+from support import ROOT
 from support.xla import snapshot, write
 
 JAX = {
@@ -80,3 +83,53 @@ def test_init_leaves_an_unknown_project_alone(jaxci, tmp_path):
     write(tmp_path, {"Makefile": ""})
     assert "is not empty" in jaxci("init", status=2).stderr
     assert list(snapshot(tmp_path)) == ["Makefile"]
+
+
+def as_for_a_fork(workflow):
+    """GitHub gives such a run no variables or secrets, so each `||` takes its right side."""
+    text = re.sub(r"\b(vars|secrets)\.\w+ \|\| ", "", workflow.read_text())
+    assert not re.search(r"\b(vars|secrets)\.", text)
+    return yaml.safe_load(re.sub(r"\$\{\{ (?:fromJSON\('(.*)'\)|('.*')) \}\}", r"\1\2", text))
+
+
+def test_the_workflows_need_no_variable(jaxci, tmp_path):
+    image = f"registry.example:5000/gpu@sha256:{'0' * 64}"
+    options = [f"--jaxci=owner/jaxci@{'a' * 40}", "--runner= l4-x4 ", f"--image={image}"]
+    assert "do not reach forks" not in jaxci("init", "--github", *options).stderr
+    workflows = list(tmp_path.glob(".github/workflows/*"))
+    assert len(workflows) == 3
+    for path in workflows:
+        yaml.safe_load(path.read_text())
+        workflow = as_for_a_fork(path)
+        assert workflow["env"] == {"HARNESS_REPOSITORY": "owner/jaxci", "HARNESS_COMMIT": "a" * 40}
+        (job,) = [job for job in workflow["jobs"].values() if "container" in job]
+        assert (job["runs-on"], job["container"]["image"]) == ("l4-x4", image)
+    assert "do not reach forks" in jaxci("init", "--github", "new").stderr
+
+
+def test_our_own_presubmit_needs_no_variable():
+    jobs = as_for_a_fork(ROOT / ".github/workflows/presubmit.yml")["jobs"]
+    assert {job["runs-on"] for job in jobs.values()} == {"ubuntu-latest", "linux-gpu"}
+
+
+def test_only_the_checkout_of_jaxci_gets_its_token():
+    for path in (ROOT / "jaxci/templates/github").iterdir():
+        jobs = yaml.safe_load(path.read_text())["jobs"].values()
+        inputs = [step.get("with", {}) for job in jobs for step in job["steps"]]
+        checkouts = [given for given in inputs if "repository" in given]
+        assert len(checkouts) == len(jobs) == path.read_text().count("secrets.JAXCI_TOKEN")
+        assert all("JAXCI_TOKEN" in c["token"] and not c["persist-credentials"] for c in checkouts)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--github", "--jaxci=owner/jaxci@main"], "all 40 digits"),
+        (["--github", "--runner=it's"], "one label"),
+        (["--github", "--image="], "NAME:TAG"),
+        (["--runner=gpu"], "Add --github"),
+    ],
+)
+def test_a_bad_option_for_the_workflows_writes_nothing(jaxci, tmp_path, options, message):
+    assert message in jaxci("init", "new", *options, status=2).stderr
+    assert not (tmp_path / "new").exists()
