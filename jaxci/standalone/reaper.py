@@ -28,11 +28,13 @@ def main(command: list[str]) -> None:
     reaper = posix.fork()
     if reaper == 0:
         try:
-            _reap(command, mask, me, writer)
+            _run_and_reap(command, mask, me, writer)
         finally:
             posix._exit(0)
     posix.close(writer)
-    linux.exit_like(_await_status(reaper, reader))
+    status = _await_status(reaper, reader)
+    posix.waitpid(reaper, posix.WNOHANG)  # It has ended, unless the command left a daemon.
+    linux.exit_like(status)
 
 
 def _await_status(reaper: int, reader: int) -> int:
@@ -48,7 +50,7 @@ def _await_status(reaper: int, reader: int) -> int:
             linux.send(reaper, received.si_signo)
 
 
-def _reap(command: list[str], mask: set[int], parent: int, writer: int) -> None:
+def _run_and_reap(command: list[str], mask: set[int], parent: int, writer: int) -> None:
     try:
         linux.adopt_orphans()
         linux.signal_when_parent_ends(_PARENT_ENDED)
@@ -61,11 +63,15 @@ def _reap(command: list[str], mask: set[int], parent: int, writer: int) -> None:
         return
     _detach(keep=writer)
     status = _watch(child)
-    if posix.getppid() == parent:
-        posix.write(writer, b"%d" % status)
-        linux.send(parent, _signal.SIGCHLD)
-    while True:
-        posix.wait()  # Raises when no child is left.
+    try:
+        if posix.getppid() == parent:
+            posix.write(writer, b"%d" % status)
+            linux.reap(-1)  # With no child left, our own end wakes the parent.
+            linux.send(parent, _signal.SIGCHLD)
+        while True:
+            posix.wait()
+    except ChildProcessError:
+        return
 
 
 def _detach(keep: int) -> None:

@@ -28,6 +28,8 @@ def test_a_daemon_outlives_its_command_and_leaves_no_zombie(tmp_path):
         def state(pid):
             return run("sh", "-c", f"cut -d' ' -f3 /proc/{pid}/stat || true").stdout.strip()
 
+        run(*REAPER, "true")
+        assert "Z" not in run("sh", "-c", "cut -d' ' -f3 /proc/[0-9]*/stat").stdout
         for prefix, end in (((), "Z"), (REAPER, "")):
             pid = int(run(*prefix, "sh", "-c", _DAEMON).stdout)
             assert state(pid) in ("R", "S", "D")
