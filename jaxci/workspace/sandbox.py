@@ -24,8 +24,9 @@ _INPUT_VARIABLE = re.compile(
 
 
 def mount_flags(paths: Iterable[Path]) -> list[str]:
-    """Mounts those of `paths` that are under /tmp, by their own name or through a link."""
-    names = [name for path in paths for name in (os.path.normpath(path), os.path.realpath(path))]
+    """Mounts the absolute `paths` that are under /tmp, by their own name or through a link."""
+    absolute = filter(Path.is_absolute, paths)
+    names = [name for path in absolute for name in (os.path.normpath(path), os.path.realpath(path))]
     hidden = [name for name in dict.fromkeys(names) if Path(name).is_relative_to("/tmp")]
     return ["--sandbox_add_mount_pair=" + name.replace(":", "\\:") for name in hidden]
 
