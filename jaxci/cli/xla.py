@@ -32,7 +32,7 @@ def show(as_json: bool, passed: tuple[str, ...]) -> None:
 
 
 @command.command(cls=common.WithPassedFlags)
-@click.option("--pins-only", is_flag=True, help="Do not try the patches, so fetch nothing.")
+@click.option("--pins-only", is_flag=True, help="Do not try the patches, so fetch no XLA.")
 @common.json_option
 def check(pins_only: bool, as_json: bool, passed: tuple[str, ...]) -> Exit:
     """Check that the pins agree and that every patch applies.

@@ -20,6 +20,7 @@ from jaxci.xla_source.source import (
     choose_source,
     is_xla,
     local_source,
+    named_revision,
     require_source,
 )
 from jaxci.xla_source.trees import Trees
@@ -38,14 +39,14 @@ class Override:
     ) -> None:
         """Fetches and patches XLA if Bazel cannot. Without `fetch`, the tree may not exist yet."""
         self._config = config
-        self._dependency = XlaDependency(config, flags, command)
+        self._dependency = XlaDependency(config, flags, command, fetch)
         self._xla: ResolvedXla | None = None
         self.notices: list[str] = []
         if config.settings.names_xla:
             _refuse_without_effect(config)
         try:
             self._xla = self._choose(fetch)
-        except UsageError as error:
+        except (UsageError, RemoteError) as error:
             if config.settings.names_xla or config.settings.xla_apply_patches is not None:
                 raise
             self.notices.append(f"The XLA of this run is not known. {error.problem}")
@@ -55,16 +56,17 @@ class Override:
 
     def _choose(self, fetch: bool) -> ResolvedXla | None:
         dependency, settings = self._dependency, self._config.settings
-        if not fetch and (
-            settings.xla_commit or (settings.clone_main_xla and not settings.xla_git_dir)
-        ):
-            source: Source | None = Source(dependency, Kind.COMMIT, settings.xla_commit or "main")
+        if not fetch and (revision := named_revision(self._config)):
+            source: Source | None = Source(dependency, Kind.COMMIT, revision)
         else:
             source = choose_source(dependency)
         if not source or source.tree == self._config.root:
             return None  # The workspace is XLA, so the run's own commit identifies it.
         if not settings.names_xla and self._bazel_has_it(source):
-            return ResolvedXla(source, None, dependency.patches if source.wants_patches else [])
+            if not source.wants_patches:
+                return ResolvedXla(source, None, [])
+            commands = dependency.live.patch_cmds if dependency.live else None
+            return ResolvedXla(source, None, dependency.patches, commands or ())
         return ResolvedXla(source, source.tree or Trees(self._config).path_of(source.commit), [])
 
     def _bazel_has_it(self, source: Source) -> bool:
@@ -73,7 +75,8 @@ class Override:
             return True
         if source.wants_patches:
             return dependency.patched_by_bazel
-        return not (dependency.live and dependency.live.patches)
+        live = dependency.live
+        return not (live and (live.patches or live.patch_cmds != ()))
 
     @property
     def _tree(self) -> Path | None:

@@ -57,7 +57,7 @@ def bump(config: Config, revision: str, sha256: str | None, drop: Sequence[str] 
     # With no patch this fetches no file, and still proves that the commit exists.
     kept = [patch for patch in dependency.patches if patch.path not in dropped]
     checks = try_series(kept, source.touched_files())
-    result = Bump(source.commit, shown_patches(checks, root))
+    result = Bump(source.commit, shown_patches(checks, dependency))
     if result.conflicts:
         return result
     edits, checksums = Edits(), _Checksums(dependency, source.commit, sha256)
@@ -73,6 +73,12 @@ def bump(config: Config, revision: str, sha256: str | None, drop: Sequence[str] 
 
 
 def _commit_pins(dependency: XlaDependency) -> list[Pin]:
+    for pin in dependency.pins:
+        if pin.origin:
+            raise UsageError(
+                f"{pin.call}: the commit of XLA comes from {pin.origin}.",
+                "Move that repository's pin instead. JAXCI_XLA_COMMIT tries another XLA.",
+            )
     if pins := [pin for pin in dependency.pins if pin.commit]:
         return pins
     if dependency.uses_headers:
@@ -110,7 +116,8 @@ def _patches_named(dependency: XlaDependency, names: Sequence[str]) -> list[Path
 def _drop(dependency: XlaDependency, dropped: list[Path], edits: Edits) -> None:
     listed = [path for pin in dependency.pins for path, _ in pin.patches]
     for path in dropped:
-        if dependency.mentions(path.name) <= listed.count(path):  # No other rule uses it.
+        is_own = not dependency.shown(path).startswith("@")
+        if is_own and dependency.mentions(path.name) <= listed.count(path):  # No other use.
             edits.write(path, None)
     for path, place in [entry for pin in dependency.pins for entry in pin.patches]:
         if path in dropped:

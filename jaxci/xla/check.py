@@ -1,8 +1,6 @@
 """`jaxci xla show` and `check`: the pins, whether they agree, and whether the patches apply."""
 
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -26,6 +24,7 @@ class ShownPin(Struct):
     sha256: str
     other: str  # What it pins, if that is no commit.
     patches: list[str]
+    origin: str = ""  # The external repository that decides the commit.
 
 
 class ShownPatch(Struct):
@@ -51,6 +50,7 @@ class Findings(Struct):
         lines = [
             f"{'live' if p.live else 'dormant':<8}{p.commit or p.other}  {p.place} ({p.form}"
             + (f", {plural(len(p.patches), 'patch', 'patches')})" if p.patches else ")")
+            + (f", from {p.origin}" if p.origin else "")
             for p in self.pins
         ]
         if self.source:
@@ -69,8 +69,8 @@ def patch_lines(patches: Sequence[ShownPatch]) -> list[str]:
     ]
 
 
-def shown_patches(checks: Sequence[PatchCheck], root: Path) -> list[ShownPatch]:
-    return [ShownPatch(os.path.relpath(c.patch.path, root), c.state, c.conflict) for c in checks]
+def shown_patches(checks: Sequence[PatchCheck], dependency: XlaDependency) -> list[ShownPatch]:
+    return [ShownPatch(dependency.shown(c.patch.path), c.state, c.conflict) for c in checks]
 
 
 class CheckResult(NamedTuple):
@@ -80,10 +80,13 @@ class CheckResult(NamedTuple):
 
 def show(config: Config, flags: Sequence[str]) -> Findings:
     dependency = XlaDependency(config, flags)
-    findings, root = _pins(dependency), config.root
+    findings = _pins(dependency)
+    findings.warnings = [str(pin.unread) for pin in dependency.pins if pin.unread]
+    if dependency.live and dependency.live.unread:
+        return findings
     if source := choose_source(dependency):
         findings.source, findings.patches_applied = source.describe(), source.wants_patches
-    findings.patches = [ShownPatch(os.path.relpath(p.path, root)) for p in dependency.patches]
+    findings.patches = [ShownPatch(dependency.shown(p.path)) for p in dependency.patches]
     return findings
 
 
@@ -94,6 +97,9 @@ def check(config: Config, flags: Sequence[str], pins_only: bool) -> CheckResult:
     findings.warnings = list(_warnings(dependency))
     status = Exit.SUCCESS
     try:
+        for pin in dependency.pins:
+            if pin.unread:
+                raise pin.unread
         if not pins_only:
             _check_patches(dependency, findings)
     except RemoteError as error:
@@ -111,7 +117,7 @@ def _check_patches(dependency: XlaDependency, findings: Findings) -> None:
     source = require_source(dependency)
     checks = try_series(dependency.patches, source.touched_files())
     findings.source, findings.patches_applied = source.describe(), source.wants_patches
-    findings.patches = shown_patches(checks, dependency.config.root)
+    findings.patches = shown_patches(checks, dependency)
     if source.tree and dependency.live and dependency.live.commit not in ("", source.commit):
         advice = f"JAXCI_XLA_COMMIT={dependency.live.commit} tries the pinned commit of that tree"
         findings.warnings.append(f"the tree is not at the pin; {advice}")
@@ -129,8 +135,10 @@ def _pins(dependency: XlaDependency) -> Findings:
 
 def _shown(pin: Pin, dependency: XlaDependency) -> ShownPin:
     other = f"FFI headers of jaxlib {dependency.jaxlib}" if pin.form == HEADERS else pin.path or ""
-    patches = [os.path.relpath(path, dependency.config.root) for path, _ in pin.patches]
-    return ShownPin(str(pin.place), pin.form, pin.live, pin.commit, pin.sha256, str(other), patches)
+    other = "not known" if pin.unread else str(other)
+    patches = [dependency.shown(path) for path, _ in pin.patches]
+    place = str(pin.place)
+    return ShownPin(place, pin.form, pin.live, pin.commit, pin.sha256, other, patches, pin.origin)
 
 
 def _disagreements(pins: Sequence[Pin]) -> Iterator[str]:
@@ -156,5 +164,7 @@ def _warnings(dependency: XlaDependency) -> Iterator[str]:
         if lacking and pin.commit and pin.form != "XLA_COMMIT":
             names = ", ".join(sorted(path.name for path in lacking))
             yield f"the dormant pin in {pin.place} lacks the live pin's patches: {names}"
-    if live.patch_tool:
-        yield "this pin has Bazel run `patch`, which may accept what conflicts here"
+    if live.patch_command and not live.runs_gnu_patch:
+        yield f"this pin has Bazel run {live.patch_command[0]}, which jaxci does not"
+    if live.patch_cmds != ():
+        yield "the pin's patch_cmds need the whole source; `jaxci xla checkout` runs them"

@@ -31,7 +31,8 @@ def checkout(config: Config) -> Path:
     if source.tree and source.tree.parent == _checkouts(config):
         return source.tree
     base = source.unpatched_copy()
-    series = [] if config.settings.xla_apply_patches is False else dependency.patches
+    is_plain = config.settings.xla_apply_patches is False
+    series, commands = ([], ()) if is_plain else (dependency.patches, dependency.patch_cmds)
     patches = applicable(series, base, f"XLA {source.describe()}")
     name = f"{source.commit[:12] or source.kind}-{digest(str(config.root), base.name)[:8]}"
     tree, git = _checkouts(config) / name, Git(_checkouts(config) / name, config.environment)
@@ -41,15 +42,15 @@ def checkout(config: Config) -> Path:
                 (scratch / name).mkdir()
                 trees.clone(base, scratch / name)
                 (scratch / name).rename(tree)
-        if _setting(git, "series") != series_digest(series):
+        if _setting(git, "series") != series_digest(series, commands):
             _refuse_to_lose_work(git, tree)
             git("checkout", "--quiet", "--force", "--detach", BASE)
             git("config", "jaxci.series", "")
-            trees.apply(tree, patches)
-            git("config", "jaxci.series", series_digest(series))
+            trees.apply(tree, patches, commands)
+            git("config", "jaxci.series", series_digest(series, commands))
     git("config", "jaxci.repository", str(config.root))
     write_atomically(tree.parent / f".last-{digest(str(config.root))}", name)
-    ResolvedXla(source, tree, patches).announce()
+    ResolvedXla(source, tree, patches, commands).announce()
     return tree
 
 
@@ -83,8 +84,8 @@ def export(config: Config) -> list[Path]:
     dependency = XlaDependency(config)
     last = _checkouts(config) / f".last-{digest(str(config.root))}"
     tree = tree or last.with_name(last.read_text() if last.exists() else "none")
-    git = Git(tree, config.environment)
-    if not tree.is_dir() or _setting(git, "series") != series_digest(dependency.patches):
+    git, commands = Git(tree, config.environment), dependency.patch_cmds
+    if not tree.is_dir() or _setting(git, "series") != series_digest(dependency.patches, commands):
         problem = "No checkout of XLA has this repository's present patches."
         raise UsageError(problem, "Run `jaxci xla checkout`, and commit your change there.")
     if (
@@ -105,12 +106,13 @@ def export(config: Config) -> list[Path]:
     directory.mkdir(exist_ok=True)
     replace_together(edits.contents())
     git("update-ref", PATCHED, "HEAD")
-    git("config", "jaxci.series", series_digest([*dependency.patches, *patches]))
+    git("config", "jaxci.series", series_digest([*dependency.patches, *patches], commands))
     return [patch.path for patch in patches]
 
 
 def _pin_lists_patches(dependency: XlaDependency) -> bool:
-    return not dependency.directory and bool(dependency.live and dependency.live.commit)
+    live = dependency.live
+    return not dependency.directory and bool(live and live.commit and not live.call.file.repository)
 
 
 def _patch_directory(dependency: XlaDependency) -> Path:
@@ -152,7 +154,7 @@ def _add_to_series(
     elif (directory / SERIES).exists():
         edits.change_series(directory / SERIES, [], [path.name for path in paths])
     else:
-        listed = [*(patch.path for patch in dependency.patches), *paths]
+        listed = [*(p.path for p in dependency.patches if p.path.parent == directory), *paths]
         edits.write(directory / SERIES, "".join(f"{path.name}\n" for path in listed).encode())
 
 

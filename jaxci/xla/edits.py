@@ -118,6 +118,11 @@ class Edits:
         )
 
     def _replace(self, place: Place, start: int, end: int, text: bytes) -> None:
+        if place.file.repository:
+            raise UsageError(
+                f"{place} would have to change, and it is in another repository.",
+                "Change it there, or write the whole pin in this repository.",
+            )
         self._originals[place.file.path] = place.file.data
         self._spans.setdefault(place.file.path, {})[start, end] = text
 

@@ -1,11 +1,14 @@
 """Unified diffs, read and applied by the rules of Bazel's own patcher.
 
 `git apply` and `patch` accept what it refuses, such as fuzz, binary changes and a missing last
-newline inside a hunk, so neither can say whether a build will work.
+newline inside a hunk, so neither can say whether a build will work. A pin that has Bazel run
+`patch` gets gnu_patch.py instead.
 """
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -46,7 +49,8 @@ class Conflict(Exception):
     pass
 
 
-class Patch(NamedTuple):
+@dataclass(frozen=True)
+class Patch:
     path: Path
     data: bytes
     changes: list[FileDiff]
@@ -55,7 +59,7 @@ class Patch(NamedTuple):
         return {path for change in self.changes for path in (change.old, change.new) if path}
 
     def reversed(self) -> "Patch":
-        return self._replace(changes=[change.reversed() for change in reversed(self.changes)])
+        return replace(self, changes=[change.reversed() for change in reversed(self.changes)])
 
     def apply(self, files: Files) -> Files:
         """Returns the patched files, or raises Conflict."""
@@ -64,19 +68,59 @@ class Patch(NamedTuple):
             _apply_change(change, result)
         return result
 
+    def apply_in(self, tree: Path) -> None:
+        names = sorted(self.paths())
+        after = self.apply(read_files(tree, names))
+        for name in names:
+            if name not in after:
+                (tree / name).unlink(missing_ok=True)
+        write_files(tree, after)
+        for change in self.changes:
+            if change.new and change.executable is not None:
+                (tree / change.new).chmod(0o755 if change.executable else 0o644)
+
+
+def read_files(tree: Path, names: Sequence[str]) -> Files:
+    for name in names:
+        if not (tree / name).resolve().is_relative_to(tree.resolve()):
+            raise UsageError(
+                f"A patch changes {name}, which a link leads out of {tree}.", "Correct the patch."
+            )
+    return {name: (tree / name).read_bytes() for name in names if os.path.isfile(tree / name)}
+
+
+def write_files(tree: Path, files: Files) -> None:
+    for name, content in files.items():
+        (tree / name).parent.mkdir(parents=True, exist_ok=True)
+        (tree / name).write_bytes(content)
+
+
+def is_in_tree(name: str) -> bool:
+    return not (name.startswith("/") or {"..", ".git"} & set(name.split("/")) or "\0" in name)
+
 
 def read_patch(path: Path, strip: int) -> Patch:
+    return parse_patch(path, read_patch_bytes(path), strip)
+
+
+def read_patch_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            return parse_patch(path, file.read(MAX_PATCH_BYTES + 1), strip)
+            data = file.read(MAX_PATCH_BYTES + 1)
     except OSError as error:
         advice = "Restore it, or take it off the list of patches."
         raise UsageError(f"Cannot read the patch {path}: {error.strerror}.", advice) from None
+    return _within_limit(path, data)
+
+
+def _within_limit(path: Path, data: bytes) -> bytes:
+    if len(data) > MAX_PATCH_BYTES:
+        raise UsageError(f"{path} is over {MAX_PATCH_BYTES >> 20} MiB.", "Split it.")
+    return data
 
 
 def parse_patch(path: Path, data: bytes, strip: int) -> Patch:
-    if len(data) > MAX_PATCH_BYTES:
-        raise UsageError(f"{path} is over {MAX_PATCH_BYTES >> 20} MiB.", "Split it.")
+    _within_limit(path, data)
     # UTF-8's mark is harmless unless it hides a file header.
     if encoding_of(data) == "utf-16" or data.startswith("--- ".encode("utf-8-sig")):
         raise UsageError(f"{path} starts with a byte order mark.", "Save it as plain UTF-8.")
@@ -152,7 +196,7 @@ class _Parser:
         name = "/".join(written.split("/")[strip:])
         if not name:
             raise self._malformed(f"nothing is left of `{written}` after stripping {strip}")
-        if name.startswith("/") or {"..", ".git"} & set(name.split("/")) or "\0" in name:
+        if not is_in_tree(name):
             raise self._malformed(f"`{written}` is outside the source tree")
         return str(PurePosixPath(name))
 

@@ -4,18 +4,24 @@ import ast
 import base64
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.bazel.flags import is_on
-from jaxci.errors import UsageError
-from jaxci.xla_source.starlark import Items, Place, Scope, StarlarkFile, StarlarkFiles, Text
+from jaxci.errors import JaxciError, UsageError
+from jaxci.xla_source.external import External, Externals, NotFetched, github_remote
+from jaxci.xla_source.patch import read_patch_bytes
+from jaxci.xla_source.scope import Items, Scope, Text
+from jaxci.xla_source.starlark import Place, StarlarkFile, StarlarkFiles, repository_of
 
 HEADERS = "jaxci_repositories"  # The rule that makes @xla the locked jaxlib's FFI headers.
 MODULE = "MODULE.bazel"
 # JAX keeps these even where nothing loads them.
 _JAX_PIN_FILES = ("third_party/xla/workspace.bzl", "third_party/xla/revision.bzl")
 _NAMING = ("commit", "strip_prefix", "urls", "url", "tag", "branch", "path")
+_STRIP = re.compile(r"(?:^| )(?:-[a-zA-Z]*p ?|--strip[= ])(\d\d?)\b")
+_TAG = re.compile(r"/archive/(?:refs/tags/)?(?![0-9a-f]{40})([^/]+)\.(?:tar\.gz|zip)$")
 _HASH = re.compile(r"(?<![0-9a-f])[0-9a-f]{40}(?![0-9a-f])")
 
 
@@ -32,14 +38,21 @@ class Pin(NamedTuple):
     patches: tuple[tuple[Path, Place], ...] = ()
     patch_list: Place | None = None
     strip: int = 1
-    patch_tool: bool = False  # Whether Bazel runs `patch`, which is more lenient than its own code.
+    patch_command: tuple[str, ...] = ()  # What Bazel runs in place of its own, stricter patcher.
+    patch_cmds: tuple[str, ...] | None = ()  # Shell commands, or None if they cannot be read.
     live: bool = False
+    origin: str = ""  # The external repository that decides the commit, as in `@jax at HASH`.
+    unread: JaxciError | None = None  # Why that could not be fetched, which leaves the rest empty.
 
     @property
     def place(self) -> Place:
         """Where the commit itself is written."""
         literals = [place for text in self.naming for place in text.literals]
         return next((p for p in literals if self.commit in ast.unparse(p.node)), self.call)
+
+    @property
+    def runs_gnu_patch(self) -> bool:
+        return bool(self.patch_command) and Path(self.patch_command[0]).name in ("patch", "gpatch")
 
     @property
     def sha256(self) -> str:
@@ -67,8 +80,11 @@ class Mode(NamedTuple):
 
 
 class Pins:
-    def __init__(self, root: Path, mode: Mode) -> None:
-        self._files = StarlarkFiles(root)
+    def __init__(self, root: Path, mode: Mode, externals: Externals | None = None) -> None:
+        """Without `externals`, a pin that needs another repository cannot be read."""
+        self._files = StarlarkFiles(root, self._locate)
+        self._externals = externals
+        self._located: dict[str, External] = {}
         self._mode = mode
         # What the main module calls the module xla, if bzlmod is on and it depends on that.
         self.module_name = self._module_name() if mode.bzlmod else None
@@ -77,12 +93,10 @@ class Pins:
         """Returns every pin, the live ones first."""
         pins: dict[Place, Pin] = {}
         for entry in self._entries():
-            for file in self._loaded_files(entry):
-                for pin in self._in_file(file, entry):
-                    pins.setdefault(pin.call, pin._replace(live=self._is_live(pin)))
-        jax_files = list(
-            filter(None, (self._files.get(self._files.root / name) for name in _JAX_PIN_FILES))
-        )
+            own = [pin for file in self._loaded_files(entry) for pin in self._in_file(file, entry)]
+            for pin in own or islice(self._in_macros(entry), 1):
+                pins.setdefault(pin.call, pin._replace(live=self._is_live(pin)))
+        jax_files = list(filter(None, map(self._files.own, _JAX_PIN_FILES)))
         for pin in [pin for file in jax_files for pin in self._in_file(file, "")]:
             pins.setdefault(pin.call, pin)
         used = {place for pin in pins.values() for text in pin.naming for place in text.literals}
@@ -91,6 +105,9 @@ class Pins:
 
     def files(self) -> set[StarlarkFile]:
         return {file for entry in self._entries() for file in self._loaded_files(entry)}
+
+    def name_of(self, path: Path) -> str:
+        return self._files.name_of(path)
 
     def _entries(self) -> list[str]:
         names = [MODULE, "WORKSPACE.bazel", "WORKSPACE", "WORKSPACE.bzlmod"]
@@ -106,13 +123,14 @@ class Pins:
         return self._mode.workspace and pin.entry == read and self.module_name != "xla"
 
     def _loaded_files(self, entry: str) -> list[StarlarkFile]:
-        first = self._files.get(self._files.root / entry)
+        first = self._files.own(entry)
         loaded = [first] if first else []
         for file in loaded:
             labels = [label for label, _, _ in file.imports()]
             if file.name.endswith(MODULE):
                 labels += _module_references(file)
-            found = [self._files.get(self._files.path_of(label, file)) for label in labels]
+            own = [label for label in labels if not repository_of(label, file)]
+            found = [self._files.load(label, file) for label in own]
             loaded += [other for other in dict.fromkeys(found) if other and other not in loaded]
         return loaded
 
@@ -125,22 +143,100 @@ class Pins:
 
     def _in_file(self, file: StarlarkFile, entry: str) -> Iterator[Pin]:
         for call, statement in file.calls() if "xla" in file.text else ():
-            named = "xla" in (_constant(call, "name"), _constant(call, "module_name"))
             if _function(call) == HEADERS:
                 yield Pin(Place(file, call), HEADERS, entry)
-            elif named and any(keyword.arg in _NAMING for keyword in call.keywords):
-                yield _read_pin(Scope(self._files, file, statement), call, entry)
+            elif _defines(call, "xla"):
+                try:
+                    yield self._with_origin(
+                        _read_pin(Scope(self._files, file, statement), call, entry)
+                    )
+                except NotFetched as missing:
+                    yield _unread(Place(file, call), _function(call), entry, missing)
+
+    def _with_origin(self, pin: Pin) -> Pin:
+        repository = pin.place.file.repository
+        return pin._replace(origin=str(self._located[repository])) if repository else pin
+
+    def _in_macros(self, entry: str) -> Iterator[Pin]:
+        """The pins of other repositories' macros that the workspace calls, such as JAX's."""
+        for label, call in self._macro_calls(entry, "xla"):
+            try:
+                file = self._files.load(label, call.file)
+            except NotFetched as missing:
+                yield _unread(call, label, entry, missing)
+            else:
+                yield from self._in_file(file, entry) if file else ()
+
+    def _macro_calls(self, entry: str, name: str) -> Iterator[tuple[str, Place]]:
+        """Calls of what is loaded from @OTHER//third_party/NAME, where such a macro is kept."""
+        for file in self._loaded_files(entry):
+            for label, here, _ in file.imports():
+                is_other = repository_of(label, file) not in ("", name)
+                if is_other and f"//third_party/{name}:" in label:
+                    calls = [call for call, _ in file.calls() if _function(call) == here]
+                    yield from ((label, Place(file, call)) for call in calls)
+
+    def _locate(self, name: str) -> Path | None:
+        """The directory of an external repository that a pin loads from."""
+        if not self._externals:
+            return None
+        if path := self._externals.overridden(name):
+            self._located[name] = External(name, path=path)
+            return path
+        found = External(name)
+        try:
+            if not (pin := next(self._definitions(name), None)):
+                return None
+            remote = pin.remote or github_remote(pin.urls)
+            self._located[name] = found = External(name, pin.commit, remote, pin.path)
+            _require_unpatched_pin(name, pin)
+            return found.path or self._externals.directory(found)
+        except JaxciError as error:
+            raise NotFetched(found, error) from None
+
+    def _definitions(self, name: str) -> Iterator[Pin]:
+        for entry in self._entries():
+            macros = (
+                self._files.load(label, c.file) for label, c in self._macro_calls(entry, name)
+            )
+            for file in chain(self._loaded_files(entry), filter(None, macros)):
+                for call, statement in file.calls() if name in file.text else ():
+                    if _defines(call, name):
+                        scope = Scope(self._files, file, statement)
+                        yield _read_pin(scope, call, entry, may_be_tag=True)
 
     def _constants(self, file: StarlarkFile) -> Pin | None:
         scope = Scope(self._files, file)
-        commit, checksum = scope.variable("XLA_COMMIT"), scope.variable("XLA_SHA256")
-        if not isinstance(commit, Text):
+        try:
+            commit, checksum = scope.variable("XLA_COMMIT"), scope.variable("XLA_SHA256")
+        except NotFetched:
+            return None
+        if not isinstance(commit, Text) or commit.literals[0].file.repository:
             return None
         place, checksum = commit.literals[0], checksum if isinstance(checksum, Text) else None
         return Pin(place, "XLA_COMMIT", "", _one_commit(place, [commit]), (commit,), checksum)
 
 
-def _read_pin(scope: Scope, call: ast.Call, entry: str) -> Pin:
+def _defines(call: ast.Call, name: str) -> bool:
+    named = name in (_constant(call, "name"), _constant(call, "module_name"))
+    return named and any(keyword.arg in _NAMING for keyword in call.keywords)
+
+
+def _unread(call: Place, form: str, entry: str, missing: NotFetched) -> Pin:
+    return Pin(call, form, entry, origin=str(missing.repository), unread=missing.error)
+
+
+def _require_unpatched_pin(name: str, definition: Pin) -> None:
+    """Another repository is read as it was committed, so a patch must not change its pin."""
+    for path, place in definition.patches:
+        if re.search(rb"^\+\+\+ \S*third_party/xla/", read_patch_bytes(path), re.MULTILINE):
+            raise UsageError(
+                f"{place}: {path.name} changes it.",
+                f"Pin XLA here, or give Bazel --override_repository={name}=DIRECTORY.",
+            )
+
+
+def _read_pin(scope: Scope, call: ast.Call, entry: str, may_be_tag: bool = False) -> Pin:
     given = {keyword.arg: keyword.value for keyword in call.keywords}
 
     def items(*names: str) -> Items:
@@ -156,24 +252,37 @@ def _read_pin(scope: Scope, call: ast.Call, entry: str) -> Pin:
     if "path" in given:
         return pin._replace(path=scope.files.root / scope.text(given["path"]).value)
     naming, listed = texts("commit", "strip_prefix", "urls", "url"), items("patch_file", "patches")
+    tags = [text.value for text in texts("tag")] if may_be_tag else []
+    tags += [tag for text in naming for tag in _TAG.findall(text.value)]
     options = [text.value for text in texts("patch_args")]
-    strips = [int(option[2:]) for option in options if re.fullmatch(r"-p\d\d?", option)]
+    strips = [int(number) for number in _STRIP.findall(" ".join(options))]
     default = 1 if "patch_file" in given or pin.form == "tf_http_archive" else 0
+    strip = strips[-1] if strips else _number(call, "patch_strip") or default
+    tool = "".join(text.value for text in texts("patch_tool"))
+    runs_tool = tool or not all(option.startswith("-p") for option in options)
+    try:
+        commands = tuple(text.value for text in texts("patch_cmds"))
+    except UsageError:
+        commands = None
     return pin._replace(
-        commit=_one_commit(pin.call, naming),
+        commit=tags[0] if may_be_tag and tags else _one_commit(pin.call, naming),
         naming=tuple(naming),
         checksum=next(iter(texts("sha256", "integrity")), None),
         urls=tuple(text.value for text in texts("urls", "url")),
         remote="".join(text.value for text in texts("remote")),
-        patches=tuple((_patch_path(scope, t, at), at) for t, at in listed.items if t.value),
+        patches=tuple((_patch_path(scope, pin, t, at), at) for t, at in listed.items if t.value),
         patch_list=listed.literal,
-        strip=_number(call, "patch_strip") or (strips[-1] if strips else default),
-        patch_tool=bool(texts("patch_tool")) or len(strips) < len(options),
+        strip=strip,
+        patch_command=(*(tool.split() or ["patch"]), f"-p{strip}", *options) if runs_tool else (),
+        patch_cmds=commands,
     )
 
 
-def _patch_path(scope: Scope, label: Text, place: Place) -> Path:
-    if path := scope.files.path_of(label.value, scope.file):
+def _patch_path(scope: Scope, pin: Pin, label: Text, place: Place) -> Path:
+    # Bazel resolves a plain string against the workspace, also in another repository's macro.
+    is_resolved = pin.form == "tf_http_archive" or "Label(" in ast.unparse(place.node)
+    is_plain = scope.file.repository and label.value.startswith("//") and not is_resolved
+    if path := scope.files.path_of(f"@{label.value}" if is_plain else label.value, scope.file):
         return path
     raise UsageError(
         f"{place}: the patch {label.value} is outside this repository.",
@@ -186,7 +295,7 @@ def _one_commit(place: Place, naming: Sequence[Text]) -> str:
     if len(commits) == 1:
         return str(commits[0])
     problem = f"names several commits: {', '.join(commits)}" if commits else "names no commit"
-    raise UsageError(f"{place}: the XLA pin {problem}.", "Give it one hash of 40 digits.")
+    raise UsageError(f"{place}: the pin {problem}.", "Give it one hash of 40 digits.")
 
 
 def _module_references(file: StarlarkFile) -> list[str]:

@@ -11,6 +11,7 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.text import content_lines, read_text
 from jaxci.xla_source.patch import Conflict, Files, Patch
+from jaxci.xla_source.patch import read_files as read_files
 
 DEFAULT_DIRECTORY = "xla_patches"
 SERIES = "series"
@@ -42,21 +43,12 @@ def listed_in(directory: Path) -> list[Path]:
     return [directory / name for _, name in lines]
 
 
-def series_digest(patches: Sequence[Patch]) -> str:
-    return digest(*(patch.data.decode(errors="surrogateescape") for patch in patches))
+def series_digest(patches: Sequence[Patch], commands: Sequence[str] = ()) -> str:
+    return digest(*(patch.data.decode(errors="surrogateescape") for patch in patches), *commands)
 
 
 def touched(patches: Sequence[Patch]) -> list[str]:
     return sorted({path for patch in patches for path in patch.paths()})
-
-
-def read_files(tree: Path, names: Sequence[str]) -> Files:
-    for name in names:
-        if not (tree / name).resolve().is_relative_to(tree.resolve()):
-            raise UsageError(
-                f"A patch changes {name}, which a link leads out of {tree}.", "Correct the patch."
-            )
-    return {name: (tree / name).read_bytes() for name in names if (tree / name).is_file()}
 
 
 def try_series(patches: Sequence[Patch], files: Files) -> list[PatchCheck]:

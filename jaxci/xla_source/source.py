@@ -1,10 +1,12 @@
 """Chooses the XLA to build against: the pin, a commit, main or a local tree."""
 
 import re
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxci.config.load import Config
 from jaxci.config.project import is_workspace
 from jaxci.errors import UsageError
 from jaxci.host import git
@@ -13,8 +15,8 @@ from jaxci.host.listener import notify
 from jaxci.text import plural, read_text
 from jaxci.toolchain.python import choose_version, install_python
 from jaxci.xla_source.dependency import XlaDependency
-from jaxci.xla_source.patch import Files, Patch
-from jaxci.xla_source.series import read_files, series_digest, touched
+from jaxci.xla_source.patch import Files, Patch, read_files
+from jaxci.xla_source.series import series_digest, touched
 from jaxci.xla_source.trees import Trees, applicable
 
 _FFI = "xla/ffi/api"
@@ -51,8 +53,8 @@ class Source(NamedTuple):
     def wants_patches(self) -> bool:
         if (setting := self.dependency.config.settings.xla_apply_patches) is not None:
             return setting
-        live = self.dependency.live
-        is_pinned = not self.tree and live and self.commit == live.commit
+        live = None if self.tree else self.dependency.require_live()
+        is_pinned = live and self.commit == live.commit
         return self.kind in (Kind.PIN, Kind.HEADERS) or bool(is_pinned)
 
     def touched_files(self) -> Files:
@@ -76,25 +78,32 @@ class Source(NamedTuple):
 
     def obtain(self) -> "ResolvedXla":
         """Fetches and patches the source. A local tree is used in place unless it is patched."""
-        patches = self.dependency.patches if self.wants_patches else []
+        dependency = self.dependency
+        patches = dependency.patches if self.wants_patches else []
+        commands = dependency.patch_cmds if self.wants_patches else ()
         tree = self.tree or self.unpatched_copy()
-        if patches := applicable(patches, tree, f"XLA {self.describe()}"):
-            tree = Trees(self.dependency.config).patched(self.unpatched_copy(), patches)
-        return ResolvedXla(self, tree, patches)
+        patches = applicable(patches, tree, f"XLA {self.describe()}")
+        if patches or commands:
+            tree = Trees(dependency.config).patched(self.unpatched_copy(), patches, commands)
+        return ResolvedXla(self, tree, patches, commands)
 
 
 class ResolvedXla(NamedTuple):
     source: Source
     tree: Path | None  # None if Bazel fetches the pin itself.
     patches: list[Patch]
+    commands: Sequence[str] = ()  # The pin's patch_cmds.
 
     def software(self) -> dict[str, str]:
         """Returns the XLA version and the patches' digest, as stored with a run's results."""
-        patches = series_digest(self.patches) if self.patches else "none applied"
+        patches = series_digest(self.patches, self.commands)
+        patches = patches if self.patches or self.commands else "none applied"
         return {"xla": self.source.describe(), "xla_patches": patches}
 
     def announce(self) -> None:
         patches = f"{plural(len(self.patches), 'patch', 'patches')} applied"
+        if self.commands:
+            patches += f", and {plural(len(self.commands), 'command')} of patch_cmds run"
         if not self.patches and not self.source.wants_patches:
             patches = "patches not applied (JAXCI_XLA_APPLY_PATCHES=1 applies them)"
         notify(f"XLA is {self.source.describe()}; {patches}")
@@ -112,6 +121,13 @@ def remote_of(dependency: XlaDependency) -> GitRemote:
     return GitRemote(dependency.remote, "JAXCI_XLA_REMOTE", config.environment, config.cwd)
 
 
+def named_revision(config: Config) -> str:
+    """The commit, branch or tag that the settings ask for, as it was written."""
+    settings = config.settings
+    wants_main = settings.clone_main_xla and not settings.xla_git_dir
+    return settings.xla_commit or ("main" if wants_main else "")
+
+
 def choose_source(dependency: XlaDependency) -> Source | None:
     """Returns None if no setting or pin names an XLA. Only a branch or tag needs the network."""
     config, settings = dependency.config, dependency.config.settings
@@ -126,7 +142,7 @@ def choose_source(dependency: XlaDependency) -> Source | None:
     if settings.clone_main_xla:
         remote = remote_of(dependency)
         return Source(dependency, Kind.MAIN, remote.resolve("main"), remote)
-    if not (pin := dependency.live):
+    if not (pin := dependency.require_live()):
         return local_source(dependency, config.root) if is_xla(config.root) else None
     if pin.path:
         return local_source(dependency, pin.path)

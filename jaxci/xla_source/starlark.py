@@ -1,10 +1,11 @@
-"""Reads Starlark far enough to evaluate a pin, and remembers where each string was written."""
+"""Parses Starlark files, and finds the files that their labels name."""
 
 import ast
 import io
+import os
 import tokenize
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -13,8 +14,6 @@ from typing import NamedTuple
 from jaxci.errors import UsageError
 from jaxci.text import encoding_of, read_text
 
-_MAX_DEPTH = 50
-_MAX_LENGTH = 1 << 16
 _SKIPPED = (tokenize.COMMENT, tokenize.NL, tokenize.INDENT, tokenize.DEDENT)
 
 
@@ -32,20 +31,12 @@ class Place(NamedTuple):
         return starts[node.lineno - 1] + node.col_offset, end
 
 
-class Text(NamedTuple):
-    value: str
-    literals: tuple[Place, ...]  # The string literals that it was made from.
-
-
-class Items(NamedTuple):
-    items: list[tuple[Text, Place]]  # Each value, with its expression in the list.
-    literal: Place | None  # The last list literal that it was made from.
-
-
 class StarlarkFile:
-    def __init__(self, root: Path, path: Path) -> None:
+    def __init__(self, repository: str, root: Path, path: Path) -> None:
+        self.repository = repository  # Empty for a file of the workspace itself.
         self.path = path
-        self.name = str(path.relative_to(root))
+        self.relative = path.relative_to(root)
+        self.name = f"@{repository}//{self.relative}" if repository else str(self.relative)
         self.text = read_text(path)
 
     @cached_property
@@ -110,122 +101,68 @@ class StarlarkFile:
 
 
 class StarlarkFiles:
-    """The Starlark files of one repository, each read once."""
+    """The Starlark files of a workspace and of the repositories that it loads, each read once."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, locate: Callable[[str], Path | None] = lambda _: None) -> None:
+        """`locate` returns the directory of an external repository, and may fetch it."""
         self.root = root
-        self._read: dict[Path, StarlarkFile] = {}
+        self._locate = locate
+        self._roots: dict[str, Path | None] = {"": root}
+        self.read: dict[Path, StarlarkFile] = {}
 
-    def get(self, path: Path | None) -> StarlarkFile | None:
-        if path and path not in self._read and path.is_file():
-            self._read[path] = StarlarkFile(self.root, path)
-        return self._read.get(path) if path else None
+    def own(self, name: str) -> StarlarkFile | None:
+        return self._get("", self.root, self.root / name)
+
+    def load(self, label: str, beside: StarlarkFile) -> StarlarkFile | None:
+        repository = repository_of(label, beside)
+        path, root = self.path_of(label, beside), self._roots[repository]
+        return self._get(repository, root, path) if path and root else None
 
     def path_of(self, label: str, beside: StarlarkFile) -> Path | None:
-        """Returns a label's path, or None if it points outside this repository."""
-        repository, absolute, rest = label.partition("//")
-        if absolute and repository.strip("@"):
-            return None
-        relative = Path((rest if absolute else label).replace(":", "/").lstrip("/"))
-        if ".." in relative.parts:
-            return None
-        return (self.root if absolute else beside.path.parent) / relative
+        """Returns a label's path, or None if it leads out of the repositories that are known."""
+        repository = repository_of(label, beside)
+        if repository not in self._roots:
+            self._roots[repository] = None  # Its definition may load from it in turn.
+            try:
+                self._roots[repository] = self._locate(repository)
+            except Exception:
+                del self._roots[repository]
+                raise
+        relative, root = _relative_path(label, beside), self._roots[repository]
+        return root / relative if root and ".." not in relative.parts else None
+
+    def name_of(self, path: Path) -> str:
+        for repository, root in self._roots.items():
+            if repository and root and path.is_relative_to(root):
+                return f"@{repository}//{path.relative_to(root)}"
+        return os.path.relpath(path, self.root)
+
+    def _get(self, repository: str, root: Path, path: Path) -> StarlarkFile | None:
+        if path not in self.read and path.is_file():
+            self.read[path] = StarlarkFile(repository, root, path)
+        return self.read.get(path)
+
+    def calls_of(self, file: StarlarkFile, name: str) -> Iterator[tuple[Place, ast.stmt]]:
+        """Each call of `file`'s function `name` in the files that were read so far."""
+        for other in list(self.read.values()):
+            names = {name} if other is file else set()
+            for label, here, original in other.imports():
+                where = repository_of(label, other), _relative_path(label, other)
+                if (original, *where) == (name, file.repository, file.relative):
+                    names.add(here)
+            for call, statement in other.calls() if names else ():
+                if isinstance(call.func, ast.Name) and call.func.id in names:
+                    yield Place(other, call), statement
 
 
-class Scope(NamedTuple):
-    """Evaluates the strings and lists of strings that one top-level statement can see."""
-
-    files: StarlarkFiles
-    file: StarlarkFile
-    statement: ast.stmt | None = None
-    depth: int = 0
-
-    def text(self, node: ast.expr) -> Text:
-        value = self.evaluate(node)
-        if not isinstance(value, Text):
-            raise self._unreadable(node)
-        return value
-
-    def items(self, node: ast.expr) -> Items:
-        value = self.evaluate(node)
-        return Items([(value, Place(self.file, node))], None) if isinstance(value, Text) else value
-
-    def evaluate(self, node: ast.expr) -> Text | Items:
-        if self.depth > _MAX_DEPTH:
-            raise self._unreadable(node)
-        try:
-            value = self._replace(depth=self.depth + 1)._evaluate(node)
-        except (IndexError, KeyError, TypeError, ValueError, AttributeError):  # From a format.
-            value = None
-        if value is None or len(value[0]) > _MAX_LENGTH or len(value[1] or ()) > _MAX_LENGTH:
-            raise self._unreadable(node)
-        return value
-
-    def _evaluate(self, node: ast.expr) -> Text | Items | None:
-        here = Place(self.file, node)
-        match node:
-            case ast.Constant(value=str(value)):
-                return Text(value, (here,))
-            case ast.List() | ast.Tuple():
-                return Items([(self.text(e), Place(self.file, e)) for e in node.elts], here)
-            case ast.Name():
-                return self.variable(node.id)
-            case ast.Subscript(slice=ast.Slice(None, ast.Constant(value=int(end)), None)):
-                whole = self.text(node.value)
-                return _derived(whole.value[:end], whole)
-            case ast.BinOp(op=ast.Add()):
-                return _add(self.evaluate(node.left), self.evaluate(node.right))
-            case ast.BinOp(op=ast.Mod()):
-                form, parts = self.text(node.left), [t for t, _ in self.items(node.right).items]
-                return _derived(form.value % tuple(part.value for part in parts), form, *parts)
-            case ast.Call(func=ast.Attribute(attr="format", value=template)):
-                form, parts = self.text(template), [self.text(a) for a in node.args]
-                named = {k.arg or "": self.text(k.value) for k in node.keywords}
-                values = {name: part.value for name, part in named.items()}
-                result = form.value.format(*(part.value for part in parts), **values)
-                return _derived(result, form, *parts, *named.values())
-            case ast.Call(func=ast.Name(id="tf_mirror_urls" | "Label" | "str"), args=[only]):
-                return self.evaluate(only)
-        return None
-
-    def variable(self, name: str) -> Text | Items | None:
-        if isinstance(self.statement, ast.FunctionDef):
-            local = _assigned(name, list(ast.walk(self.statement)))
-            if local or name in [argument.arg for argument in self.statement.args.args]:
-                return self.evaluate(local[0]) if len(local) == 1 else None
-        if values := _assigned(name, list(self.file.tree.body)):
-            return self._replace(statement=None).evaluate(values[0]) if len(values) == 1 else None
-        for label, here, original in self.file.imports():
-            if here == name and self.depth <= _MAX_DEPTH:
-                other = self.files.get(self.files.path_of(label, self.file))
-                scope = Scope(self.files, other, None, self.depth + 1) if other else None
-                return scope.variable(original) if scope else None
-        return None
-
-    def _unreadable(self, node: ast.expr) -> UsageError:
-        return UsageError(
-            f"{Place(self.file, node)}: cannot tell the value of `{ast.unparse(node)[:80]}`.",
-            "Write the pin with strings, lists, +, %, [:n], format() and names that are set once.",
-        )
+def repository_of(label: str, beside: StarlarkFile) -> str:
+    """The name of the label's repository, which is empty for the workspace itself."""
+    if not label.startswith("@"):
+        return beside.repository
+    return label.partition("//")[0].lstrip("@")
 
 
-def _assigned(name: str, nodes: list[ast.AST]) -> list[ast.expr]:
-    return [
-        node.value
-        for node in nodes
-        if isinstance(node, ast.Assign | ast.AugAssign)
-        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
-        if isinstance(target, ast.Name) and target.id == name
-    ]
-
-
-def _derived(value: str, *parts: Text) -> Text:
-    return Text(value, tuple(dict.fromkeys(place for part in parts for place in part.literals)))
-
-
-def _add(left: Text | Items, right: Text | Items) -> Text | Items | None:
-    if isinstance(left, Text) and isinstance(right, Text):
-        return _derived(left.value + right.value, left, right)
-    if isinstance(left, Items) and isinstance(right, Items):
-        return Items(left.items + right.items, right.literal)
-    return None
+def _relative_path(label: str, beside: StarlarkFile) -> Path:
+    _, absolute, rest = label.partition("//")
+    path = Path((rest if absolute else label).replace(":", "/").lstrip("/"))
+    return path if absolute else beside.relative.parent / path

@@ -16,11 +16,14 @@ from jaxci.host.files import link_tree
 from jaxci.host.git import Git
 from jaxci.host.listener import notify
 from jaxci.host.locks import locked
-from jaxci.xla_source.patch import Files, Patch
-from jaxci.xla_source.series import PatchState, read_files, series_digest, touched, try_series
+from jaxci.host.process import capture
+from jaxci.text import shorten
+from jaxci.xla_source.patch import Files, Patch, read_files
+from jaxci.xla_source.series import PatchState, series_digest, touched, try_series
 
 BASE, PATCHED = "refs/jaxci/base", "refs/jaxci/patched"
 _UNUSED_DAYS = 14
+_COMMAND_SECONDS = 600  # As in Bazel.
 
 
 class Trees:
@@ -68,12 +71,12 @@ class Trees:
 
         return self._entry("xla-copy", digest(within, *stamps), build)
 
-    def patched(self, base: Path, patches: Sequence[Patch]) -> Path:
+    def patched(self, base: Path, patches: Sequence[Patch], commands: Sequence[str] = ()) -> Path:
         def build(directory: Path) -> None:
             self.clone(base, directory)
-            self.apply(directory, patches)
+            self.apply(directory, patches, commands)
 
-        return self._entry("xla-patched", f"{base.name} {series_digest(patches)}", build)
+        return self._entry("xla-patched", f"{base.name} {series_digest(patches, commands)}", build)
 
     def clone(self, base: Path, directory: Path) -> None:
         # git never changes an object, so those can be shared. It does change its other files.
@@ -83,17 +86,25 @@ class Trees:
         git("reset", "--quiet", "--hard")
         git("update-ref", BASE, "HEAD")
 
-    def apply(self, directory: Path, patches: Sequence[Patch]) -> None:
+    def apply(
+        self, directory: Path, patches: Sequence[Patch], commands: Sequence[str] = ()
+    ) -> None:
+        """Applies the patches, and then runs a pin's patch_cmds, in Bazel's order."""
         git = Git(directory, self._environment)
         for patch in patches:
-            names = touched([patch])
-            after = patch.apply(read_files(directory, names))
-            for name in names:
-                _write(directory / name, after.get(name))
-            for change in patch.changes:
-                if change.new and change.executable is not None:
-                    (directory / change.new).chmod(0o755 if change.executable else 0o644)
+            patch.apply_in(directory)
             git.commit_all(f"Apply {patch.path.name}")
+        for command in commands:
+            result = capture(
+                ["bash", "-c", command], self._environment, _COMMAND_SECONDS, directory
+            )
+            if not result.ok:
+                raise UsageError(
+                    f"`{shorten(command.strip(), 300)}` of patch_cmds failed: {result.explain()}",
+                    "Correct it, or set JAXCI_XLA_APPLY_PATCHES=0 to go without patches.",
+                )
+        if commands:
+            git.commit_all("Run patch_cmds")
         git("update-ref", PATCHED, "HEAD")
 
     def _entry(self, name: str, key: str, build: Callable[[Path], None]) -> Path:
@@ -147,11 +158,3 @@ def _files_under(tree: Path) -> list[Path]:
         kept = [n for n in names if n != ".git"] + [n for n in links if not n.startswith("bazel-")]
         files += [Path(folder, name) for name in sorted(kept)]
     return files
-
-
-def _write(path: Path, content: bytes | None) -> None:
-    if content is None:
-        path.unlink(missing_ok=True)
-    else:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)

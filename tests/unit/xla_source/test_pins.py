@@ -57,6 +57,31 @@ def test_the_mode_decides_which_pin_is_live(tmp_path, flags, version, live):
     assert [(pin.entry == live, pin.live) for pin in pins] == [(True, True), (False, False)]
 
 
+@pytest.mark.parametrize(
+    ("body", "arguments", "commit"),
+    [
+        ("c = A\n  if len(given):\n    c = given", "", OLD),
+        ("c = A\n  if len(given):\n    c = given", "B", NEW),
+        ('if given == "":\n    c = A\n  else:\n    c = given', "given = B", NEW),
+        ("if not given:\n    given = A\n  c = given", "", OLD),
+        ("c = A\n  c = B", "", NEW),
+        ("c = A\n  c = c[:0] + B", "", NEW),
+        ("c = given\n  c += A", "", OLD),
+        ("c = A\n  for c in given:\n    c = B", "", None),
+        ("c = A\n  if unknown():\n    c = B", "", None),
+        ("c = given", "A)\nrepo(B", None),
+    ],
+)
+def test_a_macro_is_followed_with_the_arguments_of_its_call(tmp_path, body, arguments, commit):
+    macro = f'def repo(given = ""):\n  {body}\n  f(name = "xla", commit = c)\n  c = ""'
+    text = f'A = "{OLD}"\nB = "{NEW}"\n{macro}\nrepo({arguments})'
+    if commit:
+        assert [pin.commit for pin in pins_of(tmp_path, text)] == [commit]
+    else:
+        with pytest.raises(UsageError, match="cannot tell the value"):
+            pins_of(tmp_path, text)
+
+
 def test_a_revision_file_that_nothing_loads_is_a_dormant_pin(tmp_path):
     write(tmp_path, {"third_party/xla/revision.bzl": f'XLA_COMMIT = "{NEW}"\nXLA_SHA256 = "{SUM}"'})
     _, loose = pins_of(tmp_path, FORMS["git"])
