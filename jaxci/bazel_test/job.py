@@ -46,6 +46,7 @@ def describe_tests(config: Config, request: BazelTestRequest) -> str:
 
 
 def _as_requested(config: Config, request: BazelTestRequest) -> "TestJob":
+    config.require_workspace()
     # As with Bazel, a pattern that subtracts can only stand after `--`, among the flags.
     subtracted = [word for word in request.flags if word.startswith(("-/", "-@", "-:"))]
     request = request._replace(
@@ -64,11 +65,10 @@ class TestJob:
     """One run of Bazel tests. `jaxci xla build` uses it too, for the tests that it has built."""
 
     def __init__(self, config: Config, request: BazelTestRequest, program: str) -> None:
-        config.require_workspace()
         self._config = with_python_version(config)
         self._request = request
         self._program = program
-        self._session = Session(config)
+        self._session = Session(config, dry_run=True)
 
     def _plan(self, assumed: Inventory | None = None) -> tuple[BazelTestPlan, Ledger]:
         config, session = self._config, self._session
@@ -95,6 +95,7 @@ class TestJob:
         return plan.describe(self._program)
 
     def run_into(self, results: ResultsDirectory) -> Run:
+        self._session = Session(self._config)
         with self._session.opened():
             plan, ledger = self._plan()
             inventory, software = plan.pool.inventory, locked_software(self._config)

@@ -1,9 +1,11 @@
 """Everything that a command is configured by, gathered in one value."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxci.config import values
 from jaxci.config.preset import Facts
 from jaxci.config.project import Project, find_root, is_workspace, load_project
 from jaxci.config.settings import Settings, load_settings
@@ -37,4 +39,13 @@ def load_config(environment: Mapping[str, str], cwd: Path) -> Config:
     root = find_root((settings.repository or cwd).resolve())
     elsewhere = find_root(cwd.resolve()) != root
     project = load_project(root, Facts(settings.cuda_version, settings.artifact_type))
+    settings = with_project_defaults(settings, project)
     return Config(environment, settings, project, root, root if elsewhere else cwd, elsewhere, cwd)
+
+
+def with_project_defaults(settings: Settings, project: Project) -> Settings:
+    """Takes from `jaxci.toml` what no variable has set."""
+    memory = project.test.device_memory
+    if not memory or "JAXCI_GPU_MEMORY_PER_TEST" in settings.given:
+        return settings
+    return replace(settings, gpu_memory_per_test=values.size(memory.strip()))

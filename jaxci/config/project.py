@@ -45,6 +45,10 @@ class TestTable(_Table, frozen=True):
     targets: tuple[str, ...] = ("//...",)
     multi_tag: str = "multiaccelerator"
     flags: tuple[str, ...] = ()
+    device_memory: str | None = None
+
+    def __post_init__(self) -> None:
+        self._check("device_memory", values.size)
 
 
 # `cuda_flags`, `tpu_flags` and so on.

@@ -146,7 +146,10 @@ class Settings:
         "12",
     )
     gpu_memory_per_test: int = _variable(
-        "GPU_MEMORY_PER_TEST", values.size, "The device memory of a lease that names none.", "2GiB"
+        "GPU_MEMORY_PER_TEST",
+        values.size,
+        "The device memory of a lease that names none.",
+        unset="test.device_memory, else 2GiB",
     )
     assumed_gpu_memory: int = _variable(
         "ASSUMED_GPU_MEMORY",
@@ -307,6 +310,7 @@ def load_settings(environment: Mapping[str, str]) -> Settings:
         for attribute, variable in VARIABLES.items()
     }
     parsed["cache_dir"] = parsed["cache_dir"] or _default_cache(environment)
+    parsed["gpu_memory_per_test"] = parsed["gpu_memory_per_test"] or values.size("2GiB")
     return Settings(**parsed, given=given)
 
 

@@ -29,7 +29,7 @@ main(sys.argv[1], sys.argv[2:])
 _FOR_TESTS = ("test_hook/sitecustomize.py", "worker/jax_watcher.py", "worker/loaded_files.py")
 
 
-def install_launcher(cache: Cache) -> Path:
+def install_launcher(cache: Cache, dry_run: bool = False) -> Path:
     """A compiled copy of the launcher. A sandbox could not write bytecode for the original."""
     package = Path(standalone.__file__).parent
     paths = [*sorted(package.glob("*.py")), *(package / name for name in _FOR_TESTS)]
@@ -51,18 +51,24 @@ def install_launcher(cache: Cache) -> Path:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
         (directory / "launch.py").write_text(_ENTRY)
 
-    return cache.entry("launcher", repr((sources, _ENTRY, sys.version)), build) / "launch.py"
+    key = repr((sources, _ENTRY, sys.version))
+    entry = cache.entry_path("launcher", key) if dry_run else cache.entry("launcher", key, build)
+    return entry / "launch.py"
 
 
 class Session:
     """A session directory. The default is fixed for a workspace, as it is in Bazel's cache key."""
 
-    def __init__(self, config: Config, directory: Path | None = None) -> None:
+    def __init__(
+        self, config: Config, directory: Path | None = None, dry_run: bool = False
+    ) -> None:
+        """With `dry_run` it only knows its paths, and makes none of them."""
         cache = Cache(config.settings.cache_dir.resolve())
         workspace = digest(str(config.root), str(config.settings.bazel_output_base))
-        self.directory = directory or cache.directory(f"sessions/{workspace}")
+        place = cache.root.joinpath if dry_run else cache.directory
+        self.directory = directory or place(f"sessions/{workspace}")
         self.ledger_path = ledger_path(config.settings.lock_dir)
-        self._launcher = install_launcher(cache)
+        self._launcher = install_launcher(cache, dry_run)
         self._max_output = config.settings.max_test_output
 
     def launcher_command(self) -> list[str]:

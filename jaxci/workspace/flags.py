@@ -77,7 +77,7 @@ def project_flags(
         accelerator = accelerator or Accelerator.SIMULATED
     flags = [*table.flags, *(getattr(table, f"{accelerator}_flags") if accelerator else ()), *extra]
     flags = fill(config, flags, inventory)
-    if config.project.extends:
+    if config.project.extends and config.root.is_dir():  # A dry run does not fetch XLA.
         _require_configs(config, flags)
     return flags
 

@@ -18,6 +18,7 @@ from jaxci.model import Accelerator
 from jaxci.toolchain.bazel import Bazel
 from jaxci.workspace.flags import fill
 
+_DISK = "bazel-disk"
 _KEPT_OUTPUTS = r".*/testlogs/.*/(test|attempt_[0-9]+)\.(log|xml)"
 
 
@@ -98,7 +99,7 @@ class Remote:
     def connect(self, bazel: Bazel) -> None:
         """Goes on without a cache that is down, and raises if the executor is."""
         if size := self._disk_cache_size():
-            trim_now_and_then(self._disk_cache(), size)
+            trim_now_and_then(Cache(self._config.settings.cache_dir).directory(_DISK), size)
         if self.executor and (fault := self.executor.fault(tls_of(self._config))):
             raise RemoteError(
                 f"The remote executor {self.executor.url} is down: {fault}.",
@@ -124,9 +125,6 @@ class Remote:
         fixed = ["--noremote_local_fallback"] if self.executor else []
         return [*self._rbe_flags, *self._disk_flags(), *self._endpoint_flags(), *others, *fixed]
 
-    def _disk_cache(self) -> Path:
-        return Cache(self._config.settings.cache_dir).directory("bazel-disk")
-
     def _disk_cache_size(self) -> int:
         has_own = any(flag.startswith("--disk_cache") for flag in self.effective)
         return 0 if has_own else self._config.settings.disk_cache_size
@@ -134,7 +132,7 @@ class Remote:
     def _disk_flags(self) -> list[str]:
         if not self._disk_cache_size():
             return []
-        flags = [f"--disk_cache={self._disk_cache()}"]
+        flags = [f"--disk_cache={self._config.settings.cache_dir / _DISK}"]
         if not self.is_used and not self._has_remote_flags():
             # An output that stayed in the cache would be lost when that is trimmed.
             flags.append("--remote_download_outputs=all")

@@ -24,9 +24,14 @@ def configure(config: Config, arguments: Sequence[str]) -> Path:
         notify(f"warning: Bazel also reads {tree / _RC_NAME}, from an earlier configure.py")
     with cache.scratch() as scratch:
         text = _run_copy(tree, arguments, config.environment, scratch)
-    path = cache.directory("xla-configured") / f"{digest(text)}.bazelrc"
+    path = rc_path(config, digest(text))
+    path.parent.mkdir(exist_ok=True)
     write_atomically(path, text)
     return path
+
+
+def rc_path(config: Config, name: str) -> Path:
+    return config.settings.cache_dir / "xla-configured" / f"{name}.bazelrc"
 
 
 def _run_copy(tree: Path, arguments: Sequence[str], environment: Environment, scratch: Path) -> str:

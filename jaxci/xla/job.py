@@ -2,12 +2,16 @@
 
 import re
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from jaxci.bazel import events as bep
 from jaxci.bazel.flags import take_flag
 from jaxci.bazel.profile import slowest_actions
 from jaxci.config.load import Config
 from jaxci.host.cache import Cache
+from jaxci.host.files import write_atomically
+from jaxci.host.interrupts import deferred_interrupts
 from jaxci.host.listener import Progress, notify
 from jaxci.host.logs import open_text_log
 from jaxci.host.machine import measure
@@ -21,40 +25,57 @@ from jaxci.results.envelope import Result
 from jaxci.workspace.flags import prepare_bazel
 from jaxci.workspace.runner import BazelExit, Runner
 from jaxci.xla.configure import require_room
-from jaxci.xla.plan import FETCH_PAUSES, XlaBuildPlan, fetch_source
+from jaxci.xla.plan import FETCH_PAUSES, XlaBuildPlan, fetch_source, preview_source
 from jaxci.xla.report import LOG, REPORT, XlaBuildDetails, XlaBuildReport, result_of
 from jaxci.xla.request import XlaBuildRequest, choose_backend, output_base, results_directory
 
 _PROFILE = "build.profile.gz"
 _SLOWEST = 10
+_NOT_FETCHED = {"xla": "not fetched yet", "xla_patches": "none applied"}
 _FETCH_FAILURE = re.compile(r"Error downloading|error occurred during the fetch of repository")
 
 
 @job
 def build_xla(config: Config, request: XlaBuildRequest) -> Result[XlaBuildDetails]:
     backend = choose_backend(config, request)
+    report = XlaBuildReport(
+        _NOT_FETCHED, "CUDA" if backend == "cuda" else "the CPU", tests_requested=request.test
+    )
+    run = None
     with fresh_results(results_directory(config, request)) as results:
-        require_room(output_base(config), measure(), request.min_disk, request.min_memory)
-        plan = XlaBuildPlan(config, request, backend, fetch_source(config))
-        report = _build(plan, results)
-        report.tests_requested = request.test
-        results.write(REPORT, readable_json(report))
-        add_page(results, report.page())
-        run = None
-        if request.test and not report.problem:
-            request.before_tests(report.text())
-            run = plan.tests().run_into(results)
+        path = results.claim(REPORT)
+        try:
+            require_room(output_base(config), measure(), request.min_disk, request.min_memory)
+            xla = fetch_source(config)
+            assert xla.tree
+            report.software = xla.software()
+            plan = XlaBuildPlan(config, request, backend, xla.tree)
+            plan.configure()
+            _build(plan, results, report)
+            _write(report, path, results)
+            if request.test and not report.problem:
+                request.before_tests(report.text())
+                run = plan.tests(report.software).run_into(results)
+        except KeyboardInterrupt:  # A run of tests that has started records its own.
+            report.interrupted = True
+            with suppress(KeyboardInterrupt):  # A second Ctrl-C changes nothing.
+                _write(report, path, results)
     return result_of(report, run, results.path)
 
 
 def describe_build(config: Config, request: XlaBuildRequest) -> str:
-    """The commands that `build_xla` would run. It gets the source and runs configure.py."""
-    backend = choose_backend(config, request)
-    return XlaBuildPlan(config, request, backend, fetch_source(config)).describe()
+    """The commands that `build_xla` would run. Nothing is fetched or configured."""
+    source, tree = preview_source(config)
+    return XlaBuildPlan(config, request, choose_backend(config, request), tree).describe(source)
 
 
-def _build(plan: XlaBuildPlan, results: ResultsDirectory) -> XlaBuildReport:
-    report = XlaBuildReport(plan.xla.software(), "CUDA" if plan.cuda else "the CPU")
+def _write(report: XlaBuildReport, path: Path, results: ResultsDirectory) -> None:
+    with deferred_interrupts():
+        write_atomically(path, readable_json(report))
+        add_page(results, report.page())
+
+
+def _build(plan: XlaBuildPlan, results: ResultsDirectory, report: XlaBuildReport) -> None:
     bazel = prepare_bazel(plan.config)
     bazel = bazel._replace(startup=(*bazel.startup, *plan.startup))
     plan.remote.connect(bazel)
@@ -70,7 +91,6 @@ def _build(plan: XlaBuildPlan, results: ResultsDirectory) -> XlaBuildReport:
         runner = Runner(bazel, plan.remote, root, events, log, progress, LOG)
         report.problem = _fetch(plan, runner) or _compile(plan, runner, results, report)
     report.seconds = round(time.monotonic() - started, 1)
-    return report
 
 
 def _fetch(plan: XlaBuildPlan, runner: Runner) -> Problem | None:

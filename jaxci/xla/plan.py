@@ -1,20 +1,23 @@
 """A configured tree of XLA, and the Bazel commands that build and test it."""
 
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
-from jaxci.bazel.flags import shown
+from jaxci.bazel.flags import shown, values_of
+from jaxci.bazel.rc import RcFiles
 from jaxci.bazel_test.job import TestJob
 from jaxci.bazel_test.plan import BazelTestRequest
-from jaxci.config.load import Config
+from jaxci.config.load import Config, with_project_defaults
 from jaxci.config.preset import Facts, preset_for
 from jaxci.config.project import Project, RemoteTable
 from jaxci.devices.discovery import discover
 from jaxci.errors import MachineError
+from jaxci.host.git import is_commit
 from jaxci.job.rerun import rerun_results, rerun_settings
 from jaxci.model import Accelerator, Inventory
 from jaxci.workspace.flags import (
@@ -24,11 +27,12 @@ from jaxci.workspace.flags import (
     with_python_version,
 )
 from jaxci.workspace.remote import Remote
-from jaxci.xla.configure import configure
+from jaxci.xla.configure import configure, rc_path
 from jaxci.xla.of_jaxlib import source_of_jaxlib
 from jaxci.xla.request import XlaBuildRequest, output_base, results_directory
 from jaxci.xla_source.dependency import XlaDependency
-from jaxci.xla_source.source import Kind, ResolvedXla, require_source
+from jaxci.xla_source.source import Kind, ResolvedXla, named_revision, require_source
+from jaxci.xla_source.trees import Trees
 
 FETCH_PAUSES = (2, 20)  # Seconds before each retry of a failed download.
 
@@ -41,18 +45,32 @@ def fetch_source(config: Config) -> ResolvedXla:
     return xla
 
 
+def preview_source(config: Config) -> tuple[str, Path]:
+    """Describes the XLA that `fetch_source` would get, and its tree, which may not exist yet."""
+    dependency, trees = XlaDependency(config, fetch=False), Trees(config)
+    unknown = trees.path_of("COMMIT")
+    if revision := named_revision(config):
+        return revision, trees.path_of(revision) if is_commit(revision) else unknown
+    if dependency.live and dependency.live.unread and not config.settings.xla_git_dir:
+        return f"as pinned by {dependency.live.origin}", unknown
+    source = require_source(dependency)
+    if source.kind is Kind.HEADERS:
+        return f"as pinned by jax-v{dependency.jaxlib}", unknown
+    return source.describe(), source.tree or trees.path_of(source.commit)
+
+
 class XlaBuildPlan:
-    def __init__(
-        self, caller: Config, request: XlaBuildRequest, backend: str, xla: ResolvedXla
-    ) -> None:
-        """Runs configure.py. `caller` is the user's configuration, and `config` that of XLA."""
-        assert xla.tree
-        self.request, self.xla, self.cuda = request, xla, backend == "cuda"
+    def __init__(self, caller: Config, request: XlaBuildRequest, backend: str, tree: Path) -> None:
+        """Runs and writes nothing. `caller` is the user's configuration, and `config` XLA's."""
+        self.request, self.cuda = request, backend == "cuda"
         self._caller, self._backend = caller, backend
-        self.config = _config_in(xla.tree, caller, self.cuda)
+        self.config = _config_in(tree, caller, self.cuda)
         self._inventory = self._devices()
-        self.startup = [f"--bazelrc={configure(self.config, self._configure_arguments())}"]
+        self.startup = [f"--bazelrc={rc_path(caller, 'DIGEST')}"]
         self.remote = Remote(self.config, self.config.settings.accelerator, self._flags())
+
+    def configure(self) -> None:
+        self.startup = [f"--bazelrc={configure(self.config, self._configure_arguments())}"]
 
     def _devices(self) -> Inventory | None:
         """A build needs no GPU, but compiles only for those that are there."""
@@ -69,13 +87,26 @@ class XlaBuildPlan:
         return [*(for_cuda if self.cuda else ["--backend=CPU"]), *self.request.configure]
 
     def _flags(self) -> list[str]:
-        # configure.py has chosen the compilers, and the preset's choice must not undo that.
         own = project_flags(self.config, self.config.settings.accelerator, self._inventory)
-        own = [flag for flag in own if flag not in ("--config=cuda_nvcc", "--config=nonccl")]
+        own = [flag for preset in own for flag in self._without_compiler(preset)]
         if self.request.targets:  # A test that is named runs even if it needs no GPU.
-            own = [flag.replace("_filters=gpu,", "_filters=") for flag in own]
+            own = list(map(_without_required_tags, own))
         read_only = ["--experimental_convenience_symlinks=ignore", "--lockfile_mode=off"]
         return ["--compilation_mode=opt", *own, *read_only, *self.request.flags]
+
+    def _without_compiler(self, flag: str) -> list[str]:
+        """The preset must not undo the compilers or versions that configure.py was given."""
+        if flag in ("--config=cuda_nvcc", "--config=nonccl"):
+            return []
+        if not (flag.startswith("--config=pjrt_cuda") and self.config.root.is_dir()):
+            return [flag]
+        expansion = RcFiles(self.config.root, {}).effective("build", [flag])
+        versions = dict(filter(None, map(_version_variable, values_of(expansion, "repo_env"))))
+        return [
+            f"--repo_env=HERMETIC_{library}_VERSION={version}"
+            for library, version in versions.items()
+            if not values_of(self.request.configure, f"{library.lower()}_version")
+        ]
 
     def _targets(self) -> Sequence[str]:
         return self.request.targets or self.config.project.bazel.targets
@@ -83,13 +114,13 @@ class XlaBuildPlan:
     def command(self, *flags: str) -> list[str]:
         return ["build", *self.remote.around(self._flags()), *flags, "--", *self._targets()]
 
-    def describe(self) -> str:
+    def describe(self, source: str) -> str:
         def step(title: str, *flags: str) -> str:
             program, arguments = self._caller.program, self.command(*flags)
             return f"# {title}\n{format_command(self.config, program, arguments, self.startup)}"
 
         blocks = [
-            f"# XLA {self.xla.source.describe()}\ncd {shlex.quote(str(self.config.root))}",
+            f"# XLA {source}\n{self._about_tree()}\ncd {shlex.quote(str(self.config.root))}",
             f"# The rc file comes from: configure.py {shlex.join(self._configure_arguments())}",
             step(f"Fetch. A failed download is tried {len(FETCH_PAUSES)} more times.", "--nobuild"),
             step("Build."),
@@ -98,7 +129,12 @@ class XlaBuildPlan:
             blocks.append(self.tests().describe())
         return "\n\n".join(blocks)
 
-    def tests(self) -> TestJob:
+    def _about_tree(self) -> str:
+        if self.config.root.is_dir():
+            return "# Where patches are applied, a patched copy takes this directory's place."
+        return "# It is not fetched yet, so its path and the flags that depend on it are left open."
+
+    def tests(self, software: Mapping[str, str] = {}) -> TestJob:
         # The flags are given whole, so that the tests use what was just built.
         project = msgspec.structs.replace(self.config.project, bazel=Project().bazel)
         # configure.py leaves out large tests, which is not meant for one that is named.
@@ -107,7 +143,7 @@ class XlaBuildPlan:
             self._targets(),
             flags=[*sizes, *self._flags()],
             startup=self.startup,
-            software=self.xla.software(),
+            software=software,
             rerun=self._rerun_command,
         )
         return TestJob(self.config._replace(project=project), request, self._caller.program)
@@ -120,6 +156,18 @@ class XlaBuildPlan:
         if request.flags:
             words += ["--", *request.flags]
         return " ".join([*rerun_settings(caller), *shown(words)])
+
+
+def _without_required_tags(flag: str) -> str:
+    name, _, tags = flag.partition("=")
+    if not name.endswith("_tag_filters"):
+        return flag
+    return f"{name}={','.join(tag for tag in tags.split(',') if tag.startswith('-'))}"
+
+
+def _version_variable(setting: str) -> tuple[str, str] | None:
+    match = re.fullmatch(r"HERMETIC_(CUDA|CUDNN|NVSHMEM|NCCL)_VERSION=(.*)", setting)
+    return (match[1], match[2]) if match else None
 
 
 def _config_in(tree: Path, caller: Config, cuda: bool) -> Config:
@@ -135,7 +183,10 @@ def _config_in(tree: Path, caller: Config, cuda: bool) -> Config:
     )
     project = msgspec.convert(preset_for("xla", tree, Facts(settings.cuda_version)), Project)
     remote = _with_properties(project.remote, caller.project.remote)
-    project = msgspec.structs.replace(project, devices=caller.project.devices, remote=remote)
+    project = msgspec.structs.replace(
+        project, extends="xla", devices=caller.project.devices, remote=remote
+    )
+    settings = with_project_defaults(settings, project)
     config = Config(caller.environment, settings, project, tree, tree, program=caller.program)
     return with_python_version(config)
 

@@ -36,9 +36,11 @@ class XlaBuildReport(msgspec.Struct):
     slowest: list[Action] = []
     format: int = 1
     tests_requested: bool = False
+    interrupted: bool = False
 
     def text(self) -> str:
         verdict = "BUILD FAILED" if self.problem else "BUILT"
+        verdict = "BUILD INTERRUPTED" if self.interrupted else verdict
         lines = [f"{verdict} for {self.backend}: XLA {self.software['xla']}"]
         lines.append(f"Patches: {self.software['xla_patches']}")
         if self.cache_hit_rate is not None:
@@ -62,7 +64,9 @@ class XlaBuildDetails(NamedTuple):
 
 def result_of(build: XlaBuildReport, run: Run | None, directory: Path) -> Result[XlaBuildDetails]:
     verdict, problems = (judge(run), tuple(run.problems)) if run else (Verdict.PASSED, ())
-    if build.problem:
+    if build.interrupted:
+        verdict = Verdict.INTERRUPTED
+    elif build.problem:
         verdict, problems = _VERDICTS[build.problem.cause], (build.problem,)
     elif build.tests_requested and not run:
         verdict = Verdict.NOTHING_RAN

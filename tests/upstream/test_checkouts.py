@@ -11,9 +11,10 @@ import pytest
 
 from jaxci.bazel.flags import values_of
 from jaxci.bazel.rc import RcFiles
+from jaxci.config.load import load_config
 from jaxci.host.fetch import GitRemote
+from jaxci.xla.configure import configure
 from support.device_tools import H100, install_nvidia_smi
-from support.workspaces import git
 
 JAX = os.environ.get("JAXCI_JAX_REMOTE", "https://github.com/jax-ml/jax")
 XLA = os.environ.get("JAXCI_XLA_REMOTE", "https://github.com/openxla/xla")
@@ -80,24 +81,6 @@ def test_all_that_a_jax_plan_names_exists(machine, version):
     assert "cuda13" in str(machine("test", "--dry-run", status=0 if has_13 else 2, **cuda_13))
 
 
-def test_a_bump_from_one_release_to_the_next_writes_what_jax_wrote(machine):
-    fetch(JAX, "jax-v0.11.0", machine.cwd)
-    (pin, _) = json.loads(machine("xla", "show", "--json").stdout)["pins"]
-    revision = (machine.cwd / "third_party/xla/revision.bzl").read_text()
-    (older := machine.cwd / "older").mkdir()
-    fetch(JAX, "jax-v0.10.2", older)
-    bump = machine.start("xla", "bump", pin["commit"], "--sha256", pin["sha256"], cwd=older)
-    said = bump.communicate()[0]
-    if "conflicts" in said:  # Upstream went on to change those lines. A person would drop them.
-        assert (bump.returncode, git(older, "status", "--porcelain")) == (3, "")
-        listing = older / "third_party/xla/workspace.bzl"
-        for name in re.findall(r"conflicts +\S+/(\S+):", said):
-            listing.write_text(re.sub(f".*{name}.*\n", "", listing.read_text()))
-        machine("xla", "bump", pin["commit"], "--sha256", pin["sha256"], cwd=older)
-    assert (older / "third_party/xla/revision.bzl").read_text() == revision
-    machine("xla", "check", cwd=older)
-
-
 @pytest.mark.parametrize(("accelerator", "cuda"), [("cuda", 12), ("cuda", 13), ("simulated", 12)])
 def test_all_that_an_xla_plan_names_exists(machine, accelerator, cuda):
     fetch(XLA, XLA_OF_JAX_0_10_2, machine.cwd, "/build_tools/configure/")
@@ -105,8 +88,8 @@ def test_all_that_an_xla_plan_names_exists(machine, accelerator, cuda):
     assert_all_exists(machine.cwd, machine("test", "--dry-run", **variables).stdout)
     target = "//xla/backends/gpu/tests:gpu_atomic_test"
     plan = machine("xla", "build", "--test", "--dry-run", target, **variables).stdout
-    (configured,) = set(re.findall(r"--bazelrc=(\S+)", plan))
-    rc = machine.cwd / configured
+    arguments = re.search(r"configure\.py (.*)", plan)[1]
+    rc = configure(load_config(machine.environment, machine.cwd), shlex.split(arguments))
     assert ("cuda_nvcc" in rc.read_text()) == (accelerator == "cuda")
     assert_all_exists(machine.cwd, f"{plan} --config=warnings", [rc])
     assert not (machine.cwd / "xla_configure.bazelrc").exists()

@@ -3,13 +3,14 @@
 import json
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
 from jaxci.xla.report import read_result
-from support.device_tools import H100, install_nvidia_smi, uuid
-from support.processes import Jaxci
+from support.device_tools import H100, install_nvidia_smi, install_script, uuid
+from support.processes import Jaxci, finish, wait_until
 from support.workspaces import Results
 from support.xla import snapshot, write
 
@@ -83,6 +84,36 @@ def test_a_failed_fetch_is_retried(builder, tmp_path):
     assert "trying again" in builder(*BUILD, "@late", JAXCI_XLA_GIT_DIR=builder.own).stderr
 
 
+@pytest.mark.parametrize("target", ["slow_build", "slow_test"])
+def test_ctrl_c_is_exit_8_with_reports(builder, tmp_path, target):
+    # The sandbox would hide the marker.
+    hang = f"touch {tmp_path}/started; exec sleep 600"
+    rules = f"""\
+        load("//:defs.bzl", "act")
+        genrule(name = "slow_build", outs = ["never"], cmd = "{hang}", tags = ["local"])
+        act("slow_test", does = "hang", args = ["{tmp_path}/started"], tags = ["local"])
+    """
+    write(builder.own, {"slow/BUILD": rules})
+    process = builder.start(*BUILD, "--test", f"//slow:{target}", JAXCI_XLA_GIT_DIR=builder.own)
+    wait_until(lambda: (tmp_path / "started").exists() or process.poll() is not None)
+    process.send_signal(signal.SIGINT)
+    said, results = finish(process, 8).stdout, builder.cwd / "test-artifacts"
+    assert "INTERRUPTED" in said
+    assert read_result(results).exit_code == 8
+    assert "interrupted" in (results / "report.html").read_text().lower()
+    assert (results / "junit.xml").exists() == (target == "slow_test")
+
+
+def test_ctrl_c_while_xla_is_fetched_is_exit_8_with_reports(pinning, tmp_path):
+    hang = f'[ "$1" != fetch ] || {{ touch {tmp_path}/started; exec sleep 600; }}'
+    path = install_script(tmp_path / "bin", "git", f'{hang}\nexec {shutil.which("git")} "$@"')
+    process = pinning.start(*BUILD, "--test", PATH=path)
+    wait_until((tmp_path / "started").exists)
+    process.send_signal(signal.SIGINT)
+    assert "BUILD INTERRUPTED" in finish(process, 8).stdout
+    assert read_result(pinning.cwd / "test-artifacts").exit_code == 8
+
+
 def test_the_preset_tests_an_unmodified_checkout(builder):
     builder("test", cwd=builder.own)
     results = Results(builder.own / "test-artifacts")
@@ -102,6 +133,7 @@ def test_remote_actions_ask_for_the_workers_that_the_repository_names(builder, u
     }
     plan = builder(*BUILD, "--test", "--dry-run", cwd=root, **remote).stdout
     assert plan.count("--remote_default_exec_properties=pool=big") == plan.count(" bazel ") > 2
+    assert plan.count("--bes_backend= ") == plan.count(" bazel ")
     platforms = [Path(path, "BUILD") for path in re.findall(r"jaxci_remote=(\S+)", plan)]
     assert any("'test.gpu': '1'" in path.read_text() for path in platforms)
 
