@@ -24,7 +24,7 @@ def state(root):
 
 @pytest.fixture
 def used(pinning, upstream, tmp_path):
-    """A repository with earlier results, which holds its cache and a tree of XLA as a CI job's does."""
+    """A repository that holds earlier results, its cache and a tree of XLA, as in a CI job."""
     root = pinning.cwd
     results = {".jaxci-files": "junit.xml\n", "junit.xml": "<testsuites/>"}
     for directory in ("test-artifacts", "test-artifacts/wheels"):
