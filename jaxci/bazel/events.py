@@ -19,6 +19,10 @@ class Shard(NamedTuple):
     number: int = 1
 
 
+class BuildStarted(NamedTuple):
+    version: str  # Bazel's own.
+
+
 class Options(NamedTuple):
     """The command's options, those from rc files included."""
 
@@ -89,7 +93,8 @@ class BuildFinished(NamedTuple):
 
 
 BuildEvent = (
-    Options
+    BuildStarted
+    | Options
     | TestFound
     | TargetFound
     | Incompatible
@@ -104,7 +109,7 @@ BuildEvent = (
 # Most of the stream's bytes are in other events, which are not even parsed.
 _WANTED = (
     *(b"optionsParsed", b"target", b"test", b"action", b"build", b"pattern"),
-    *(b"conf", b"unconfigured", b"workspace"),
+    *(b"conf", b"unconfigured", b"workspace", b"started"),
 )
 
 
@@ -122,14 +127,8 @@ class Reader:
 
     def _events(self, event: _Json) -> Iterator[BuildEvent]:
         ((kind, identity),) = event["id"].items()
-        if kind == "optionsParsed":
-            yield Options(event.get("optionsParsed", {}).get("cmdLine", []))
-        elif kind == "buildFinished" and "finished" in event:
-            yield BuildFinished()
-        elif "localExecRoot" in event.get("workspaceInfo", {}):
-            yield ExecutionRoot(Path(event["workspaceInfo"]["localExecRoot"]))
-        elif kind == "buildMetrics":
-            yield _metrics(event.get("buildMetrics", {}).get("actionSummary", {}))
+        if (about_the_command := _about_the_command(kind, event)) is not None:
+            yield about_the_command
         elif kind == "testResult" and "testResult" in event:
             yield _shard_finished(identity, event["testResult"])
         elif kind in ("targetConfigured", "targetCompleted"):
@@ -156,6 +155,21 @@ class Reader:
             yield BuildFailed(label, _failure_message(event) or max(causes, default=""))
         elif reason == "SKIPPED":
             yield Incompatible(label)
+
+
+def _about_the_command(kind: str, event: _Json) -> BuildEvent | None:
+    if kind == "started":
+        # conda-forge's build calls itself "7.7.1- (@non-git)".
+        return BuildStarted(event.get(kind, {}).get("buildToolVersion", "").partition("- ")[0])
+    if kind == "optionsParsed":
+        return Options(event.get(kind, {}).get("cmdLine", []))
+    if kind == "buildFinished" and "finished" in event:
+        return BuildFinished()
+    if "localExecRoot" in event.get("workspaceInfo", {}):
+        return ExecutionRoot(Path(event["workspaceInfo"]["localExecRoot"]))
+    if kind == "buildMetrics":
+        return _metrics(event.get(kind, {}).get("actionSummary", {}))
+    return None
 
 
 def _failure_message(event: _Json) -> str:

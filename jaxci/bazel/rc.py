@@ -19,7 +19,7 @@ _PARENTS = {
 
 class RcFiles:
     def __init__(self, root: Path, environment: Mapping[str, str], extra: Sequence[Path] = ()):
-        self._root = root
+        self._root, self._environment, self._extra = root, environment, extra
         self._lines: list[tuple[str, str, list[str]]] = []  # Command, config and flags.
         home = [Path(folder, ".bazelrc")] if (folder := environment.get("HOME")) else []
         for path in (Path("/etc/bazel.bazelrc"), root / ".bazelrc", *home, *extra):
@@ -43,13 +43,18 @@ class RcFiles:
 
     def effective(self, command: str, flags: Sequence[str]) -> list[str]:
         """Returns the rc files' flags and then `flags`, each --config followed by its expansion."""
-        return list(self._expand(command, [*self._flags(command, ""), *flags], ()))
+        rc = self._with_files_of(flags)
+        return list(rc._expand(command, [*rc._flags(command, ""), *flags], ()))
 
     def undefined(self, command: str, flags: Sequence[str]) -> list[str]:
         """The configs that the command names and no rc file defines."""
-        sections = _sections(command)
-        defined = {config for section, config, _ in self._lines if section in sections}
+        sections, lines = _sections(command), self._with_files_of(flags)._lines
+        defined = {config for section, config, _ in lines if section in sections}
         return [c for c in values_of(self.effective(command, flags), "config") if c not in defined]
+
+    def _with_files_of(self, flags: Sequence[str]) -> "RcFiles":
+        named = [self._root / name for name in values_of(flags, "bazelrc")]
+        return RcFiles(self._root, self._environment, [*self._extra, *named]) if named else self
 
     def _flags(self, command: str, config: str) -> list[str]:
         return [

@@ -47,17 +47,17 @@ def describe_tests(config: Config, request: BazelTestRequest) -> str:
 
 def _as_requested(config: Config, request: BazelTestRequest) -> "TestJob":
     config.require_workspace()
+    if request.wheels:  # First, since a preset's targets depend on it.
+        from jaxci.wheels.in_place import with_wheels  # Slow to import.
+
+        config, software = with_wheels(config)
+        request = request._replace(software=software)
     # As with Bazel, a pattern that subtracts can only stand after `--`, among the flags.
     subtracted = [word for word in request.flags if word.startswith(("-/", "-@", "-:"))]
     request = request._replace(
         targets=[*(request.targets or config.project.test.targets), *subtracted],
         flags=[word for word in request.flags if word not in subtracted],
     )
-    if request.wheels:
-        from jaxci.wheels.in_place import with_wheels  # Slow to import.
-
-        config, software = with_wheels(config)
-        request = request._replace(software=software)
     return TestJob(config, request, config.program)
 
 
@@ -112,7 +112,7 @@ class TestJob:
         bazel = bazel._replace(startup=(*bazel.startup, *self._request.startup))
         bazel.environment.update(xla.environment())
         plan.remote.connect(bazel)
-        recorder.emit(*map(Notice, plan.remote.notices))
+        recorder.emit(*map(Notice, (*bazel.notices, *plan.remote.notices)))
         if isinstance(plan.placing, Local) and plan.placing.shares_results:
             plan.placing.share_launcher(bazel.output_base(self._config.cwd))
         software = xla.confirm(bazel, plan.options()) | dict(self._request.software)

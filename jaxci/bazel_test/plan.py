@@ -1,5 +1,6 @@
 """The Bazel commands of a test run. Pure: machine and tests come in as values."""
 
+import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -20,11 +21,9 @@ from jaxci.standalone.lease_spec import LeaseSpec
 from jaxci.workspace.flags import format_command, project_flags, with_backend
 from jaxci.workspace.remote import Remote
 
+_DEFAULT_FLAGS = ("--keep_going", "--build_tests_only", "--test_summary=none", "--show_result=0")
+# jaxci reads Bazel's output, so these come after every config and every flag of the user's.
 _FIXED_FLAGS = (
-    "--keep_going",
-    "--build_tests_only",
-    "--test_summary=none",
-    "--show_result=0",
     "--color=no",
     "--curses=no",
     # With any remote cache, Bazel would name logs and XML by bytestream URIs.
@@ -32,6 +31,10 @@ _FIXED_FLAGS = (
 )
 # With a bare name, each of these passes on a variable of jaxci's own environment.
 _ENVIRONMENT_FLAGS = ("test_env", "action_env", "repo_env")
+# libtpu learns the host's topology from these and from TPU_*. A lease sets TPU_VISIBLE_CHIPS.
+_TPU_VARIABLES = re.compile(
+    r"TPU_(?!VISIBLE_)\w+|(CHIPS_PER_)?HOST_BOUNDS|VBAR_CONTROL_SERVICE_URL"
+)
 
 
 class BazelTestRequest(NamedTuple):
@@ -102,8 +105,9 @@ class BazelTestPlan:
         lean = ["--remote_download_outputs=minimal"] if self.pool.inventory.executor else []
         return [
             "test",
-            *_FIXED_FLAGS,
+            *_DEFAULT_FLAGS,
             *self.remote.around([*lean, *self.flags]),
+            *_FIXED_FLAGS,
             *self.xla_flags,
             *(f"--test_env={name}" for name in self._machine_variables),
             f"--test_env=JAX_ENABLE_X64={self._config.settings.enable_x64:d}",
@@ -196,7 +200,9 @@ def _machine_variables(config: Config, inventory: Inventory) -> list[str]:
     return sorted(
         name
         for name in config.environment
-        if name == "LD_LIBRARY_PATH" or name.startswith(("NCCL_", "RCCL_", "UCX_", "FI_"))
+        if name == "LD_LIBRARY_PATH"
+        or name.startswith(("NCCL_", "RCCL_", "UCX_", "FI_"))
+        or (inventory.accelerator is Accelerator.TPU and _TPU_VARIABLES.fullmatch(name))
     )
 
 

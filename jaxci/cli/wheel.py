@@ -91,7 +91,7 @@ def audit(
     max_size: int | None,
     as_json: bool,
 ) -> int:
-    """Check anyone's wheels against their own tags and metadata.
+    """Check anyone's wheels and sdists against their own tags and metadata.
 
     Example: jaxci wheel audit dist/*.whl
     """

@@ -22,12 +22,23 @@ class Config(NamedTuple):
     started_in: Path = Path()  # The directory that the paths which the user names start in.
     program: str = "jaxci"  # How the user starts jaxci, for the commands that messages suggest.
 
+    def building(self, jaxlib: str, jax: str) -> "Config":
+        """With another JAXCI_BUILD_JAXLIB and JAXCI_BUILD_JAX, and the preset for those."""
+        settings = replace(self.settings, build_jaxlib=jaxlib, build_jax=jax)
+        return self._replace(settings=settings, project=load_project(self.root, _facts(settings)))
+
     def require_workspace(self) -> None:
         if not is_workspace(self.root):
             raise UsageError(
                 f"{self.root} is not in a Bazel workspace.",
                 "Run this in one, or name one with JAXCI_JAX_GIT_DIR.",
             )
+
+
+def _facts(settings: Settings) -> Facts:
+    return Facts(
+        settings.cuda_version, settings.artifact_type, settings.build_jaxlib, settings.build_jax
+    )
 
 
 def load_config(environment: Mapping[str, str], cwd: Path) -> Config:
@@ -38,7 +49,7 @@ def load_config(environment: Mapping[str, str], cwd: Path) -> Config:
         )
     root = find_root((settings.repository or cwd).resolve())
     elsewhere = find_root(cwd.resolve()) != root
-    project = load_project(root, Facts(settings.cuda_version, settings.artifact_type))
+    project = load_project(root, _facts(settings))
     settings = with_project_defaults(settings, project)
     return Config(environment, settings, project, root, root if elsewhere else cwd, elsewhere, cwd)
 

@@ -126,6 +126,9 @@ class Artifact(_Table, frozen=True):
     check_architectures: bool = True
     imports: tuple[str, ...] | None = None
     smoke: str | None = None
+    default: bool = True
+    sdist: str | None = None
+    checks: tuple[str, ...] = ()
 
 
 class WheelsTable(_Table, frozen=True):

@@ -25,6 +25,7 @@ DEFAULT_VERSION = "7.7.1"
 # Set while a candidate is tried, so that one that leads back to jaxci fails and does not loop.
 _PROBING = "_JAXCI_PROBING_BAZEL"
 _PROBE_SECONDS = 300  # bazelisk may have to download Bazel first.
+_RETRY_SECONDS = 86400  # After this, a bazelisk that could not download is tried again.
 # Unlike the flag itself, a policy is ignored by a Bazel that lacks the flag.
 _NO_CONTENTS_CACHE = (
     '--invocation_policy=flag_policies { flag_name: "repo_contents_cache"'
@@ -32,16 +33,21 @@ _NO_CONTENTS_CACHE = (
 )
 
 
+class _Unavailable(UsageError):
+    """conda-forge has no such Bazel that can be installed."""
+
+
 class Bazel(NamedTuple):
     program: str
     startup: tuple[str, ...]
     environment: dict[str, str]
+    notices: tuple[str, ...] = ()  # For the report, if this is not the version that was asked for.
     reaper: tuple[str, ...] = ()
     # Gives the flags with which the sandbox sees a command's inputs.
     mounts: Callable[["Bazel", Sequence[str]], list[str]] = lambda *_: []
 
     def command(self, *arguments: str) -> list[str]:
-        argv = list(arguments)
+        argv = with_rc_files_first(arguments)
         at = next((i for i, arg in enumerate(argv) if arg.isalpha()), None)
         if at is not None and argv[at] in ("build", "test", "run", "coverage"):
             argv[at + 1 : at + 1] = self.mounts(self, argv[at:])
@@ -54,19 +60,30 @@ class Bazel(NamedTuple):
         return Path(undo_latin_1(result.stdout.strip()))
 
 
+def with_rc_files_first(arguments: Sequence[str]) -> list[str]:
+    """Moves each --bazelrc=FILE that follows the command before it, where Bazel takes it."""
+    start = next((i for i, word in enumerate(arguments) if word.isalpha()), len(arguments))
+    end = arguments.index("--", start) if "--" in arguments[start:] else len(arguments)
+    files = [word for word in arguments[start:end] if word.startswith("--bazelrc=")]
+    others = [word for word in arguments[start:end] if word not in files]
+    return [*arguments[:start], *files, *others, *arguments[end:]]
+
+
 def find_bazel(config: Config) -> Bazel:
     if _PROBING in config.environment:
         raise UsageError("This Bazel leads back to jaxci.", "Set JAXCI_BAZEL to a real one.")
     wanted = wanted_version(config)
     try:
-        program = existing_bazel(config, wanted) or _install(config, wanted)
+        existing = existing_bazel(config, wanted)
+        program, notices = (existing, ()) if existing else _install(config, wanted)
     except JaxciError:
         _choice_file(config, wanted).unlink(missing_ok=True)  # The one on PATH may work next time.
         raise
     program, startup = _unwrap_conda(program, config)
     if config.settings.bazel_output_base:
         startup.append(f"--output_base={config.settings.bazel_output_base}")
-    return Bazel(str(program), tuple(startup), _environment(config, wanted), reaper_command())
+    environment = _environment(config, wanted)
+    return Bazel(str(program), tuple(startup), environment, notices, reaper_command())
 
 
 def existing_bazel(config: Config, wanted: RequestedVersion) -> Path | None:
@@ -123,11 +140,19 @@ def _on_path(config: Config, wanted: RequestedVersion) -> Path | None:
     candidates = _candidates(config)
     if not candidates:
         return None
-    if not (choice_file := _choice_file(config, wanted)).exists():
+    if not _is_settled(choice_file := _choice_file(config, wanted)):
         chosen = next((str(path) for path in candidates if _works(path, config, wanted)), "")
         Cache(config.settings.cache_dir).directory(choice_file.parent.name)
         write_atomically(choice_file, chosen)
     return Path(chosen) if (chosen := choice_file.read_text()) else None
+
+
+def _is_settled(choice_file: Path) -> bool:
+    """An empty file records that none worked, which a network that was down can cause."""
+    if not choice_file.exists():
+        return False
+    status = choice_file.stat()
+    return bool(status.st_size) or time.time() - status.st_mtime < _RETRY_SECONDS
 
 
 def _works(program: Path, config: Config, wanted: RequestedVersion) -> bool:
@@ -146,8 +171,39 @@ def _works(program: Path, config: Config, wanted: RequestedVersion) -> bool:
     return False
 
 
-def _install(config: Config, wanted: RequestedVersion) -> Path:
+def _install(config: Config, wanted: RequestedVersion) -> tuple[Path, tuple[str, ...]]:
+    """Returns the program, and a notice if it is another patch release than the one wanted."""
     wanted = wanted if wanted.version else RequestedVersion(DEFAULT_VERSION, "jaxci")
+    cache = Cache(config.settings.cache_dir)
+    # The replacement is recorded, so that a second run needs no network.
+    record = cache.root / "bazel-choices" / f"instead-of-{digest(*wanted)}"
+    if not record.exists():
+        try:
+            return _install_exactly(config, wanted), ()
+        except _Unavailable:
+            version = _install_nearest(config, wanted)
+            if not version:
+                raise
+        cache.directory(record.parent.name)
+        write_atomically(record, version)
+    version = record.read_text()
+    notice = (
+        f"Using Bazel {version}: {wanted.source} asks for {wanted.version}, which conda-forge "
+        "cannot supply. For that one, put a bazelisk that can download it on PATH."
+    )
+    notify(notice)
+    return _install_exactly(config, wanted._replace(version=version)), (notice,)
+
+
+def _install_nearest(config: Config, wanted: RequestedVersion) -> str | None:
+    for version in wanted.nearest_patches(channel(config).versions("bazel")):
+        with suppress(_Unavailable):
+            _install_exactly(config, wanted._replace(version=version))
+            return version
+    return None
+
+
+def _install_exactly(config: Config, wanted: RequestedVersion) -> Path:
     locked = _locked_packages(config, wanted)
 
     def build(prefix: Path) -> None:
@@ -176,7 +232,7 @@ def _solve(config: Config, wanted: RequestedVersion) -> list[lockfiles.Package]:
             return source.solve([f"bazel=={matching[-1]}"])
         available.remove(matching[-1])
         problem = f"conda-forge lacks packages that its Bazel {matching[-1]} needs."
-    raise UsageError(
+    raise _Unavailable(
         problem,
         f"It has {', '.join(available)}. Choose one with USE_BAZEL_VERSION, "
         "or put a working bazelisk on PATH, or set JAXCI_BAZEL.",

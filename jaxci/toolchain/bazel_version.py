@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,19 @@ class RequestedVersion(NamedTuple):
             return True
         series = re.fullmatch(r"([\d.]+\.)[x*]", self.version)
         return found.startswith(series[1]) if series else found == self.version
+
+    def nearest_patches(self, available: Iterable[str]) -> list[str]:
+        """The other patch releases of this version, nearest first, and of two the later.
+
+        A version that the variable names is never replaced.
+        """
+        exact = re.fullmatch(r"(\d+\.\d+\.)(\d+)", self.version)
+        if not exact or self.source == "USE_BAZEL_VERSION":
+            return []
+        patches = [v.removeprefix(exact[1]) for v in available if v.startswith(exact[1])]
+        others = [int(patch) for patch in patches if patch.isdigit() and patch != exact[2]]
+        others.sort(key=lambda patch: (abs(patch - int(exact[2])), -patch))
+        return [f"{exact[1]}{patch}" for patch in others]
 
 
 def wanted_version(config: Config) -> RequestedVersion:

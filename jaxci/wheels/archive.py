@@ -16,6 +16,7 @@ from packaging.version import InvalidVersion, Version
 
 from jaxci.errors import UsageError
 
+SDIST_SUFFIX = ".tar.gz"
 MAX_EXPANDED_BYTES = 8 << 30
 MAX_MEMBERS = 200_000
 MAX_TEXT_BYTES = 64 << 20
@@ -78,18 +79,26 @@ def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
 
 def _check_members(path: Path, members: list[zipfile.ZipInfo]) -> None:
     # zipfile never yields more than a member's stated size, so these bounds hold.
-    if sum(member.file_size for member in members) > MAX_EXPANDED_BYTES:
-        raise _refusal(path, f"it expands to over {MAX_EXPANDED_BYTES >> 30} GiB")
-    if len(members) > MAX_MEMBERS:
-        raise _refusal(path, f"it has over {MAX_MEMBERS} members")
+    require_within_limits(path, len(members), sum(member.file_size for member in members))
     for name, count in Counter(member.filename for member in members).items():
-        if name.startswith("/") or "\\" in name or ".." in name.split("/"):
-            raise _refusal(path, f"its member {name} would be unpacked outside it")
+        require_inside(path, name)
         if count > 1:
-            raise _refusal(path, f"it has {name} more than once")
+            raise refusal(path, f"it has {name} more than once")
 
 
-def _refusal(path: Path, reason: str) -> UsageError:
+def require_within_limits(path: Path, members: int, expanded_bytes: int) -> None:
+    if expanded_bytes > MAX_EXPANDED_BYTES:
+        raise refusal(path, f"it expands to over {MAX_EXPANDED_BYTES >> 30} GiB")
+    if members > MAX_MEMBERS:
+        raise refusal(path, f"it has over {MAX_MEMBERS} members")
+
+
+def require_inside(path: Path, member: str) -> None:
+    if member.startswith("/") or "\\" in member or ".." in member.split("/"):
+        raise refusal(path, f"its member {member} would be unpacked outside it")
+
+
+def refusal(path: Path, reason: str) -> UsageError:
     return UsageError(f"{path} is refused: {reason}.", "Do not install or publish it.")
 
 
@@ -117,9 +126,11 @@ def digest_of(
 
 
 def differing_members(first: Path, second: Path) -> list[str]:
-    """What makes two wheels differ. Empty only if their bytes are the same."""
+    """What makes two wheels or sdists differ. Empty only if their bytes are the same."""
     if sha256_of(first) == sha256_of(second):
         return []
+    if first.name.endswith(SDIST_SUFFIX):
+        return ["its bytes"]
     found = []
     for path in (first, second):
         with open_wheel(path) as archive:

@@ -6,7 +6,7 @@ import shutil
 import struct
 import tempfile
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,11 +73,7 @@ def audit_wheel(path: Path, limits: Limits, scratch: Path) -> Audit:
     audit = Audit(path.name)
     with open_wheel(path) as archive:
         name = Name.of(path)
-        if (size := path.stat().st_size) > limits.max_size << 20:
-            audit.add(
-                "size",
-                [f"it is {size / 2**20:.1f} MiB; the limit is {format_size(limits.max_size)}"],
-            )
+        audit.add("size", size_faults(path, limits))
         if len(infos := metadata.info_directories(archive)) == 1:
             audit.add("metadata", metadata.metadata_faults(archive, name, infos[0]))
             audit.add("record", metadata.record_faults(archive, infos[0]))
@@ -85,6 +81,11 @@ def audit_wheel(path: Path, limits: Limits, scratch: Path) -> Audit:
             audit.add("metadata", [f"it has {len(infos)} .dist-info directories, and needs one"])
         _Binaries(audit, archive, name, limits).check(scratch)
     return audit
+
+
+def size_faults(path: Path, limits: Limits) -> Iterator[str]:
+    if (size := path.stat().st_size) > limits.max_size << 20:
+        yield f"it is {size / 2**20:.1f} MiB; the limit is {format_size(limits.max_size)}"
 
 
 class _Binaries:

@@ -1,23 +1,25 @@
 """Builds the wheels of a plan with Bazel, and builds them again to see if they are reproducible."""
 
 import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci import __version__
+from jaxci.bazel.events import BuildEvent, ShardFinished
 from jaxci.bazel.flags import shown
 from jaxci.config.load import Config, load_config
 from jaxci.config.settings import shown_values
 from jaxci.errors import BuildError, UsageError
 from jaxci.host.cache import digest
 from jaxci.host.listener import notify
+from jaxci.model import Cause
 from jaxci.toolchain import lockfiles
-from jaxci.toolchain.bazel_version import wanted_version
-from jaxci.wheels.archive import Name, differing_members, sha256_of
+from jaxci.wheels.archive import SDIST_SUFFIX, Name, differing_members, sha256_of
 from jaxci.wheels.output import ManifestEntry
-from jaxci.wheels.plan import WheelBuild, WheelPlan
+from jaxci.wheels.plan import CHECK_FLAGS, Targets, WheelBuild, WheelPlan
 from jaxci.wheels.report import WheelReport
-from jaxci.workspace.building import Builder, building
+from jaxci.workspace.building import Builder, building, failure
 from jaxci.workspace.flags import locked_software
 
 _NO_CACHES = ("--disk_cache=", "--noremote_accept_cached")
@@ -27,6 +29,12 @@ class Wheel(NamedTuple):
     path: Path
     step: WheelBuild
     software: dict[str, str]
+    bazel: str  # The version that built it.
+    sdist: Path | None = None
+    failed_checks: Sequence[str] = ()
+
+    def files(self) -> list[Path]:
+        return [self.path, self.sdist] if self.sdist else [self.path]
 
 
 def build_all(
@@ -48,21 +56,20 @@ def build_all(
                 [*plan.flags(step), *flags],
                 log,
             ) as builder:
-                wheels += _build(builder, plan.target(step), step, staging)
+                targets = plan.targets(step)
+                checks = () if from_scratch else targets.checks
+                wheels += _build(builder, targets._replace(checks=checks), step, staging)
     finally:
         if builder and from_scratch:
             builder.expunge()
     return wheels
 
 
-def _build(builder: Builder, target: str, step: WheelBuild, staging: Path) -> list[Wheel]:
-    outputs = builder.outputs_of(target)
-    found = [
-        p for path in outputs for p in (sorted(path.glob("*.whl")) if path.is_dir() else [path])
-    ]
-    if not (found := [path for path in found if path.suffix == ".whl"]):
+def _build(builder: Builder, targets: Targets, step: WheelBuild, staging: Path) -> list[Wheel]:
+    """The first wheel carries the artifact's sdist and the results of its checks."""
+    if not (found := _outputs(builder, targets.wheel, ".whl")):
         raise BuildError(
-            f"{target} made no wheel.", f"Correct the target of the artifact {step.name}."
+            f"{targets.wheel} made no wheel.", f"Correct the target of the artifact {step.name}."
         )
     software = locked_software(builder.config) | builder.software
     for path in found:
@@ -71,7 +78,41 @@ def _build(builder: Builder, target: str, step: WheelBuild, staging: Path) -> li
                 f"Two builds made {path.name}.", "Give each artifact its own name and tags."
             )
         shutil.copyfile(path, staging / path.name)
-    return [Wheel(staging / path.name, step, software) for path in found]
+    first, *others = [Wheel(staging / p.name, step, software, builder.version) for p in found]
+    sdist = _build_sdist(builder, targets.sdist, staging) if targets.sdist else None
+    failed = list(_failed_checks(builder, targets.checks))
+    return [first._replace(sdist=sdist, failed_checks=failed), *others]
+
+
+def _outputs(builder: Builder, target: str, suffix: str) -> list[Path]:
+    outputs = builder.outputs_of(target)
+    files = [p for path in outputs for p in (sorted(path.iterdir()) if path.is_dir() else [path])]
+    return [path for path in files if path.name.endswith(suffix)]
+
+
+def _build_sdist(builder: Builder, target: str, staging: Path) -> Path | None:
+    """Returns None if the build for another Python has made it already."""
+    if len(found := _outputs(builder, target, SDIST_SUFFIX)) != 1:
+        raise BuildError(
+            f"{target} made {len(found)} {SDIST_SUFFIX} files, and must make one.",
+            "Correct the artifact's `sdist`.",
+        )
+    copy = staging / found[0].name
+    return None if copy.exists() else shutil.copyfile(found[0], copy)
+
+
+def _failed_checks(builder: Builder, checks: Sequence[str]) -> Iterator[str]:
+    """One command for each, so that a check which runs nothing cannot hide behind another."""
+    for check in checks:
+        notify(f"running {check}")
+        events: list[BuildEvent] = []
+        end = builder.attempt("test", CHECK_FLAGS, [check], events.append)
+        if (error := failure(end)) and end.problem().cause is not Cause.TESTS:
+            raise error
+        if not any(isinstance(event, ShardFinished) for event in events):
+            yield f"{check} ran no test"
+        elif end.failed:
+            yield f"{check} failed; its output is in {end.log}"
 
 
 def version_faults(wheel: Wheel, plan: WheelPlan) -> list[str]:
@@ -100,25 +141,27 @@ def build_again(
     moved = {"JAXCI_JAX_GIT_DIR": str(root), "JAXCI_BAZEL_OUTPUT_BASE": str(scratch / "output")}
     config = load_config({**plan.config.environment, **moved}, root)
     again = build_all(plan, config, scratch / "second", log, from_scratch=True)
-    second = {wheel.path.name: wheel.path for wheel in again}
+    second = {path.name: path for wheel in again for path in wheel.files()}
     return {
         path.name: differing_members(path, second[path.name])
         if path.name in second
         else ["its name"]
-        for path in (wheel.path for wheel in wheels)
+        for wheel in wheels
+        for path in wheel.files()
     }
 
 
-def manifest_entry(plan: WheelPlan, wheel: Wheel, report: WheelReport) -> ManifestEntry:
-    config, name = plan.config, wheel.path.name
+def manifest_entry(plan: WheelPlan, wheel: Wheel, path: Path, report: WheelReport) -> ManifestEntry:
+    """`path` is the wheel's own, or its sdist's."""
+    config, name = plan.config, path.name
     locks = sorted(lockfiles.lock_directory(config).glob("*.lock"))
-    toolchain = {"jaxci": __version__, "bazel": wanted_version(config).version}
+    toolchain = {"jaxci": __version__, "bazel": wheel.bazel}
     toolchain["flags"] = " ".join(shown(plan.flags(wheel.step)))
     return ManifestEntry(
         artifact=wheel.step.name,
         version=str(Name.of(wheel.path).version),
-        sha256=sha256_of(wheel.path),
-        size=wheel.path.stat().st_size,
+        sha256=sha256_of(path),
+        size=path.stat().st_size,
         build=plan.identity(),
         commit=plan.commit,
         dirty=bool(plan.changes),
@@ -128,4 +171,5 @@ def manifest_entry(plan: WheelPlan, wheel: Wheel, report: WheelReport) -> Manife
         gpu_code=next(audit.gpu_code for audit in report.audits if audit.wheel == name),
         tested=[f"Python {t.python} on {t.devices}" for t in report.tests if t.wheel == name],
         reproduced=name in report.differences,
+        checks=list(plan.targets(wheel.step).checks),
     )

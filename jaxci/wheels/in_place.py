@@ -1,7 +1,6 @@
 """`jaxci test --wheels`: the wheels of the output directory in place of the pinned ones."""
 
 import json
-from dataclasses import replace
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
@@ -28,8 +27,7 @@ def with_wheels(config: Config) -> tuple[Config, dict[str, str]]:
             problem = f"This workspace's Bazel needs a wheel of jaxlib in {config.root / own}."
             raise UsageError(problem, "Build it there, and leave JAXCI_OUTPUT_DIR unset.")
         build_jax = "false" if "jax" in names else config.settings.build_jax
-        settings = replace(config.settings, build_jaxlib="false", build_jax=build_jax)
-        return config._replace(settings=settings), software
+        return config.building(jaxlib="false", jax=build_jax), software
     if not config.project.toolchain.python_versions:
         raise UsageError(
             "jaxci cannot put wheels into this workspace's Python.",

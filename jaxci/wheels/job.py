@@ -14,10 +14,11 @@ from jaxci.report.html.file import add_page
 from jaxci.results.directory import fresh_results
 from jaxci.results.envelope import Result
 from jaxci.results.locations import DEFAULT_RESULTS
-from jaxci.toolchain.python import choose_versions
-from jaxci.wheels import output
-from jaxci.wheels.audit import audit_wheel, project_limits
-from jaxci.wheels.build import build_again, build_all, manifest_entry, version_faults
+from jaxci.toolchain.python import choose_versions, python_of_version
+from jaxci.wheels import output, sdist
+from jaxci.wheels.archive import SDIST_SUFFIX, Name
+from jaxci.wheels.audit import Audit, audit_wheel, project_limits
+from jaxci.wheels.build import Wheel, build_again, build_all, manifest_entry, version_faults
 from jaxci.wheels.installed import InstallTester, WheelUnderTest
 from jaxci.wheels.plan import WheelPlan
 from jaxci.wheels.report import REPORT, WheelReport, result_of
@@ -25,7 +26,7 @@ from jaxci.workspace.runner import BAZEL_LOG
 
 
 class WheelBuildRequest(NamedTuple):
-    artifacts: Sequence[str] = ()  # Names from jaxci.toml. The default is all of them.
+    artifacts: Sequence[str] = ()  # Names from jaxci.toml. Without any, its default ones.
     pythons: Sequence[str] = ()  # Such as "3.12" or "all". The default is the configured one.
     flags: Sequence[str] = ()  # Further flags for Bazel.
     test: bool = True
@@ -73,16 +74,34 @@ def _build_check_and_publish(plan: WheelPlan, request: WheelBuildRequest, log: P
         for wheel in wheels:
             audit = audit_wheel(wheel.path, plan.limits(wheel.step.artifact), scratch)
             audit.add("version", version_faults(wheel, plan))
+            audit.add("check", wheel.failed_checks)
             report.audits.append(audit)
+            if wheel.sdist:
+                report.audits.append(_check_sdist(plan, wheel, wheel.sdist, request.test, scratch))
         if tester and report.passed:
             built = [WheelUnderTest.of(config, w.path, w.step.artifact) for w in wheels]
             report.tests = tester.test(built)
         if request.reproduce and report.passed:
             report.differences = build_again(plan, wheels, scratch, log)
         if report.passed:
-            output.publish(directory, {w.path: manifest_entry(plan, w, report) for w in wheels})
-            report.published = [str(directory / wheel.path.name) for wheel in wheels]
+            entries = {p: manifest_entry(plan, w, p, report) for w in wheels for p in w.files()}
+            output.publish(directory, entries)
+            report.published = [str(directory / path.name) for path in entries]
     return report
+
+
+def _check_sdist(plan: WheelPlan, wheel: Wheel, path: Path, test: bool, scratch: Path) -> Audit:
+    audit = sdist.audit_sdist(path, plan.limits(wheel.step.artifact))
+    audit.add("version", sdist.mismatches(path, wheel.path))
+    # Native code would need the compilers, which only Bazel has.
+    is_pure = all(tag.platform == "any" for tag in Name.of(wheel.path).tags)
+    if test and is_pure and not audit.faults:
+        notify(f"building a wheel from {path.name}")
+        python = python_of_version(plan.config, wheel.step.python)
+        audit.add("sources", sdist.rebuild_faults(plan.config, path, wheel.path, python, scratch))
+    else:
+        audit.notes.append("no wheel was built from it")
+    return audit
 
 
 def describe_build(config: Config, request: WheelBuildRequest) -> str:
@@ -94,7 +113,12 @@ def describe_build(config: Config, request: WheelBuildRequest) -> str:
 def audit_wheels(config: Config, request: WheelAuditRequest) -> Result[WheelReport]:
     limits = project_limits(config, request.architectures, request.allow, request.max_size)
     with Cache(config.settings.cache_dir).scratch() as scratch:
-        audits = [audit_wheel(path, limits, scratch) for path in request.wheels]
+        audits = [
+            sdist.audit_sdist(path, limits)
+            if path.name.endswith(SDIST_SUFFIX)
+            else audit_wheel(path, limits, scratch)
+            for path in request.wheels
+        ]
     return result_of(WheelReport(audits))
 
 

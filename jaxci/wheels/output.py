@@ -11,7 +11,7 @@ from jaxci.errors import UsageError
 from jaxci.host.files import atomic_writer, write_atomically
 from jaxci.host.interrupts import deferred_interrupts
 from jaxci.host.stored import read_stored, readable_json
-from jaxci.wheels.archive import Name, sha256_of
+from jaxci.wheels.archive import SDIST_SUFFIX, Name, sha256_of
 
 MANIFEST, STALE, FOREIGN = "manifest.json", ".stale", ".foreign"
 FORMAT = 1
@@ -31,11 +31,16 @@ class ManifestEntry(Struct):
     gpu_code: list[str] = []
     tested: list[str] = []
     reproduced: bool = False
+    checks: list[str] = []  # The Bazel tests that passed for its artifact.
 
 
 class Manifest(Struct):
     format: int
     wheels: dict[str, ManifestEntry]
+    sdists: dict[str, ManifestEntry] = {}
+
+    def table_of(self, name: str) -> dict[str, ManifestEntry]:
+        return self.sdists if name.endswith(SDIST_SUFFIX) else self.wheels
 
 
 def output_directory(config: Config) -> Path:
@@ -52,7 +57,8 @@ def read_manifest(directory: Path) -> Manifest:
 def retire_other_builds(directory: Path, build: str) -> list[str]:
     """Moves the wheels of other builds aside, so that a failed build leaves none that look new."""
     manifest = read_manifest(directory)
-    stale = [name for name, entry in manifest.wheels.items() if entry.build != build]
+    listed = manifest.wheels | manifest.sdists
+    stale = [name for name, entry in listed.items() if entry.build != build]
     if stale:
         shutil.rmtree(directory / STALE, ignore_errors=True)
         with deferred_interrupts():
@@ -61,13 +67,13 @@ def retire_other_builds(directory: Path, build: str) -> list[str]:
     return stale
 
 
-def publish(directory: Path, wheels: Mapping[Path, ManifestEntry]) -> None:
-    manifest, names = read_manifest(directory), {Name.of(path).distribution for path in wheels}
+def publish(directory: Path, files: Mapping[Path, ManifestEntry]) -> None:
+    manifest, names = read_manifest(directory), set(map(_distribution, files))
     # Nobody knows what these were built from, and an installer might prefer them.
     unlisted = [
         path.name
-        for path in directory.glob("*.whl")
-        if path.name not in manifest.wheels and _distribution(path) in names
+        for path in (*directory.glob("*.whl"), *directory.glob(f"*{SDIST_SUFFIX}"))
+        if path.name not in manifest.table_of(path.name) and _distribution(path) in names
     ]
     with deferred_interrupts():
         for name in unlisted:  # Not among the stale ones, which are deleted in time.
@@ -75,20 +81,23 @@ def publish(directory: Path, wheels: Mapping[Path, ManifestEntry]) -> None:
             kept.parent.mkdir(exist_ok=True)
             (directory / name).replace(kept)
         # Listed first, so that a kill leaves a set that is plainly incomplete.
-        manifest.wheels |= {path.name: entry for path, entry in wheels.items()}
+        for path, entry in files.items():
+            manifest.table_of(path.name)[path.name] = entry
         write_atomically(directory / MANIFEST, readable_json(manifest))
-        for path in wheels:
+        for path in files:
             with atomic_writer(directory / path.name) as copy, path.open("rb") as original:
                 shutil.copyfileobj(original, copy, 1 << 20)
 
 
 def _distribution(path: Path) -> str:
-    return path.name.partition("-")[0].replace("_", "-").replace(".", "-").lower()
+    # An sdist's name may have hyphens before the one that starts its version.
+    name = path.name.partition("-")[0] if path.suffix == ".whl" else path.name.rpartition("-")[0]
+    return name.replace("_", "-").replace(".", "-").lower()
 
 
 def _move_aside(directory: Path, names: Iterable[str], manifest: Manifest) -> None:
     for name in names:
-        manifest.wheels.pop(name, None)
+        manifest.table_of(name).pop(name, None)
         if "/" not in name and (directory / name).is_file():
             (directory / STALE).mkdir(exist_ok=True)
             (directory / name).replace(directory / STALE / f"{name}.stale")

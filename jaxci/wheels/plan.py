@@ -21,6 +21,8 @@ from jaxci.wheels.version import stamp_for
 from jaxci.workspace.building import planned_flags
 from jaxci.workspace.flags import compute_capabilities, fill, format_command, project_flags
 
+CHECK_FLAGS = ("--test_output=errors", "--test_tag_filters=", "--build_tag_filters=")
+
 
 class WheelBuild(NamedTuple):
     """One artifact for one version of Python."""
@@ -28,6 +30,12 @@ class WheelBuild(NamedTuple):
     name: str
     artifact: Artifact
     python: str
+
+
+class Targets(NamedTuple):
+    wheel: str
+    sdist: str  # Empty if there is none.
+    checks: Sequence[str]
 
 
 class WheelPlan:
@@ -96,12 +104,18 @@ class WheelPlan:
 
     def config_for(self, step: WheelBuild, config: Config | None = None) -> Config:
         config = config or self.config
+        if config.project.extends:  # A preset's wheels are built from source, whatever tests use.
+            config = config.building(jaxlib="true", jax="true")
         return config._replace(
             settings=replace(config.settings, python_version=step.python), cwd=config.root
         )
 
-    def target(self, step: WheelBuild) -> str:
-        return fill(self.config_for(step), [step.artifact.target])[0]
+    def targets(self, step: WheelBuild) -> Targets:
+        config, artifact = self.config_for(step), step.artifact
+        wheel, sdist, *checks = fill(
+            config, [artifact.target, artifact.sdist or "", *artifact.checks]
+        )
+        return Targets(wheel, sdist, checks)
 
     def flags(self, step: WheelBuild) -> list[str]:
         stamp, own = self.stamp, [*self.config.project.wheels.flags, *step.artifact.flags]
@@ -126,19 +140,20 @@ class WheelPlan:
         suffix = self.stamp.suffix or "none"
         blocks = [f"# Version suffix: {suffix}. Output: {output_directory(self.config)}."]
         for step in self.steps():
-            flags = planned_flags(self.config, step.artifact.accelerator, self.flags(step))
-            command = format_command(
-                self.config, self.config.program, ["build", *flags, "--", self.target(step)]
-            )
+            config, targets = self.config_for(step), self.targets(step)
+            flags = planned_flags(config, step.artifact.accelerator, self.flags(step))
+            commands = [["build", *flags, "--", *filter(None, (targets.wheel, targets.sdist))]]
+            commands += [["test", *flags, *CHECK_FLAGS, "--", check] for check in targets.checks]
             pythons = step.python if step.artifact.per_python else ", ".join(self.pythons)
             variable = f"JAXCI_HERMETIC_PYTHON_VERSION={step.python}"
-            blocks.append(f"# {step.name} for Python {pythons}\n{variable} {command}")
+            lines = [f"{variable} {format_command(config, config.program, c)}" for c in commands]
+            blocks.append("\n".join([f"# {step.name} for Python {pythons}", *lines]))
         return "\n\n".join(blocks)
 
 
 def _artifacts(config: Config, names: Sequence[str]) -> dict[str, Artifact]:
     known = config.project.wheels.artifacts
-    wanted = list(dict.fromkeys(names or known))
+    wanted = list(dict.fromkeys(names or [name for name in known if known[name].default]))
     for name in wanted:
         if name not in known:
             raise UsageError(
@@ -147,5 +162,7 @@ def _artifacts(config: Config, names: Sequence[str]) -> dict[str, Artifact]:
             )
         wanted += [needed for needed in known[name].needs if needed not in wanted]
     if not wanted:
+        if known:
+            raise UsageError("No artifact is built by default.", f"Name {' or '.join(known)}.")
         raise UsageError("No artifact is declared.", "Add [wheels.artifacts.NAME] to jaxci.toml.")
     return {name: artifact for name, artifact in known.items() if name in wanted}

@@ -12,13 +12,17 @@ from auditwheel.policy import Policy, WheelPolicies
 
 from jaxci.wheels.binary import Binary
 
-# The driver's libraries, and CUDA's, which come with the machine or from NVIDIA's own wheels.
+# The drivers' libraries, CUDA's and ROCm's, which come with the machine or in the vendor's wheels.
 GPU_LIBRARIES = tuple(
     f"lib{name}.so*"
     for name in (
         *("cuda", "nvidia-ml", "cudart", "cublas", "cublasLt", "cudnn*", "cufft", "cupti"),
         *("curand", "cusolver", "cusparse", "nccl", "nvJitLink", "nvrtc", "nvshmem_host"),
         "nvToolsExt",
+        *("amdhip64", "amd_comgr", "amd_smi", "hsa-runtime64", "MIOpen", "rccl", "roctracer64"),
+        *("hipblas", "hipblaslt", "hipfft", "hipfftw", "hiprand", "hiprtc", "hipsolver"),
+        *("hipsparse", "rocblas", "rocfft", "rocrand", "rocsolver", "rocsparse", "rocm_smi64"),
+        *("rocprofiler-*", "rocm_sysdeps_*"),
     )
 )
 _OLD_NAMES = {

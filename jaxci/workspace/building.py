@@ -49,6 +49,7 @@ class Builder:
     def __init__(self, config: Config, prepared: PreparedBuild, runner: Runner) -> None:
         self.config, self.software = config, prepared.software
         self._bazel, self._flags, self._runner = prepared.bazel, prepared.flags, runner
+        self.version = ""  # Bazel's, once `outputs_of` has run.
 
     def attempt(
         self,
@@ -58,8 +59,8 @@ class Builder:
         on_event: Callable[[bep.BuildEvent], None] = lambda _: None,
     ) -> BazelExit:
         """Runs a Bazel command. A failure is returned; `failure` turns it into an error."""
-        own = [*self._flags, *self._runner.flags, "--show_result=0"]
-        return self._runner.run([command, *own, *flags, "--", *targets], on_event)
+        all_flags = [*self._flags, "--show_result=0", *flags, *self._runner.flags]
+        return self._runner.run([command, *all_flags, "--", *targets], on_event)
 
     def outputs_of(self, target: str) -> list[Path]:
         """Builds a target, and returns its files."""
@@ -67,6 +68,8 @@ class Builder:
         end = self.attempt("build", ["--remote_download_outputs=toplevel"], [target], events.append)
         if error := failure(end):
             raise error
+        for started in [event for event in events if isinstance(event, bep.BuildStarted)]:
+            self.version = started.version
         roots = [event.path for event in events if isinstance(event, bep.ExecutionRoot)]
         query = self._capture("cquery", *self._flags, "--output=files", "--", target)
         if not query.ok:

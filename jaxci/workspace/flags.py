@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,12 +15,13 @@ from jaxci.devices.vendors import VENDORS
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Inventory
 from jaxci.toolchain import lockfiles, shipped
-from jaxci.toolchain.bazel import Bazel, find_bazel
+from jaxci.toolchain.bazel import Bazel, find_bazel, with_rc_files_first
 from jaxci.toolchain.python import choose_version
 from jaxci.workspace.sandbox import mounts_for
 
 _DEFAULT_CAPABILITIES = ("sm_80", "sm_89", "sm_90")
 _TAGGED_CAPABILITIES = (60, 70, 80, 90, 100, 103, 120)
+_CONDITION = re.compile(r"\{if ([^}]*)\}\s*")
 
 
 def with_python_version(config: Config) -> Config:
@@ -76,7 +78,7 @@ def project_flags(
     if config.project.extends:  # A preset has no plain build: it needs a config for the CPU too.
         accelerator = accelerator or Accelerator.SIMULATED
     flags = [*table.flags, *(getattr(table, f"{accelerator}_flags") if accelerator else ()), *extra]
-    flags = fill(config, flags, inventory)
+    flags = fill(config, _applying(flags, accelerator), inventory)
     if config.project.extends and config.root.is_dir():  # A dry run does not fetch XLA.
         _require_configs(config, flags)
     return flags
@@ -94,6 +96,7 @@ def fill(config: Config, flags: list[str], inventory: Inventory | None = None) -
         "{build_jaxlib}": settings.build_jaxlib,
         "{build_jax}": settings.build_jax,
         "{machine}": os.uname().machine,
+        "{workspace}": str(config.root),
         "{memory_per_test}": str(settings.gpu_memory_per_test),
     }
     for placeholder, value in fills.items():
@@ -115,15 +118,39 @@ def _require_configs(config: Config, flags: Sequence[str]) -> None:
     if missing := RcFiles(config.root, config.environment).undefined("test", flags):
         raise UsageError(
             f"The {config.project.extends} preset needs --config={missing[0]} for this accelerator "
-            f"and CUDA version, and {config.root}/.bazelrc does not define it.",
-            "Use a newer checkout or other settings, or write a jaxci.toml without `extends`.",
+            f"and CUDA version, and no rc file of {config.root} defines it.",
+            "Use other settings or another version of the checkout, or "
+            "write a jaxci.toml without `extends`.",
         )
 
 
 def with_backend(targets: Sequence[str], accelerator: Accelerator | None) -> list[str]:
     """Replaces {backend} in target patterns with cpu, gpu or tpu."""
-    backend = VENDORS[accelerator or Accelerator.SIMULATED].device_type
-    return [target.replace("{backend}", backend) for target in targets]
+    backend = _backend(accelerator)
+    return [target.replace("{backend}", backend) for target in _applying(targets, accelerator)]
+
+
+def _backend(accelerator: Accelerator | None) -> str:
+    return VENDORS[accelerator or Accelerator.SIMULATED].device_type
+
+
+def _applying(words: Sequence[str], accelerator: Accelerator | None) -> list[str]:
+    """Keeps a word that starts with, say, {if cpu,rocm} only for that backend or accelerator."""
+    known = sorted({"cpu", "gpu", *Accelerator, accelerator or "cpu"})
+    kept = []
+    for word in words:
+        if not (condition := _CONDITION.match(word)):
+            kept.append(word)
+            continue
+        names = {name.strip() for name in condition[1].split(",")}
+        if unknown := sorted(names.difference(known)):
+            raise UsageError(
+                f"`{word}` depends on `{unknown[0]}`, which is no backend or accelerator.",
+                f"Use {', '.join(known)}.",
+            )
+        if names & {accelerator, _backend(accelerator)}:
+            kept.append(word[condition.end() :])
+    return kept
 
 
 def locked_software(config: Config) -> dict[str, str]:
@@ -141,5 +168,7 @@ def format_command(
     """A Bazel command for a shell, with one argument on a line."""
     base = config.settings.bazel_output_base
     startup = [*([f"--output_base={base}"] if base else []), *startup]
-    first = " ".join(shown([program, "bazel", *startup, arguments[0]]))
-    return " \\\n  ".join([first, *shown(arguments[1:])])
+    words = with_rc_files_first(arguments)
+    after = words.index(arguments[0]) + 1
+    first = " ".join(shown([program, "bazel", *startup, *words[:after]]))
+    return " \\\n  ".join([first, *shown(words[after:])])

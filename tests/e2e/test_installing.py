@@ -1,23 +1,17 @@
 """Ways to reach jaxci other than this checkout's scripts."""
 
-import base64
 import hashlib
 import shutil
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
 from support import ROOT
+from support.bazelisk import install_bazelisk
 from support.containers import hidden_directory
 from support.processes import Jaxci, clean_environment
 from support.workspaces import Results, commit, copy_repository, git
-
-BAZELISK = "@bazel/bazelisk@1.28.1"
-BAZELISK_SHA512 = (
-    "K21x83NXOtd0yb2qzjMES3UV4xEWZ1q1vnXFhADA1u7IoiMVQkJAVQRK3oZ5txpnrGafY15HS+YYr2nmsEP4Tg=="
-)
 
 
 def uv(*arguments):
@@ -79,22 +73,8 @@ def test_a_version_that_cannot_be_installed_lists_those_that_can(jaxci):
     assert "7.7.1" in result.stderr
 
 
-@pytest.fixture
-def bazelisk(tmp_path):
-    if not shutil.which("npm"):
-        pytest.skip("bazelisk comes from npm, which is not installed")
-    subprocess.run(["npm", "pack", "--silent", BAZELISK], cwd=tmp_path, check=True)
-    (archive,) = tmp_path.glob("*.tgz")
-    assert hashlib.sha512(archive.read_bytes()).digest() == base64.b64decode(BAZELISK_SHA512)
-    program = tmp_path / "bin/bazelisk"
-    program.parent.mkdir()
-    with tarfile.open(archive) as files:
-        program.write_bytes(files.extractfile("package/bazelisk-linux_amd64").read())
-    program.chmod(0o755)
-    return program
-
-
-def test_real_bazelisk_hands_over_to_the_wrapper_without_looping(bazelisk, tmp_path):
+def test_real_bazelisk_hands_over_to_the_wrapper_without_looping(tmp_path):
+    bazelisk = install_bazelisk(tmp_path)
     direct = Jaxci(ROOT, ["tools/bazel"])
     assert "7.7.1" in (version := direct("--version").stdout)
     # bazelisk wants a Bazel of its own before it hands over. This one must never run.

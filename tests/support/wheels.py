@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import io
+import tarfile
 import zipfile
 
 from packaging.tags import parse_tag
@@ -28,6 +30,30 @@ def make_wheel(directory, files=(), tag=LINUX, name="demo", version="1.0", after
         for member, data in (members | dict(after)).items():
             if data is not None:
                 archive.writestr(zipfile.ZipInfo(member), data)
+    return path
+
+
+def make_sdist(directory, files=(), name="demo", version="1.0"):
+    """Its build backend hands over the wheel that it holds. None in `files` removes a member."""
+    wheel = make_wheel(directory / "held", tag="py3-none-any", name=name, version=version)
+    backend = (
+        f"def build_wheel(to, *_, **__): return shutil.copy({wheel.name!r}, to).split('/')[-1]"
+    )
+    members = {
+        "PKG-INFO": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        "pyproject.toml": '[build-system]\nrequires=[]\nbuild-backend="own"\nbackend-path=["."]\n',
+        "own.py": f"import shutil\n{backend}\n",
+        wheel.name: wheel.read_bytes(),
+        **dict(files),
+    }
+    path = directory / f"{name}-{version}.tar.gz"
+    with tarfile.open(path, "w:gz") as archive:
+        for member, text in members.items():
+            if text is not None:
+                data = text.encode() if isinstance(text, str) else text
+                info = tarfile.TarInfo(f"{name}-{version}/{member}")
+                info.size = len(data)
+                archive.addfile(info, io.BytesIO(data))
     return path
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from jaxci.wheels.report import read_result
 from support.processes import Jaxci
-from support.wheels import make_wheel
+from support.wheels import make_sdist, make_wheel
 from support.workspaces import commit, copy_fixture_workspace, git
 from support.xla import write
 
@@ -18,6 +18,13 @@ _SETTINGS = """
 target = "//wheel"
 per_python = false
 smoke = "smoke.py"
+
+[wheels.artifacts.checked]
+target = "//wheel"
+default = false
+sdist = "//more:sdist"
+checks = ["//good:pass", "//more:check"]
+flags = ["--test_env=STATE="]
 """
 
 
@@ -103,7 +110,10 @@ def test_a_build_that_depends_on_its_directory_is_not_reproducible(releaser):
 
 def test_a_dirty_release_and_an_unknown_artifact_are_refused(releaser):
     declare(releaser, smoke="pass")
-    assert "These are declared: demo." in releaser("wheel", "build", "absent", status=2).stderr
+    assert (
+        "These are declared: demo, checked."
+        in releaser("wheel", "build", "absent", status=2).stderr
+    )
     write(releaser.cwd, {"forgotten.txt": ""})
     assert "forgotten.txt.\nCommit" in releaser("wheel", "build", status=2).stderr
 
@@ -119,3 +129,37 @@ def test_a_published_wheel_is_tested_with_its_artifacts_smoke_test_or_another(re
     assert "1 import, smoke.py" in releaser("wheel", "test", wheel, *versions).stdout
     other = write(tmp_path, {"other.py": "assert False, 'wrong answer'"}) / "other.py"
     assert "wrong answer" in releaser("wheel", "test", wheel, "--smoke", other, status=3).stdout
+
+
+def declare_more(run, check='act("check", "pass")', files=(), wheel_files=()):
+    sdist = make_sdist(run.cwd / "more", files)
+    build = f'load("//:defs.bzl", "act")\nfilegroup(name = "sdist", srcs = ["{sdist.name}"])\n'
+    write(run.cwd, {"more/BUILD": build + check})
+    declare(run, files=wheel_files)
+
+
+def test_an_sdist_is_published_with_its_wheel_and_retired_with_it(releaser):
+    declare_more(releaser)
+    releaser("wheel", "build", "checked")
+    manifest = json.loads((releaser.cwd / "dist/manifest.json").read_text())
+    (entry,) = manifest["wheels"].values()
+    assert entry["checks"] == ["//good:pass", "//more:check"]
+    assert entry["toolchain"]["bazel"] == "7.7.1"
+    assert list(manifest["sdists"]) == ["demo-1.0.tar.gz"]
+    assert "passed" in releaser("wheel", "audit", "dist/demo-1.0.tar.gz").stdout
+
+    declare_more(releaser, wheel_files={"demo/forgotten.py": ""})
+    assert "lacks demo/forgotten.py" in releaser("wheel", "build", "checked", status=3).stdout
+    assert sorted(path.name for path in (releaser.cwd / "dist").glob("demo*")) == []
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [('act("check", "fail")', "failed"), ('filegroup(name = "check")', "ran no test")],
+)
+def test_a_check_that_does_not_pass_stops_the_release(releaser, check, message):
+    declare_more(releaser, check)
+    said = releaser("wheel", "build", "checked", "--no-test", status=3).stdout
+    assert f"check: //more:check {message}" in said
+    assert "//good:pass" not in said
+    assert published(releaser) == []

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from jaxci.errors import UsageError
@@ -48,3 +50,37 @@ def test_the_named_program_wins_and_must_exist(configure, tmp_path):
 def test_the_wrapper_is_never_taken_for_bazel(configure, tmp_path):
     install_script(tmp_path / "tools", "bazel", "echo bazel 7.7.1")
     assert existing_bazel(configure(PATH=tmp_path / "tools"), RequestedVersion("", "")) is None
+
+
+@pytest.mark.parametrize(
+    ("version", "source", "expected"),
+    [
+        ("7.7.0", ".bazelversion", ["7.7.1", "7.7.3", "7.7.10"]),
+        ("7.7.2", ".bazelversion", ["7.7.3", "7.7.1", "7.7.10"]),
+        ("7.7.1", ".bazelversion", ["7.7.3", "7.7.10"]),
+        ("7.5.0", ".bazelversion", []),
+        ("7.7.0rc1", ".bazelversion", []),
+        ("7.7.0", "USE_BAZEL_VERSION", []),
+    ],
+)
+def test_only_another_patch_release_can_replace_a_version(version, source, expected):
+    available = ["7.4.1", "7.7.1", "7.7.3", "7.7.4rc1", "7.7.10", "7.70.0", "8.7.0"]
+    assert RequestedVersion(version, source).nearest_patches(available) == expected
+
+
+def test_a_bazelisk_that_could_not_download_is_tried_again_the_next_day(configure, tmp_path):
+    install_script(tmp_path / "bin", "bazelisk", f"[ -e {tmp_path}/online ] && echo bazel 7.7.0")
+    config, wanted = configure(), RequestedVersion("7.7.0", "test")
+    assert existing_bazel(config, wanted) is None
+    (tmp_path / "online").touch()
+    assert existing_bazel(config, wanted) is None
+    (record,) = (tmp_path / "cache/bazel-choices").iterdir()
+    os.utime(record, (0, 0))
+    assert existing_bazel(config, wanted) == tmp_path / "bin/bazelisk"
+
+
+def test_an_rc_file_among_the_flags_goes_before_the_command():
+    words = ["--batch", "run", "-s", "--bazelrc=a", "--", "//x", "--bazelrc=its-own"]
+    assert Bazel("bazel", (), {}).command(*words) == [
+        *("bazel", "--batch", "--bazelrc=a", "run", "-s", "--", "//x", "--bazelrc=its-own")
+    ]
