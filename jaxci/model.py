@@ -1,7 +1,9 @@
 """Devices, needs and results: the values that every layer shares. Memory is in MiB."""
 
+import re
 from collections import Counter
 from enum import StrEnum
+from functools import cache
 
 from msgspec import Struct
 
@@ -9,12 +11,25 @@ SINGLE, MULTI = "single", "multi"  # The phases of a run.
 
 
 class Accelerator(StrEnum):
-    """The registry of vendors, in the order of detection. Each has a file in devices/vendors."""
+    """The built-in vendors, in the order of detection. Each has a file in devices/vendors.
+
+    Any other name is a value too, for a vendor that some jaxci.toml declares. A stored result
+    therefore opens without that file.
+    """
 
     CUDA = "cuda"
     ROCM = "rocm"
     TPU = "tpu"
     SIMULATED = "simulated"
+
+    @classmethod
+    @cache  # So that `is` compares these as it does members.
+    def _missing_(cls, value: object) -> "Accelerator | None":
+        if not isinstance(value, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", value):
+            return None
+        declared = str.__new__(cls, value)
+        declared._name_, declared._value_ = value.upper(), value
+        return declared
 
 
 class Device(Struct, frozen=True, omit_defaults=True):
@@ -34,6 +49,15 @@ class Inventory(Struct, frozen=True, omit_defaults=True):
     driver: str = ""
     notices: tuple[str, ...] = ()
     executor: str = ""  # If the devices are those of remote workers.
+    platform: str = ""  # A declared vendor's backend in JAX.
+    lost: tuple[str, ...] = ()  # What is wrong with each visible device that does not work.
+
+    def counts(self, backend: str) -> bool:
+        """Whether work on a backend is work on these devices. Any plugin may drive a GPU or TPU."""
+        return backend == self.platform if self.platform else backend != "cpu"
+
+    def warnings(self) -> list[str]:
+        return [*self.notices, *(f"{text}; it is not used" for text in self.lost)]
 
     def describe(self) -> str:
         is_simulated = self.accelerator is Accelerator.SIMULATED
@@ -45,7 +69,10 @@ class Inventory(Struct, frozen=True, omit_defaults=True):
         models = sorted(Counter(device.model for device in self.devices).items())
         cards = " + ".join(f"{count} x {model}" for model, count in models)
         driver = f", driver {self.driver}" if self.driver else ""
-        return f"{cards} ({self.accelerator}{driver})"
+        backend = (
+            f", backend {self.platform}" if self.platform not in ("", self.accelerator) else ""
+        )
+        return f"{cards} ({self.accelerator}{driver}{backend})"
 
 
 class Need(Struct, frozen=True):

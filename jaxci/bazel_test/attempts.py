@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from jaxci.bazel.cases import OUTCOMES
 from jaxci.bazel.events import ShardFinished
 from jaxci.devices.testlog import LeaseLog
-from jaxci.model import Accelerator, Attempt, Interference, Outcome
+from jaxci.model import Accelerator, Attempt, Interference, Inventory, Outcome
 from jaxci.text import shorten, signal_name
 
 _EXCERPT_LINES = 30
@@ -35,18 +35,20 @@ def observed(result: ShardFinished, lease: LeaseLog, log_tail: str, sharded: boo
     )
 
 
-def off_device(attempt: Attempt, lease: LeaseLog, accelerator: Accelerator) -> str:
+def off_device(attempt: Attempt, lease: LeaseLog, inventory: Inventory) -> str:
     """Why a pass of this attempt would say nothing about the devices under test, if so."""
-    wanted = lease.platform if accelerator is Accelerator.SIMULATED else accelerator.value
+    accelerator = inventory.accelerator
+    is_simulated = accelerator is Accelerator.SIMULATED
+    wanted = lease.platform if is_simulated else inventory.platform or accelerator.value
     if lease.platform == "any" or wanted in ("", "cpu"):
         return ""
     advice = "If that is meant, put JAXCI_REQUIRE_PLATFORM=0 in its `env`"
-    if set(attempt.backends or ()) - {"cpu"}:
+    if any(map(inventory.counts, attempt.backends or ())):
         return ""
-    if lease.platform == "cpu":
-        return f"its JAX_PLATFORMS is cpu, so it is no pass on {wanted}. {advice}"
-    if attempt.backends:
-        return f"it computed only on cpu, so it is no pass on {wanted}. {advice}"
+    if lease.platform and not inventory.counts(lease.platform):
+        return f"its JAX_PLATFORMS is {lease.platform}, so it is no pass on {wanted}. {advice}"
+    if used := " and ".join(attempt.backends or ()):
+        return f"it computed only on {used}, so it is no pass on {wanted}. {advice}"
     return ""
 
 

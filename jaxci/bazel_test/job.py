@@ -9,6 +9,7 @@ from jaxci.devices.discovery import assume_devices
 from jaxci.devices.lockdir import open_ledger
 from jaxci.devices.pool import Pool, open_pool
 from jaxci.devices.session import Session
+from jaxci.devices.vendors import vendors_of
 from jaxci.host.listener import Progress, notify
 from jaxci.host.logs import open_text_log
 from jaxci.host.machine import measure
@@ -70,7 +71,9 @@ class TestJob:
         self._program = program
         self._session = Session(config, dry_run=True)
 
-    def _plan(self, assumed: Inventory | None = None) -> tuple[BazelTestPlan, Ledger]:
+    def _plan(
+        self, assumed: Inventory | None = None, probed: bool = False
+    ) -> tuple[BazelTestPlan, Ledger]:
         config, session = self._config, self._session
         ledger = open_ledger(config.settings.lock_dir)
         paths = Paths(
@@ -81,9 +84,11 @@ class TestJob:
         )
         if config.settings.remote_tests:
             remote = Remote(config, config.settings.accelerator, self._request.flags)
-            pool = Pool(remote_inventory(config, remote), config.settings)
+            pool = Pool(remote_inventory(config, remote), config.settings, vendors_of(config))
+        elif assumed:
+            pool = Pool(assumed, config.settings, vendors_of(config))
         else:
-            pool = Pool(assumed, config.settings) if assumed else open_pool(config, ledger)
+            pool = open_pool(config, ledger, probed)
         return BazelTestPlan(config, pool, measure(), paths, self._request), ledger
 
     def describe(self) -> str:
@@ -97,7 +102,7 @@ class TestJob:
     def run_into(self, results: ResultsDirectory) -> Run:
         self._session = Session(self._config)
         with self._session.opened():
-            plan, ledger = self._plan()
+            plan, ledger = self._plan(probed=True)
             inventory, software = plan.pool.inventory, locked_software(self._config)
             notify(f"testing on {inventory.describe()}")
             context = context_of(self._config, "test", inventory, software)

@@ -96,7 +96,7 @@ class TargetListing:
             self._finish(label, Outcome.SKIPPED, "incompatible with this build configuration")
         elif obstacle := self._plan.placing.obstacle(self._tags[label]):
             self._finish(label, Outcome.NOT_RUN, obstacle)
-        elif need.devices != 1 and len(self._plan.pool.group()) == 1:
+        elif need.devices != 1 and self._plan.pool.has_one_device():
             self._finish(label, Outcome.SKIPPED, "the multi phase needs more than one device")
         else:
             try:

@@ -191,7 +191,7 @@ class PhaseRun:
         self._note_software(lease)
         if result.started < self._last_resumed or time.time() - self._last_tick > _PAUSE_SECONDS:
             lease = lease._replace(paused=True)
-        attempt = self._judged(attempt, lease, test)
+        attempt = self._judged(attempt, lease, test, target.name_of(shard))
         if result.log:
             attempt = replace(
                 attempt, log=self._tools.results.keep_log(target.name_of(shard), result.log)
@@ -224,9 +224,9 @@ class PhaseRun:
     def _off_device(self, attempt: Attempt, lease: LeaseLog) -> str:
         if self._tools.settings.allows(Waiver.CPU_ONLY):
             return ""
-        return attempts.off_device(attempt, lease, self._tools.plan.pool.inventory.accelerator)
+        return attempts.off_device(attempt, lease, self._tools.plan.pool.inventory)
 
-    def _judged(self, attempt: Attempt, lease: LeaseLog, test: Test) -> Attempt:
+    def _judged(self, attempt: Attempt, lease: LeaseLog, test: Test, name: str) -> Attempt:
         quarantine = self._tools.quarantine
         if lease.refusal:
             if quarantine.broken and "healthy" in lease.refusal:
@@ -238,7 +238,8 @@ class PhaseRun:
         unmarked = attempt.outcome is Outcome.TIMED_OUT or lease.device_error
         quarantine.check(lease.devices if unmarked else ())
         shared = not test.need.exclusive and test.spec.is_shared()
-        broken = quarantine.excusing(lease.devices, attempt.outcome.is_fatal)
+        leased_at = attempt.started + attempt.waited
+        broken = quarantine.excusing(name, lease.devices, leased_at, attempt.outcome.is_fatal)
         return attempts.excused(attempt, lease, shared, broken, self._spent[test.label])
 
     def _announce(self, name: str, attempt: Attempt, first: bool) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxci.bazel.flags import values_of
 from jaxci.config.load import Config
-from jaxci.devices.vendors import VENDORS
+from jaxci.devices.vendors import vendors_of
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.files import write_atomically
@@ -81,7 +81,7 @@ class OnWorkers:
     """Tests run on remote workers, which have their own devices and take no leases."""
 
     def __init__(self, config: Config, remote: Remote, accelerator: Accelerator) -> None:
-        self._config, self._vendor = config, VENDORS[accelerator]
+        self._config, self._vendor = config, vendors_of(config)[accelerator]
         platforms = [
             *values_of(remote.effective, "host_platform"),
             *values_of(remote.effective, "extra_execution_platforms"),
@@ -159,4 +159,6 @@ def remote_inventory(config: Config, remote: Remote) -> Inventory:
         )
     count = config.settings.accelerator_count or _DEFAULT_REMOTE_COUNT
     devices = tuple(Device(f"remote-{n}", str(n), "device", shareable=False) for n in range(count))
-    return Inventory(accelerator, devices, executor=remote.executor.url if remote.executor else "")
+    executor = remote.executor.url if remote.executor else ""
+    platform = vendors_of(config)[accelerator].required_platform
+    return Inventory(accelerator, devices, executor=executor, platform=platform)

@@ -10,7 +10,7 @@ from jaxci.bazel.flags import shown, take_flag, values_of
 from jaxci.bazel_test.placing import Local, OnWorkers, Paths
 from jaxci.config import values
 from jaxci.config.load import Config
-from jaxci.devices.platform import require_no_cpu_override
+from jaxci.devices.platform import require_no_platform_override
 from jaxci.devices.pool import Pool, fitting_at_once
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
@@ -84,15 +84,15 @@ class BazelTestPlan:
         self.remote = Remote(config, accelerator, flags)
         passed = [each.partition("=") for each in values_of(self.remote.effective, "test_env")]
         variables = {k: v if given else config.environment.get(k, "") for k, given, v in passed}
-        require_no_cpu_override(variables, accelerator)
+        require_no_platform_override(variables, pool.inventory)
         self.placing = (
             OnWorkers(config, self.remote, accelerator)
             if is_remote
             else Local(config, paths, self.remote)
         )
-        self._machine_variables = [
-            name for name in _machine_variables(config, pool.inventory) if name not in variables
-        ]
+        inherited = _machine_variables(config, pool.inventory)
+        inherited += sorted(pool.vendor.test_variables(config))
+        self._machine_variables = [name for name in inherited if name not in variables]
         self._first_spec = pool.spec_for(Need()) if is_remote else None
 
     def _common(self, spec: LeaseSpec | None = None) -> list[str]:
@@ -209,7 +209,8 @@ def _machine_variables(config: Config, inventory: Inventory) -> list[str]:
 def device_kind(inventory: Inventory) -> str:
     """Part of each test's cache key, so that a pass counts only on the same kind of machine."""
     cards = sorted(f"{d.model} {d.architecture} {d.memory}" for d in inventory.devices)
-    return f"{inventory.accelerator}-{len(cards)}-{digest(inventory.driver, *cards)[:12]}"
+    software = inventory.driver + inventory.platform
+    return f"{inventory.accelerator}-{len(cards)}-{digest(software, *cards)[:12]}"
 
 
 def _host_limit(config: Config, machine: Machine, flag: str | None) -> int:

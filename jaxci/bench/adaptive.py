@@ -38,7 +38,7 @@ def measure_sides(
 def _unsampled(side: BuiltSide, samples: Samples, pairing: str) -> SampledSide:
     samples.commit, samples.dirty = side.source.commit, bool(side.source.changes)
     samples.committed, samples.pairing = side.committed, pairing
-    samples.software = dict(side.built.software)
+    samples.software |= side.built.software
     return SampledSide(side.name, side.built.programs, samples)
 
 

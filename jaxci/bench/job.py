@@ -38,7 +38,7 @@ def run_benchmarks(config: Config, request: BenchmarkRequest) -> Result[Samples]
     directory, name_filter = _results_path(config, request), values.pattern(request.filter)
     with fresh_results(directory) as results, open_session(config, request, results) as session:
         built, samples = work_tree_programs(session), session.blank_samples()
-        samples.software = dict(built.software)
+        samples.software |= built.software
         samples.commit, samples.dirty = git.describe(config.root, config.environment)
         if samples.commit:
             samples.committed = Repository(config.root, config.environment).age(samples.commit)

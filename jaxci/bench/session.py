@@ -13,12 +13,13 @@ from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.config.settings import without_secrets
 from jaxci.devices.lockdir import open_ledger, owner_name
-from jaxci.devices.platform import require_no_cpu_override
+from jaxci.devices.platform import require_no_platform_override
 from jaxci.devices.pool import open_pool
 from jaxci.errors import MachineError
 from jaxci.host.cache import Cache
 from jaxci.host.listener import notify
 from jaxci.host.machine import measure, processor
+from jaxci.job.rerun import vendor_variables
 from jaxci.model import Need
 from jaxci.results.directory import ResultsDirectory
 
@@ -33,17 +34,18 @@ class BenchSession:
     ) -> None:
         self.config, self.request, self.scratch = config, request, scratch
         self._ledger = open_ledger(config.settings.lock_dir)
-        self._pool = open_pool(config, self._ledger)
+        self._pool = open_pool(config, self._ledger, probed=True)
         self.inventory = self._pool.inventory
-        require_no_cpu_override(config.environment, self.inventory.accelerator)
+        require_no_platform_override(config.environment, self.inventory)
         self.log_of = cache(lambda title: results.claim(results.new_log_name(title)))
-        for notice in self.inventory.notices:
+        for notice in self.inventory.warnings():
             notify(notice)
 
     def blank_samples(self) -> Samples:
         machine = {"devices": self.inventory.describe(), "processor": processor()}
         machine["cores"] = f"{measure().cores} cores"
-        return Samples(started=time.time(), machine=machine)
+        variables = vendor_variables(self.config, self.inventory)
+        return Samples(started=time.time(), machine=machine, software=variables)
 
     @contextmanager
     def leased(self, needs: Sequence[Need], sides: int) -> Iterator[ProgramHost]:
@@ -74,6 +76,8 @@ class BenchSession:
     def _device_count(self, needs: Sequence[Need]) -> int | None:
         if self.request.devices:
             return values.count_or("all")(str(self.request.devices))
+        if self.inventory.lost and any(need.devices != 1 for need in needs):
+            return None  # Which is refused: fewer devices would give other times.
         counts = [need.devices or len(self._pool.group()) for need in needs]
         return min(max(counts, default=1), len(self._pool.group()))
 

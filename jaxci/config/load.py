@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jaxci.config import values
 from jaxci.config.preset import Facts
-from jaxci.config.project import Project, find_root, is_workspace, load_project
+from jaxci.config.project import FILE_NAME, Project, find_root, is_workspace, load_project
 from jaxci.config.settings import Settings, load_settings
 from jaxci.errors import UsageError
 
@@ -32,6 +32,16 @@ class Config(NamedTuple):
             raise UsageError(
                 f"{self.root} is not in a Bazel workspace.",
                 "Run this in one, or name one with JAXCI_JAX_GIT_DIR.",
+            )
+
+    def require_known_accelerator(self) -> None:
+        """Not part of loading: another commit's jaxci.toml need not declare this machine's."""
+        known = ["auto", *self.project.accelerators()]
+        if (name := self.settings.accelerator) and name not in known:
+            raise UsageError(
+                f"JAXCI_ACCELERATOR='{name}' is not valid.",
+                f"Set it to one of {', '.join(known)}, or declare [devices.vendors.{name}] in "
+                f"{self.root / FILE_NAME}.",
             )
 
 

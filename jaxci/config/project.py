@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -15,6 +15,7 @@ from jaxci.text import read_text
 
 _T = TypeVar("_T")
 FILE_NAME = "jaxci.toml"
+_GATHERED_FLAGS = "NAME_flags"
 _WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 
 
@@ -51,25 +52,59 @@ class TestTable(_Table, frozen=True):
         self._check("device_memory", values.size)
 
 
-# `cuda_flags`, `tpu_flags` and so on.
-_AcceleratorFlags = msgspec.defstruct(
-    "_AcceleratorFlags",
-    [(f"{accelerator}_flags", tuple[str, ...], ()) for accelerator in Accelerator],
-    bases=(_Table,),
-)
+class _FlagsTable(_Table, frozen=True):
+    """A table that takes `cuda_flags`, `tpu_flags` and so on. `project_from` gathers those."""
+
+    accelerator_flags: dict[str, tuple[str, ...]] = msgspec.field(
+        default_factory=dict, name=_GATHERED_FLAGS
+    )
 
 
-class BazelTable(_AcceleratorFlags):  # type: ignore[misc, valid-type]
+class BazelTable(_FlagsTable, frozen=True):
     """What to build, with flags for every build and test and flags for each accelerator."""
 
     targets: tuple[str, ...] = ("//...",)
     flags: tuple[str, ...] = ()
 
 
+class VendorTable(_Table, frozen=True):
+    """How to lease the devices of a vendor that is not built in."""
+
+    list: tuple[str, ...]
+    visible: str
+    exclusive: bool = False
+    memory: str | None = None
+    platform: str | None = None
+    probe: tuple[str, ...] = ()
+    reset: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for key in ("visible", "memory", "platform"):
+            if text := getattr(self, key):
+                msgspec.structs.force_setattr(self, key, text.strip())
+        if not self.list or not self.list[0].strip():
+            raise ValueError("`list` must be a command that prints one id a line")
+        self._check("visible", values.variable_name)
+        self._check("memory", values.size)
+        self._check("platform", values.platform)
+
+
 class DevicesTable(_Table, frozen=True):
     allow_simulated: bool = False
     probe: tuple[str, ...] = ()
     needs: tuple[NeedRule, ...] = ()
+    vendors: dict[str, VendorTable] = {}
+
+    def __post_init__(self) -> None:
+        for name in self.vendors:
+            if name in ("auto", "cpu", "gpu", *Accelerator):
+                raise ValueError(f"`{name}` is built in, so the vendor needs another name")
+            try:
+                Accelerator(name)
+            except ValueError:
+                raise ValueError(
+                    f"a vendor's name must be a short word of a-z, 0-9 and _, not {name[:60]!r}"
+                ) from None
 
 
 class ToolchainTable(_Table, frozen=True):
@@ -143,10 +178,8 @@ class WheelsTable(_Table, frozen=True):
         self._check("max_size", values.size)
 
 
-class RemoteTable(_Table, frozen=True):
+class RemoteTable(_FlagsTable, frozen=True):
     flags: tuple[str, ...] = ()
-    cuda_flags: tuple[str, ...] = ()
-    simulated_flags: tuple[str, ...] = ()
     properties: dict[str, str] = {}
     test_properties: dict[str, str] = msgspec.field(default_factory=lambda: {"gpus": "{devices}"})
     local_test_strategy: str = "sandboxed,local"
@@ -221,6 +254,27 @@ class Project(_Table, frozen=True):
             raise ValueError(f"version {self.version} needs a newer jaxci; this one reads 1")
         if self.extends not in (None, *preset.NAMES):
             raise ValueError(f"`extends` must be one of {', '.join(preset.NAMES)}")
+        for name, artifact in self.wheels.artifacts.items():
+            if artifact.accelerator not in self.accelerators():
+                known = ", ".join(self.accelerators())
+                raise ValueError(f"`wheels.artifacts.{name}.accelerator` must be one of {known}")
+
+    def accelerators(self) -> list[str]:
+        return [*Accelerator, *self.devices.vendors]
+
+
+def project_from(document: dict[str, Any]) -> Project:
+    """Converts a parsed jaxci.toml, in which any vendor can have a key for its flags."""
+    devices = document.get("devices")
+    vendors = devices.get("vendors") if isinstance(devices, dict) else None
+    names = [*Accelerator, *(vendors if isinstance(vendors, dict) else ())]
+    document = dict(document)
+    for key in ("bazel", "remote"):
+        if isinstance(document.get(key), dict):
+            table = dict(document[key])
+            flags = {str(n): table.pop(f"{n}_flags") for n in names if f"{n}_flags" in table}
+            document[key] = {_GATHERED_FLAGS: flags, **table}
+    return msgspec.convert(document, Project)
 
 
 def is_workspace(directory: Path) -> bool:
@@ -239,21 +293,25 @@ def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Proj
     """A preset applies if the file extends it, or if there is no file and it knows the checkout."""
     path = root / FILE_NAME
     project = (
-        load_table(path, Project) if path.exists() else Project(extends=preset.recognise(root))
+        _load(path, project_from) if path.exists() else Project(extends=preset.recognise(root))
     )
     if not project.extends:
         return project
     own = tomllib.loads(read_text(path)) if path.exists() else {"extends": project.extends}
     base = preset.preset_for(project.extends, root, facts)
-    return msgspec.convert(preset.merge(base, own, replaced=("targets",)), Project)
+    return project_from(preset.merge(base, own, replaced=("targets",)))
 
 
 def load_table(path: Path, kind: type[_T]) -> _T:
+    return _load(path, lambda table: msgspec.convert(table, kind))
+
+
+def _load(path: Path, convert: Callable[[dict[str, Any]], _T]) -> _T:
     try:
         table = tomllib.loads(read_text(path))
         if any("\0" in text for text in _strings(table)):
             raise UsageError(f"{path} has a string with a NUL (\\u0000).", "Remove it.")
-        return msgspec.convert(table, kind)
+        return convert(table)
     except msgspec.ValidationError as error:
         raise UsageError(f"{path}: {str(error).replace('`$.', '`')}.", _advice(error)) from None
     except (ValueError, RecursionError) as error:
@@ -274,7 +332,9 @@ def _strings(value: object) -> Iterator[str]:
 def _advice(error: msgspec.ValidationError) -> str:
     from difflib import get_close_matches
 
-    keys = [key for table in _Table.__subclasses__() for key in table.__struct_fields__]
+    tables = [*_Table.__subclasses__(), *_FlagsTable.__subclasses__()]
+    keys = [key for table in tables for key in table.__struct_fields__]
+    keys = [*(k for k in keys if k != "accelerator_flags"), *(f"{a}_flags" for a in Accelerator)]
     unknown = re.search(r"unknown field `(.*?)`", str(error))
     others = [key for key in keys if unknown and key != unknown[1]]
     if close := get_close_matches(unknown[1], others, n=1, cutoff=0.75) if unknown else []:

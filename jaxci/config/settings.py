@@ -10,8 +10,6 @@ from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Waiver
 
-_ACCELERATORS = list(Accelerator)
-
 
 class Variable(NamedTuple):
     name: str
@@ -130,7 +128,7 @@ class Settings:
     accelerator: Accelerator | None = _variable(
         "ACCELERATOR",
         values.accelerator,
-        f"auto, {', '.join(_ACCELERATORS[:-1])} or {_ACCELERATORS[-1]}.",
+        "auto, simulated, or a vendor such as cuda, rocm, tpu or one that jaxci.toml declares.",
         "auto",
     )
     accelerator_count: int | None = _variable(

@@ -93,8 +93,23 @@ def one_of(*choices: str) -> Callable[[str], str]:
 
 
 def accelerator(text: str) -> Accelerator | None:
-    choice = one_of("auto", *Accelerator)(text)
-    return None if choice == "auto" else Accelerator(choice)
+    """`Config.require_known_accelerator` checks a name that is not built in."""
+    try:
+        return None if text.lower() == "auto" else Accelerator(text.lower())
+    except ValueError:
+        raise ValueError(f"auto, {', '.join(Accelerator)} or a declared vendor's name") from None
+
+
+def variable_name(text: str) -> str:
+    if not re.fullmatch(r"_*[A-Za-z]\w*", text, re.ASCII):
+        raise ValueError("the name of an environment variable")
+    return text
+
+
+def platform(text: str) -> str:
+    if not re.fullmatch(r"\w[\w-]{0,39}", text, re.ASCII):
+        raise ValueError("the name of one backend, as JAX_PLATFORMS takes it")
+    return text
 
 
 def waivers(text: str) -> frozenset[Waiver]:

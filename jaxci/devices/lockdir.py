@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from jaxci.errors import MachineError
 from jaxci.host.listener import notify
 from jaxci.standalone.ledger import Ledger
 from jaxci.standalone.placement import Share
+
+_HOST_PID_NAMESPACE = 0xEFFFFFFC  # The kernel's PROC_PID_INIT_INO.
 
 
 class LedgerEntry(NamedTuple):
@@ -61,8 +64,12 @@ def entries(ledger: Ledger) -> list[LedgerEntry]:
 
 
 def owner_name() -> str:
+    """Tells this job's leases from all others, also from those of other threads and containers."""
     try:
         user = pwd.getpwuid(os.getuid()).pw_name
     except KeyError:
         user = f"uid {os.getuid()}"
-    return f"{user} (pid {os.getpid()})"
+    with suppress(OSError):
+        if (namespace := os.stat("/proc/self/ns/pid").st_ino) != _HOST_PID_NAMESPACE:
+            user += f" in namespace {namespace}"
+    return f"{user} (pid {threading.get_native_id()})"  # In the main thread, that is the pid.

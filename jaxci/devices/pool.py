@@ -1,5 +1,6 @@
 """The devices that a run may lease, and how a test's need becomes a lease spec for them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from jaxci.config.settings import Settings
 from jaxci.config.values import MAX_COUNT
 from jaxci.devices.discovery import discover
 from jaxci.devices.lockdir import LedgerEntry, entries
-from jaxci.devices.vendors import VENDORS
+from jaxci.devices.vendor import Vendor
+from jaxci.devices.vendors import VENDORS, vendors_of
 from jaxci.devices.vendors.simulated import ID_PREFIX, simulated
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Device, Inventory, Need, format_size
@@ -25,9 +27,14 @@ _NEGLIGIBLE_USE = 0.05
 class Pool(NamedTuple):
     inventory: Inventory
     settings: Settings
+    vendors: Mapping[Accelerator, Vendor] = VENDORS
     # Inside another lease, the pool is that lease's shares, by device id, under its name.
     within: Mapping[str, Share] = {}
     scope: str = ""
+
+    @property
+    def vendor(self) -> Vendor:
+        return self.vendors[self.inventory.accelerator]
 
     def capacity(self, device: Device) -> int:
         if share := self.within.get(device.id):
@@ -40,23 +47,31 @@ class Pool(NamedTuple):
         devices = self.inventory.devices
         return [device for device in devices if device.groupable] or devices[:1]
 
+    def has_one_device(self) -> bool:
+        """Whether tests for several may be skipped. A lost device is no reason to."""
+        return len(self.group()) == 1 and not self.inventory.lost
+
     def spec_for(self, need: Need) -> LeaseSpec:
         """The lease spec for a need. Raises MachineError if the need can never be met here."""
         devices = self.inventory.devices if need.devices == 1 else self.group()
         count = need.devices or len(devices)
+        if self.inventory.lost and (need.devices is None or count > len(devices)):
+            raise MachineError(
+                f"It needs {need.devices or 'all'} devices, and {self.inventory.lost[0]}.",
+                "Repair it. To do without it, hide it or set JAXCI_ACCELERATOR_COUNT.",
+            )
         if count > len(devices):
             raise MachineError(
                 f"It needs {count} devices, and at most {len(devices)} can be used together "
                 f"here: {self.inventory.describe()}.",
                 "Ask for fewer, or use a larger machine.",
             )
-        vendor = VENDORS[self.inventory.accelerator]
-        if count > 1 and vendor.one_or_all:
+        if count > 1 and self.vendor.one_or_all:
             count = len(devices)
         candidates = [share for device in devices if (share := self._share(device, need))]
         if len(candidates) < count:
             raise self._too_little_memory(devices, need, count)
-        return LeaseSpec(vendor.visibility(count), str(need), count, candidates)
+        return LeaseSpec(self.vendor.visibility(count), str(need), count, candidates)
 
     def _share(self, device: Device, need: Need) -> DeviceShare | None:
         """What the need would take of a device, or None if it does not fit there."""
@@ -70,9 +85,9 @@ class Pool(NamedTuple):
         outer = self.within.get(device.id)
         others = outer.slots > 1 if outer else device.used_by_others > capacity * _NEGLIGIBLE_USE
         key, wanted = self.scope + device.id, capacity if whole else memory
-        return DeviceShare(
-            key, capacity, wanted, slots, device.selector, alone=whole and not others
-        )
+        percent = math.ceil(100 * memory / device.memory) if device.memory else 0
+        alone = whole and not others
+        return DeviceShare(key, capacity, wanted, slots, device.selector, alone, percent)
 
     def _too_little_memory(self, devices: Sequence[Device], need: Need, count: int) -> MachineError:
         memory = need.memory or self.settings.gpu_memory_per_test
@@ -90,19 +105,21 @@ class Pool(NamedTuple):
         )
 
 
-def open_pool(config: Config, ledger: Ledger) -> Pool:
+def open_pool(config: Config, ledger: Ledger, probed: bool = False) -> Pool:
+    """`probed` is for a job that will use the devices, and may therefore reset them."""
     before = entries(ledger)
-    inventory = discover(config)
     outer = {entry.name: entry for entry in before}.get(config.environment.get("JAXCI_LEASE", ""))
-    if outer and (pool := _nested(outer, inventory, config.settings)):
+    # Whoever took the outer lease has probed its devices, and may be using them.
+    inventory = discover(config, probed and not outer)
+    if outer and (pool := _nested(outer, inventory, config)):
         return pool
     # Leases that ended or began while the tool ran may show in its figures too.
     live = list({entry.name: entry for entry in (*before, *entries(ledger))}.values())
     devices = tuple(_without_leased_memory(device, live) for device in inventory.devices)
-    return Pool(replace(inventory, devices=devices), config.settings)
+    return Pool(replace(inventory, devices=devices), config.settings, vendors_of(config))
 
 
-def _nested(outer: LedgerEntry, inventory: Inventory, settings: Settings) -> Pool | None:
+def _nested(outer: LedgerEntry, inventory: Inventory, config: Config) -> Pool | None:
     """The pool inside the lease that this process runs in. Waiting for that would deadlock."""
     shares = {share.id: share for share in outer.shares}
     if inventory.accelerator is Accelerator.SIMULATED and next(iter(shares)).startswith(ID_PREFIX):
@@ -110,7 +127,8 @@ def _nested(outer: LedgerEntry, inventory: Inventory, settings: Settings) -> Poo
     devices = tuple(replace(d, used_by_others=0) for d in inventory.devices if d.id in shares)
     if not devices:
         return None
-    return Pool(replace(inventory, devices=devices), settings, shares, f"{outer.name}/")
+    inventory = replace(inventory, devices=devices)
+    return Pool(inventory, config.settings, vendors_of(config), shares, f"{outer.name}/")
 
 
 def _without_leased_memory(device: Device, live: Sequence[LedgerEntry]) -> Device:

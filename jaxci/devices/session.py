@@ -11,6 +11,7 @@ from pathlib import Path
 from jaxci import standalone
 from jaxci.config.load import Config
 from jaxci.devices.lockdir import ledger_path, owner_name
+from jaxci.devices.vendors import vendors_of
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
 from jaxci.host.locks import locked
@@ -70,6 +71,7 @@ class Session:
         self.ledger_path = ledger_path(config.settings.lock_dir)
         self._launcher = install_launcher(cache, dry_run)
         self._max_output = config.settings.max_test_output
+        self._with_probe = [kind for kind, v in vendors_of(config).items() if v.probe_command]
 
     def launcher_command(self) -> list[str]:
         python = os.path.realpath(sys.executable)
@@ -84,7 +86,8 @@ class Session:
     @contextmanager
     def opened(self) -> Iterator[None]:
         with locked(self.directory / launcher.LOCK, "another jaxci test in this workspace"):
-            for state in (launcher.SUSPECT, launcher.BROKEN, bazel_evidence.NOTES):
+            marks = (launcher.SUSPECT, launcher.BROKEN, launcher.POISONED)
+            for state in (*marks, bazel_evidence.NOTES):
                 for mark in self.directory.glob(f"{state}*"):
                     mark.unlink()
             yield
@@ -97,8 +100,9 @@ class Session:
         targets = {label.lstrip("@"): distinct[spec] for label, spec in specs.items()}
         fields = [spec.fields() for spec in distinct]
         record = (str(self.ledger_path), ledger.identity(), owner_name(), fields, targets)
-        limits = (self._max_output, for_bazel)
-        write_atomically(self.directory / launcher.SPECS, marshal.dumps((*record, *limits)))
+        has_probe = any(spec.accelerator in self._with_probe for spec in distinct)
+        options = (self._max_output, for_bazel, has_probe)
+        write_atomically(self.directory / launcher.SPECS, marshal.dumps((*record, options)))
 
     def suspects(self) -> list[str]:
         return launcher.marked(str(self.directory), launcher.SUSPECT)

@@ -17,6 +17,7 @@ _OUT_OF_MEMORY = (
     "RESOURCE_EXHAUSTED",
     "_STATUS_ALLOC_FAILED",
     " 'out of memory'",  # NCCL and RCCL quote the runtime's words.
+    "failed: out of memory",  # So do jaxlib's kernels.
     # A library that cannot allocate its handle calls that an internal error, or uninitialised.
     "Create(&handle) failed",
     *(text for vendor in VENDORS.values() for text in vendor.out_of_memory_messages),

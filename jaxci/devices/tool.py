@@ -19,6 +19,14 @@ def unreadable(tool: str, output: str) -> MachineError:
     return failure(tool, ProcessResult(None, "", f"it printed {output.strip()[:300]!r}"))
 
 
+def remote_selection(variable: str) -> str:
+    """A `remote_select_command` that keeps to the devices which the service assigned, if it did."""
+    return (
+        f'[ -z "$ids" ] || ids=$(echo "${{{variable}-$ids}}" | cut -d, -f1-$n); '
+        f'export {variable}="$ids"; '
+    )
+
+
 def whole_number(text: object) -> int | None:
     """None for [N/A], [Insufficient Permissions] and the like."""
     return int(text) if isinstance(text, str) and text.isascii() and text.isdigit() else None

@@ -20,6 +20,11 @@ class Vendor(ABC):
     plugin_module = ""  # The PJRT plugin that the extra installs.
     out_of_memory_messages: tuple[str, ...] = ()  # These two are searched for in test logs.
     error_messages: tuple[str, ...] = ()
+    variable_prefixes: tuple[str, ...] = ()  # Of what its libraries obey, for reruns and reports.
+    hidden_by = ""  # A variable that hides all its devices when it is empty.
+    required_platform = ""  # If set, no other backend may use its devices.
+    probe_command: tuple[str, ...] = ()  # Run at a job's start, and after each failure.
+    reset_command: tuple[str, ...] = ()  # Run on a device that fails its health check.
     one_or_all = False  # Whether a lease of several devices must take all of them.
     remote_select_command = ""  # Shell commands that restrict a remote test to the devices in $ids.
     remote_test_flags: tuple[str, ...] = ()  # For Bazel, when tests run on remote workers.
@@ -39,6 +44,10 @@ class Vendor(ABC):
         In a value, {selectors} becomes the selectors of the leased devices, comma-separated,
         and {inherited} becomes the variable's previous value.
         """
+
+    def test_variables(self, config: Config) -> list[str]:
+        """The variables that Bazel has to pass on to tests for this backend to start."""
+        return []
 
     def fault(self, config: Config, device: Device) -> str | None:
         """What is wrong with a device, or None if it looks healthy."""

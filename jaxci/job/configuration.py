@@ -19,9 +19,11 @@ def configure(environment: Mapping[str, str], cwd: Path) -> Config:
     for warning in misspellings(environment):
         notify(f"warning: {warning}")
     try:
-        return load_config(environment, cwd)
+        config = load_config(environment, cwd)
     except OSError as error:
         raise machine_error(error) from error
+    config.require_known_accelerator()
+    return config
 
 
 def withdraw_stale_reports(

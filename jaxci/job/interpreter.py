@@ -70,7 +70,7 @@ def _with_pinned_jax(
 
 
 def jax_with_extra(config: Config, accelerator: Accelerator | None) -> str:
-    extra = VENDORS[accelerator or Accelerator.SIMULATED].jax_extra
+    extra = VENDORS[accelerator].jax_extra if accelerator and accelerator in VENDORS else ""
     return f"jax[{extra.format(cuda_version=config.settings.cuda_version)}]" if extra else "jax"
 
 

@@ -10,6 +10,7 @@ from jaxci.config.settings import shown_values
 from jaxci.errors import JaxciError, UsageError, machine_error
 from jaxci.host import git
 from jaxci.host.interrupts import deferred_interrupts
+from jaxci.job.rerun import vendor_variables
 from jaxci.model import (
     Cause,
     Context,
@@ -36,7 +37,7 @@ def context_of(
     config: Config, command: str, inventory: Inventory, software: dict[str, str], plugin: str = ""
 ) -> Context:
     commit, dirty = git.describe(config.root, config.environment)
-    settings = shown_values(config.settings)
+    settings = shown_values(config.settings) | vendor_variables(config, inventory)
     return Context(
         command, __version__, time.time(), inventory, commit, dirty, software, settings, plugin
     )
@@ -58,7 +59,7 @@ def recording(
     with (path if earlier else results.claim(EVENTS)).open("ab") as file:
         recorder, size = Recorder(file, earlier or Run(context)), file.tell()
         recorder.emit(RunResumed(context.started) if earlier else RunStarted(FORMAT, context))
-        recorder.emit(*map(Notice, context.inventory.notices))
+        recorder.emit(*map(Notice, context.inventory.warnings()))
         interrupted = False
         try:
             yield recorder

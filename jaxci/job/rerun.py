@@ -8,12 +8,14 @@ from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.config.settings import without_secrets
+from jaxci.devices.vendors import vendors_of
 from jaxci.host import run_environment
+from jaxci.model import Inventory
 from jaxci.results.locations import DEFAULT_RESULTS
 
-# What JAX, XLA, the vendors' libraries, the dynamic linker, Python and pytest obey.
+# What JAX, XLA, the dynamic linker, Python and pytest obey.
 _KNOWN = re.compile(
-    r"(JAX|XLA|PJRT|TPU|LIBTPU|CUDA|CUBLAS|CUDNN|NCCL|RCCL|HIP|HSA|ROCM|OMP)_\w+"
+    r"(JAX|XLA|PJRT|OMP)_\w+"
     r"|TF_(CPP|CUDNN|FORCE|GPU|NUM|PER_DEVICE|XLA)_\w+"  # Terraform's start with TF_ too.
     r"|LD_(LIBRARY_PATH|PRELOAD)|PYTHON(PATH|HASHSEED|WARNINGS|OPTIMIZE)"
     r"|PYTEST_(ADDOPTS|PLUGINS|DISABLE_PLUGIN_AUTOLOAD)"
@@ -44,8 +46,24 @@ def rerun_settings(config: Config, also: Sequence[str] = ()) -> list[str]:
 
 def known_variables(config: Config, names: Iterable[str]) -> dict[str, str]:
     """Those of the named variables that are known to matter and to hold no secret."""
-    known = {name: config.environment[name] for name in sorted(names) if _KNOWN.fullmatch(name)}
+    prefixes = tuple(p for vendor in vendors_of(config).values() for p in vendor.variable_prefixes)
+    known = {
+        name: config.environment[name]
+        for name in sorted(_without_device_lists(config, names))
+        if _KNOWN.fullmatch(name) or (name.startswith(prefixes) and name.isidentifier())
+    }
     return {k: v for k, v in known.items() if run_environment.is_repeatable(k, v)}
+
+
+def vendor_variables(config: Config, inventory: Inventory) -> dict[str, str]:
+    """The variables of the devices' vendor that every kind of job passes on, for its record."""
+    return known_variables(config, vendors_of(config)[inventory.accelerator].test_variables(config))
+
+
+def _without_device_lists(config: Config, names: Iterable[str]) -> list[str]:
+    """A rerun has to keep to the devices that it is given then."""
+    lists = {vendor.hidden_by for vendor in vendors_of(config).values()}
+    return [name for name in names if name not in lists]
 
 
 def rerun_environment(config: Config, inherited: Iterable[str], also: Sequence[str]) -> list[str]:
@@ -55,7 +73,7 @@ def rerun_environment(config: Config, inherited: Iterable[str], also: Sequence[s
     come from a private record.
     """
     given = without_secrets(config.environment)
-    names = [name for name in inherited if name in given]
+    names = [name for name in _without_device_lists(config, inherited) if name in given]
     shown = rerun_settings(config, [*also, *known_variables(config, names)])
     assigned = {assignment.partition("=")[0] for assignment in shown}
     others = {name: given[name] for name in names if name not in assigned}

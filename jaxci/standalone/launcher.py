@@ -17,6 +17,7 @@ from .supervisor import Supervisor, say
 from .visibility import Visibility
 
 SPECS, LOCK, SUSPECT, BROKEN = "specs", "lock", "suspect.", "broken."
+POISONED = "poisoned."  # The device becomes suspect once the process that is on it has ended.
 _MACHINE_ERROR = 36
 _PAUSE_SECONDS = 1.0
 EARLY_EXIT = (
@@ -40,12 +41,14 @@ class _TestSupervisor(Supervisor):
         environment: dict[str, str],
         max_output: int,
         evidence: BazelEvidence | None,
+        suspects_failures: bool,
     ) -> None:
         super().__init__(ledger, lease)
         self._session = session
         self._environment = environment
         self._max_output = max_output  # MiB
         self._evidence = evidence
+        self._suspects_failures = suspects_failures
         self._too_much_output = False
         self._paused = False
         self._last_seen_running = time.monotonic()
@@ -70,9 +73,10 @@ class _TestSupervisor(Supervisor):
 
     def ended(self, status: int) -> int:
         number = _fatal_signal(status)
-        if number or self.stopped:
-            # Marked before the release, so that no other test starts here ahead of the probe.
-            for device in self._environment["JAXCI_LEASED_DEVICES"].split(","):
+        is_suspect = number or self.stopped or (status and self._suspects_failures)
+        # Marked before the release, so that no other test starts here ahead of the probe.
+        for device in self._environment["JAXCI_LEASED_DEVICES"].split(","):
+            if _unmark(self._session, POISONED, device) or is_suspect:
                 mark(self._session, SUSPECT, device)
         if self._too_much_output:
             output_limit.keep_start()
@@ -106,6 +110,14 @@ def mark(session: str, state: str, device: str) -> None:
     posix.close(posix.open(f"{session}/{state}{device}", posix.O_WRONLY | posix.O_CREAT, 0o600))
 
 
+def _unmark(session: str, state: str, device: str) -> bool:
+    try:
+        posix.unlink(f"{session}/{state}{device}")
+    except OSError:
+        return False
+    return True
+
+
 def marked(session: str, state: str) -> list[str]:
     return [name[len(state) :] for name in posix.listdir(session) if name.startswith(state)]
 
@@ -116,7 +128,7 @@ def main(session: str, command: list[str]) -> None:
     environment = linux.original_environment()
     target = environment.get("TEST_TARGET", "")
     try:
-        ledger, spec, owner, max_output, under_bazel = _load(session, target)
+        ledger, spec, owner, (max_output, under_bazel, has_probe) = _load(session, target)
         spec, lease, waited = _acquire(ledger, spec, session, f"{owner} {target}")
     except (OSError, _Refused) as error:
         say(f"lease refused: {error}")
@@ -125,7 +137,9 @@ def main(session: str, command: list[str]) -> None:
     devices, platform = environment["JAXCI_LEASED_DEVICES"], _platform(environment)
     say(f"lease granted: devices={devices} waited={waited:.3f} need={spec.need} on={platform}")
     evidence = BazelEvidence(session, command, environment) if under_bazel else None
-    supervisor = _TestSupervisor(ledger, lease, session, environment, max_output, evidence)
+    supervisor = _TestSupervisor(
+        ledger, lease, session, environment, max_output, evidence, under_bazel and has_probe
+    )
     supervisor.run(command, environment)
 
 
@@ -136,16 +150,16 @@ def _platform(environment: dict[str, str]) -> str:
     return environment["JAX_PLATFORMS"].partition(",")[0].strip()
 
 
-def _load(session: str, target: str) -> tuple[Ledger, LeaseSpec, str, int, bool]:
+def _load(session: str, target: str) -> tuple[Ledger, LeaseSpec, str, tuple[int, bool, bool]]:
     with open(f"{session}/{SPECS}", "rb", buffering=0) as file:
-        path, identity, owner, specs, targets, max_output, under_bazel = marshal.loads(file.read())
+        path, identity, owner, specs, targets, options = marshal.loads(file.read())
     # Bazel's versions differ in how many @ start a label.
     index = targets.get(target.lstrip("@"))
     if index is None:
         raise _Refused(f"jaxci planned no devices for {target}. Start it with `jaxci test`.")
     visibility, need, count, shares = specs[index]
     spec = LeaseSpec(Visibility(*visibility), need, count, [DeviceShare(*row) for row in shares])
-    return _open_shared(path, identity), spec, owner, max_output, under_bazel
+    return _open_shared(path, identity), spec, owner, options
 
 
 def _open_shared(path: str, identity: tuple[int, int]) -> Ledger:

@@ -4,19 +4,35 @@ from .ledger import Lease
 from .placement import LeaseRequest, Share
 from .visibility import Visibility
 
+_DEFAULT_PERCENT = 75  # The most of a device that JAX allocates, with or without preallocation.
+# JAX refuses the two together, and its own tests set the first.
+_FRACTIONS = ("XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION")
+
 
 class DeviceShare(Share):
-    """A share with the device's selector. `alone` says that no other process uses the device."""
+    """A share with the device's selector. `alone` says that no other process uses the device.
+
+    `percent` is how much of the device's whole memory was asked for, or 0 if that is unknown.
+    """
 
     def __init__(
-        self, device: str, capacity: int, memory: int, slots: int, selector: str, alone: bool
+        self,
+        device: str,
+        capacity: int,
+        memory: int,
+        slots: int,
+        selector: str,
+        alone: bool,
+        percent: int,
     ) -> None:
         super().__init__(device, capacity, memory, slots)
         self.selector = selector
         self.alone = alone
+        self.percent = percent
 
-    def fields(self) -> tuple[str, int, int, int, str, bool]:
-        return self.device, self.capacity, self.memory, self.slots, self.selector, self.alone
+    def fields(self) -> tuple[str, int, int, int, str, bool, int]:
+        share = self.device, self.capacity, self.memory, self.slots
+        return *share, self.selector, self.alone, self.percent
 
 
 class LeaseSpec:
@@ -63,6 +79,11 @@ class LeaseSpec:
         selectors, alone = [s.selector for s in shares], all(s.alone for s in shares)
         result = self._visibility.apply(inherited, self.ids(lease), selectors, alone)
         result["JAXCI_LEASE"] = lease.name
+        percent = max([share.percent for share in shares])
+        if percent > _DEFAULT_PERCENT and not any(map(result.get, _FRACTIONS)):
+            result[_FRACTIONS[0]] = str(percent / 100)
+            # Taken at once, that much would leave nothing for the vendor's libraries.
+            result["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         return result
 
     def _granted(self, lease: Lease) -> list[DeviceShare]:

@@ -68,6 +68,12 @@ class Ledger:
             posix.close(fifo)
             self._remove(f"bell.{name}")
 
+    def seize(self, request: LeaseRequest) -> Lease:
+        """Holds all the request's shares at once, beside any leases that are already on them."""
+        with _Locked(self._dir):
+            name, fd = self._enter(request)
+            return Lease(self._grant(name, list(range(len(request.shares)))), fd, request)
+
     def release(self, lease: Lease) -> None:
         # Removing the file ends the lease even if a stray process still has its descriptor.
         with _Locked(self._dir):

@@ -35,7 +35,7 @@ class Visibility:
             else:
                 value = template.replace("{selectors}", ",".join(selectors))
                 result[name] = value.replace("{inherited}", result.get(name, "")).strip()
-        is_default = result.get("JAX_PLATFORMS", "") in ("", f"{self.accelerator},cpu")
+        is_default = result.get("JAX_PLATFORMS", "") in ("", f"{self.platform},cpu")
         if is_default and result.get("JAXCI_REQUIRE_PLATFORM") != "0":
             result.update(self.platform_variables())
         return result

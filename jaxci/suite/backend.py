@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxci.devices.vendors import VENDORS
+from jaxci.config.load import Config
+from jaxci.devices.vendors import VENDORS, vendors_of
 from jaxci.errors import MachineError, UsageError
 from jaxci.host.process import Environment, capture
 from jaxci.model import Accelerator
@@ -30,9 +31,12 @@ print("\\n" + json.dumps(sorted(found)))
 class RequestedBackend(NamedTuple):
     name: str  # Empty if nothing names one, which leaves the leased accelerator's.
     variables: dict[str, str]
+    declared: Accelerator | None = None  # The vendor in jaxci.toml whose backend this is.
 
     def accelerator(self, detected: Accelerator | None) -> Accelerator | None:
         """What to lease. Simulated devices limit the workers of a plugin of an unknown vendor."""
+        if self.declared:
+            return self.declared
         if self.name in _BUILT_IN:
             return _BUILT_IN[self.name]
         return detected or (Accelerator.SIMULATED if self.name else None)
@@ -48,10 +52,33 @@ def parse_plugin(text: str) -> tuple[str, Path]:
     return name, path
 
 
-def named_backend(
-    plugin: tuple[str, Path] | None, platform: str | None, environment: Environment
+def requested_backend(
+    config: Config,
+    plugin: tuple[str, Path] | None,
+    platform: str | None,
+    detected: Accelerator | None,
 ) -> RequestedBackend:
-    """The backend from the flags, else from JAX's variables, else from the listed plugins."""
+    """The backend that is named. A declared vendor names its own, and allows no other."""
+    vendors, named = vendors_of(config), config.settings.accelerator
+    own = vendors[detected].required_platform if detected else ""
+    wanted = _named_backend(plugin, platform, config.environment, own)
+    for kind, vendor in vendors.items():
+        is_its_backend = wanted.name and vendor.required_platform == wanted.name
+        if is_its_backend and (kind is named if named else vendor.is_installed(config)):
+            return wanted._replace(declared=kind)
+    if own and (named or wanted.name not in _BUILT_IN):
+        raise UsageError(
+            f"The {detected} devices are for the platform {own}, and the run is for {wanted.name}.",
+            "Make them agree, or set JAXCI_ACCELERATOR. "
+            "The platform comes from --plugin, --platform or JAX_PLATFORMS.",
+        )
+    return wanted
+
+
+def _named_backend(
+    plugin: tuple[str, Path] | None, platform: str | None, environment: Environment, default: str
+) -> RequestedBackend:
+    """From the flags, else JAX's variables, else `default`, else the listed plugins."""
     plugins = [p for p in environment.get(PLUGINS_VARIABLE, "").split(",") if p.strip()]
     variables = {}
     if plugin:
@@ -68,7 +95,7 @@ def named_backend(
     inherited = environment.get("JAX_PLATFORM_NAME") or environment.get("JAX_PLATFORMS", "")
     if not name and inherited.strip():
         return RequestedBackend(inherited.split(",")[0].strip(), variables)
-    if name := name or (plugins[0].split(":")[0] if plugins else ""):
+    if name := name or default or (plugins[0].split(":")[0] if plugins else ""):
         # Host callbacks need the CPU backend too. JAX skips a missing cuda unless it is named.
         variables["JAX_PLATFORMS"] = name if name == "cpu" else f"{name},cpu"
         variables["JAX_PLATFORM_NAME"] = name if name in _BUILT_IN and name != "cpu" else ""

@@ -151,7 +151,7 @@ class Collection:
 
     def _lacks_devices(self, need: Need) -> bool:
         """On a machine with one device, a test for several is skipped, as a Bazel test is."""
-        return (need.devices or 1) > 1 and len(self._host.pool.group()) == 1
+        return (need.devices or 1) > 1 and self._host.pool.has_one_device()
 
     def _missing(self, file: File, found: Collected) -> dict[str, str]:
         """The tests that had to be there and are not, each with the reason."""

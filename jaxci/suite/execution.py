@@ -74,7 +74,7 @@ class Execution:
             and not task.alone
             and is_about_caching(task.test, report)
         )
-        broken = self._broken_devices(report, context)
+        broken = self._broken_devices(task.test, report, context)
         excuse = interference(report, context, self.shared, cached, broken)
         is_waived = self._host.config.settings.allows(Waiver.CPU_ONLY)
         misplaced = (
@@ -111,9 +111,10 @@ class Execution:
                 "a file imported before it. --skip leaves out a test, `-- --ignore=FILE` a file.",
             )
 
-    def _broken_devices(self, report: AttemptReport, at: AttemptContext) -> list[str]:
+    def _broken_devices(self, test: str, report: AttemptReport, at: AttemptContext) -> list[str]:
         if not report.outcome.is_failure:
             return []
         suspect = not at.healthy or read_lease_log(report.message, report.output).device_error
         self._journal.quarantine.check(at.devices if suspect else ())
-        return self._journal.quarantine.excusing(at.devices, report.outcome.is_fatal)
+        crashed = report.outcome.is_fatal
+        return self._journal.quarantine.excusing(test, at.devices, at.leased_at, crashed)

@@ -96,7 +96,8 @@ class Phases:
     def point_out_small_leases(self, files: Sequence[File]) -> None:
         host, journal = self._host, self._journal
         check = SkipCheck(journal.recorder.run, files, len(host.pool.group()))
-        if len(host.pool.group()) > 1 and len(check.backlog) and not journal.quarantine.broken:
+        is_whole = not (journal.quarantine.broken or host.pool.inventory.lost)
+        if len(host.pool.group()) > 1 and len(check.backlog) and is_whole:
             notify("checking whether skipped tests would run on all devices")
             host = host.with_setup(coverage="")._replace(jobs=1)
             with host.workers(Need(devices=None), WaitMonitor(), self._solitary) as pool:

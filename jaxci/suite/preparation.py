@@ -93,8 +93,8 @@ def _worker_host(
     config: Config, request: SuiteRequest, wheels: list[Path], session: Session, cwd: Path
 ) -> tuple[WorkerHost, str]:
     settings, environment = config.settings, without_secrets(config.environment)
-    wanted = backend.named_backend(request.plugin, request.platform, environment)
     detected = choose_accelerator(config)
+    wanted = backend.requested_backend(config, request.plugin, request.platform, detected)
     accelerator = _accelerator_for(config, wanted, detected)
     python = choose_python(config, request.python, None if request.fresh_env else accelerator)
     if request.fresh_env:
@@ -106,7 +106,7 @@ def _worker_host(
         wanted = backend.installed_backend(python, environment, cwd, detected)
     config = config._replace(settings=replace(settings, accelerator=wanted.accelerator(detected)))
     ledger = open_ledger(settings.lock_dir)
-    pool = open_pool(config, ledger)
+    pool = open_pool(config, ledger, probed=True)
     environment |= wanted.variables
     # A set's order follows the hash seed, and decides which parameters a numbered test gets.
     if not environment.get("PYTHONHASHSEED", "").strip().isdigit():
@@ -125,7 +125,7 @@ def _worker_host(
     room = measure().room_for_tests(settings.host_memory_per_test)
     jobs = request.jobs or settings.local_test_jobs or room
     kind = pool.inventory.accelerator
-    name = wanted.name or ("" if kind is Accelerator.SIMULATED else kind.value)
+    name = wanted.name or ("" if kind is Accelerator.SIMULATED else pool.vendor.platform)
     return WorkerHost(config, pool, ledger, session, spec, timeouts, jobs), name
 
 

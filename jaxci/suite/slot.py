@@ -31,6 +31,7 @@ class AttemptContext(NamedTuple):
 
     devices: tuple[str, ...]
     waited: float
+    leased_at: float = 0.0
     backend: str | None = None
     device_count: int | None = None
     fresh: bool = True  # Whether no other test had run in the process.
@@ -312,8 +313,9 @@ class WorkerSlot:
 
     def _context(self) -> AttemptContext:
         assert self.worker
-        fresh = not self.worker.tests_run
-        return AttemptContext(self.worker.devices, self.worker.waited if fresh else 0, fresh=fresh)
+        worker, fresh = self.worker, not self.worker.tests_run
+        waited = worker.waited if fresh else 0
+        return AttemptContext(worker.devices, waited, worker.leased_at, fresh=fresh)
 
 
 def _may_retry(task: Task, interference: Interference) -> bool:

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from msgspec.structs import replace
 from jaxci.devices.testlog import read_lease_log
 from jaxci.host.clock import RunningClock
 from jaxci.model import Outcome
+from jaxci.standalone import launcher
 from jaxci.standalone import worker as package
 from jaxci.standalone.linux import is_stopped, send, signal_when_parent_ends
 from jaxci.standalone.worker import evidence
@@ -65,7 +67,8 @@ class Worker:
         self._stopped_seconds = 0.0
         self._stayed_stopped = False
         self.devices: tuple[str, ...] = ()
-        self.waited = 0.0
+        self.waited = self.leased_at = 0.0
+        self._session = str(spec.scratch)
         self._deadline = float("inf")
         self._timeout = 0.0
         self._pid = 0  # Known once the worker has its lease.
@@ -118,7 +121,7 @@ class Worker:
             self._process.kill()
 
     def mark_started(self, pid: int, devices: tuple[str, ...]) -> None:
-        self._pid, self.devices = pid, devices
+        self._pid, self.devices, self.leased_at = pid, devices, time.time()
         self.waited = read_lease_log(evidence.read_output(self._output), "").waited
         self.set_timeout(self._timeout)
 
@@ -162,6 +165,9 @@ class Worker:
     def stop(self, seconds: float) -> None:
         """Asks it to exit within `seconds`. Killing it could leave its device unusable."""
         self.set_timeout(seconds)
+        if self.is_poisoned:
+            for device in self.devices:
+                launcher.mark(self._session, launcher.POISONED, device)
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_WR)
         if not self.started:

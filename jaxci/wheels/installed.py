@@ -13,7 +13,7 @@ from msgspec import Struct
 from jaxci.config.load import Config
 from jaxci.config.project import Artifact
 from jaxci.devices.discovery import discover
-from jaxci.devices.platform import require_no_cpu_override
+from jaxci.devices.platform import require_no_platform_override
 from jaxci.errors import JaxciError, MachineError, UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.files import read_ends
@@ -74,7 +74,7 @@ class InstallTester:
         """Finds the devices, interpreters and smoke tests. The wheels need not exist yet."""
         self._config = config
         self._inventory = discover(config)
-        require_no_cpu_override(config.environment, self._inventory.accelerator)
+        require_no_platform_override(config.environment, self._inventory)
         self._pythons = {version: python_of_version(config, version) for version in pythons}
         for smoke in [wheel.smoke for wheel in wheels if wheel.smoke]:
             if not smoke.is_file():

@@ -16,7 +16,6 @@ from jaxci.config.project import is_workspace
 from jaxci.devices import lockdir
 from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool, open_pool
-from jaxci.devices.vendors import VENDORS
 from jaxci.errors import JaxciError
 from jaxci.host import git
 from jaxci.host.machine import measure, shared_memory
@@ -155,9 +154,11 @@ def _devices(config: Config) -> Iterator[Finding]:
         yield Finding("devices", Level.OK, inventory.describe())
     for notice in inventory.notices:
         yield Finding("devices", Level.WARNING, notice)
+    for text in inventory.lost:
+        yield Finding("devices", Level.ERROR, text, "Reset it or reboot, and until then hide it.")
     for device in inventory.devices:
         yield _device(config, pool, device)
-    for text, advice in VENDORS[inventory.accelerator].incompatibilities(config, inventory):
+    for text, advice in pool.vendor.incompatibilities(config, inventory):
         yield Finding("devices", Level.ERROR, text, advice)
     pool.spec_for(Need())  # Raises if no device has room for a test.
 

@@ -24,8 +24,8 @@ def run_leased(config: Config, need: Need, command: Sequence[str]) -> None:
     """Never returns: this process ends the way the command does."""
     environment = {**config.environment, **_xla_variables(config)}
     ledger = open_ledger(config.settings.lock_dir)
-    pool = open_pool(config, ledger)
-    for notice in pool.inventory.notices:
+    pool = open_pool(config, ledger, probed=True)
+    for notice in pool.inventory.warnings():
         notify(notice)
     if pool.inventory.accelerator is Accelerator.SIMULATED and not config.settings.accelerator:
         notify("using simulated devices: XLA on the CPU, no real accelerator")

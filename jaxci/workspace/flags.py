@@ -77,7 +77,7 @@ def project_flags(
     table = config.project.bazel
     if config.project.extends:  # A preset has no plain build: it needs a config for the CPU too.
         accelerator = accelerator or Accelerator.SIMULATED
-    flags = [*table.flags, *(getattr(table, f"{accelerator}_flags") if accelerator else ()), *extra]
+    flags = [*table.flags, *table.accelerator_flags.get(accelerator or "", ()), *extra]
     flags = fill(config, _applying(flags, accelerator), inventory)
     if config.project.extends and config.root.is_dir():  # A dry run does not fetch XLA.
         _require_configs(config, flags)
@@ -125,13 +125,14 @@ def _require_configs(config: Config, flags: Sequence[str]) -> None:
 
 
 def with_backend(targets: Sequence[str], accelerator: Accelerator | None) -> list[str]:
-    """Replaces {backend} in target patterns with cpu, gpu or tpu."""
+    """Replaces {backend} in target patterns with cpu, gpu, tpu or a declared vendor's name."""
     backend = _backend(accelerator)
     return [target.replace("{backend}", backend) for target in _applying(targets, accelerator)]
 
 
 def _backend(accelerator: Accelerator | None) -> str:
-    return VENDORS[accelerator or Accelerator.SIMULATED].device_type
+    kind = accelerator or Accelerator.SIMULATED
+    return VENDORS[kind].device_type if kind in VENDORS else kind
 
 
 def _applying(words: Sequence[str], accelerator: Accelerator | None) -> list[str]:

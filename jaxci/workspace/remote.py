@@ -53,7 +53,7 @@ class Remote:
         self._rbe_flags: list[str] = []
         if settings.remote_execution:
             kind = accelerator or Accelerator.SIMULATED
-            self._rbe_flags = fill(config, [*table.flags, *getattr(table, f"{kind}_flags", ())])
+            self._rbe_flags = fill(config, [*table.flags, *table.accelerator_flags.get(kind, ())])
         rc = RcFiles(config.root, config.environment)
         self._covered = {
             f"--config={name}"

@@ -14,7 +14,7 @@ from jaxci.bazel_test.job import TestJob
 from jaxci.bazel_test.plan import BazelTestRequest
 from jaxci.config.load import Config, with_project_defaults
 from jaxci.config.preset import Facts, preset_for
-from jaxci.config.project import Project, RemoteTable
+from jaxci.config.project import Project, RemoteTable, project_from
 from jaxci.devices.discovery import discover
 from jaxci.errors import MachineError
 from jaxci.host.git import is_commit
@@ -181,7 +181,7 @@ def _config_in(tree: Path, caller: Config, cuda: bool) -> Config:
         clone_main_xla=False,
         xla_apply_patches=None,
     )
-    project = msgspec.convert(preset_for("xla", tree, Facts(settings.cuda_version)), Project)
+    project = project_from(preset_for("xla", tree, Facts(settings.cuda_version)))
     remote = _with_properties(project.remote, caller.project.remote)
     project = msgspec.structs.replace(
         project, extends="xla", devices=caller.project.devices, remote=remote

@@ -29,7 +29,7 @@ def choose_backend(config: Config, request: XlaBuildRequest) -> str:
     if request.backend:
         return request.backend
     accelerator = config.settings.accelerator
-    if accelerator in (Accelerator.ROCM, Accelerator.TPU):
+    if accelerator not in (None, Accelerator.CUDA, Accelerator.SIMULATED):
         raise UsageError(f"This builds for cuda or cpu, not {accelerator}.", "Give --backend.")
     return "cpu" if accelerator is Accelerator.SIMULATED else "cuda"
 

@@ -9,6 +9,7 @@ L4 = {"name": "NVIDIA L4", "memory.total": "23034", "compute_cap": "8.9"}
 H100 = {"name": "NVIDIA H100 80GB HBM3", "memory.total": "81559", "compute_cap": "9.0"}
 _USUAL = {
     "compute_mode": "Default",
+    "display_active": "Disabled",
     "mig.mode.current": "[N/A]",
     "memory.used": "0",
     "driver_version": "580.65.06",
@@ -36,16 +37,45 @@ def install_nvidia_smi(directory, cards, unknown_fields=()):
     return install_script(directory, "nvidia-smi", f'exec {command} "$@"')
 
 
-def _list(cards):
+ACME = """
+[devices.vendors.acme]
+list = ["acme-smi", "-L"]
+visible = "ACME_VISIBLE_DEVICES"
+"""
+ACME_HEALTH = 'probe = ["acme-smi", "check"]\nreset = ["acme-smi", "reset", "{id}"]\n'
+_ACME_SMI = """
+cd "$(dirname "$0")"
+case "$1" in
+  -L) cat cards ;;
+  check) [[ ! -e "wedged.$ACME_VISIBLE_DEVICES" ]] || { echo no answer; exit 1; } ;;
+  reset) echo "$2" >>resets; [[ -e beyond_repair ]] || rm "wedged.$2" ;;
+esac
+"""
+
+
+def install_acme_smi(directory, listing="0\n1\n"):
+    """An invented vendor's tool. A card fails its check while `directory` has `wedged.ID`."""
+    path = install_script(directory, "acme-smi", _ACME_SMI)
+    (directory / "cards").write_text(listing)
+    return path
+
+
+def _list(cards, lost):
+    status = 0
     for index, card in enumerate(cards):
+        if Path(lost, card["uuid"]).exists():
+            print(f"Unable to determine the device handle for gpu 0000:0{index}:00.0: GPU is lost.")
+            status = 255
+            continue
         print(f"GPU {index}: {card['name']} (UUID: {card['uuid']})")
         for number, profile in enumerate(card.get("mig", [])):
             print(f"  MIG {profile:<11} Device  {number}: (UUID: MIG-{index}{number}aa-bb)")
+    sys.exit(status)
 
 
 def _nvidia_smi(machine, arguments):
     if arguments == ["-L"]:
-        return _list(machine["cards"])
+        return _list(machine["cards"], machine["lost"])
     options = dict(argument.split("=", 1) for argument in arguments)
     fields = options["--query-gpu"].split(",")
     for field in set(fields) & set(machine["unknown"]):

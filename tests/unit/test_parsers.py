@@ -19,7 +19,7 @@ from jaxci.config.project import Project, load_project
 from jaxci.config.settings import VARIABLES, load_settings
 from jaxci.devices.needs import need_of
 from jaxci.devices.testlog import read_lease_log
-from jaxci.devices.vendors import nvidia, rocm
+from jaxci.devices.vendors import cuda, rocm
 from jaxci.errors import JaxciError
 from jaxci.model import Outcome
 from jaxci.report.html.document import render
@@ -62,8 +62,8 @@ def page(path):
     return b"".join(render(page_of(config_beside(path), path.parent, None)))
 
 
-def device_tool(vendor, path):
-    found = install_script(path.parent, vendor.TOOL, f"cat {path}")
+def device_tool(vendor, name, path):
+    found = install_script(path.parent, name, f"cat {path}")
     environment = {"PATH": found, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     return vendor.VENDOR.discover(load_config(environment, path.parent))
 
@@ -100,12 +100,16 @@ OTHERS = {
     "night.json": (stored("night-1/night.json"), page),
     "benchmarks.json": (stored("benchmarks-1.json"), page),
     "nvidia.csv": (
-        "8.9, Default, [N/A], GPU-1a, 23034, 0, 580.65.06, NVIDIA L4\n",
-        partial(device_tool, nvidia),
+        "8.9, Disabled, [N/A], GPU-1a, Default, 23034, 0, 580.65.06, NVIDIA L4\n",
+        partial(device_tool, cuda, "nvidia-smi"),
     ),
     "rocm.json": (
         json.dumps({"card0": {"Unique ID": "0xa", "Node ID": "2", "VRAM Total Memory (B)": "9"}}),
-        partial(device_tool, rocm),
+        partial(device_tool, rocm, "rocm-smi"),
+    ),
+    "amd.json": (
+        json.dumps([{"gpu": 0, "node_id": 2, "mem_usage": {"total_vram": {"value": 9}}}]),
+        partial(device_tool, rocm, "amd-smi"),
     ),
 }
 

@@ -1,6 +1,6 @@
 """The hermetic toolchain, for a WORKSPACE file."""
 
-load("//private:repositories.bzl", "tool_repository", "wheels_repository", "xla_repository")
+load("//private:repositories.bzl", "gpu_repository", "tool_repository", "wheels_repository", "xla_repository")
 
 def jaxci_repositories(jaxci = None, locks = "tools/locks", xla_patch_series = None, name = "jaxci"):  # buildifier: disable=unused-variable
     """Declares @jaxci_python, @jaxci_cc, @jaxci_cuda, @jaxci_wheels, @google_benchmark and @xla.
@@ -25,5 +25,6 @@ def jaxci_repositories(jaxci = None, locks = "tools/locks", xla_patch_series = N
             tool = tool,
         )
     xla_repository(name = "xla", jaxci = jaxci, locks = locks, series = xla_patch_series)
+    gpu_repository(name = "jaxci_gpu")
     wheels_repository(name = "jaxci_wheels")
     native.register_toolchains("@jaxci//toolchains:all")

@@ -18,6 +18,9 @@ class Simulated(Vendor):
     remote_list_command = f"seq -f {ID_PREFIX}%g 0 {_MAX_COUNT - 1}"
     device_type = platform = "cpu"
 
+    def __init__(self, real: Sequence[Vendor]) -> None:
+        self._hidden = {vendor.hidden_by: "" for vendor in real if vendor.hidden_by}
+
     def is_installed(self, config: Config) -> bool:
         return False  # Simulation is never chosen without permission.
 
@@ -35,14 +38,9 @@ class Simulated(Vendor):
             # XLA takes the last of a repeated flag.
             "XLA_FLAGS": f"{{inherited}} --xla_force_host_platform_device_count={count}",
             "JAX_NUM_CPU_DEVICES": None,
-            # A simulated lease gives no right to a real GPU.
-            "CUDA_VISIBLE_DEVICES": "",
-            "ROCR_VISIBLE_DEVICES": "",
+            **self._hidden,  # A simulated lease gives no right to a real device.
         }
 
 
 def simulated(ids: Sequence[str]) -> Inventory:
     return Inventory(Accelerator.SIMULATED, tuple(Device(id, id, "simulated") for id in ids))
-
-
-VENDOR = Simulated()

@@ -27,6 +27,7 @@ class Tpu(Vendor):
     accelerator = Accelerator.TPU
     detected_by = "TPU"
     device_type = jax_extra = "tpu"
+    variable_prefixes = ("TPU_", "LIBTPU_")
     one_or_all = True  # A smaller group would have to follow the chips' wiring.
     remote_list_command = "ls /dev /dev/vfio | grep -E '^(accel)?[0-9]+$'"
 
@@ -58,7 +59,8 @@ def _read(path: Path) -> str:
 
 
 def _chips() -> list[Device]:
-    vendors = sorted(PCI_DEVICES.glob("*/vendor"))
+    # A 7x chip is two PCI functions, one for each of its cores.
+    vendors = sorted(PCI_DEVICES.glob("*.0/vendor"))
     slots = [vendor.parent for vendor in vendors if _read(vendor) == _GOOGLE]
     found = [(slot, model) for slot in slots if (model := _MODELS.get(_read(slot / "device")))]
     return [

@@ -1,4 +1,4 @@
-from support.device_tools import L4, install_nvidia_smi, uuid
+from support.device_tools import ACME, ACME_HEALTH, L4, install_acme_smi, install_nvidia_smi, uuid
 from support.processes import finish, wait_until
 from support.workspaces import Results
 
@@ -76,3 +76,24 @@ def test_a_device_that_a_crash_broke_is_taken_out_of_use(workspace):
     (lost,) = run.last("//leases:kill_device")["devices"]
     assert f"{lost} (NVIDIA L4) failed its health probe" in run.process.stdout
     assert "multi" not in [name for name, _, _ in workspace.ran()]
+
+
+def test_a_declared_vendors_card_is_reset_between_tests(workspace):
+    path = install_acme_smi(workspace.state / "bin", "0\n")
+    targets = ["//leases:wedge_card", "//leases:needs_card"]
+    config = workspace.root / "jaxci.toml"
+    before = config.read_text()
+    try:
+        config.write_text(f"{before}{ACME}{ACME_HEALTH}exclusive = true")
+        run = workspace.test(
+            *targets, status=3, PATH=path, JAXCI_ACCELERATOR="acme", ACME_MODE="fast"
+        )
+    finally:
+        config.write_text(before)
+    assert [run.outcomes[id] for id in targets] == ["failed", "passed"]
+    # The card's failure excuses the test once, and the second time it is the test's own.
+    attempts = run.tests[targets[0]]["attempts"]
+    assert [attempt.get("interference") for attempt in attempts] == ["device", None]
+    assert (workspace.state / "bin/resets").read_text() == "0\n0\n"
+    assert run.document["context"]["settings"]["ACME_MODE"] == "fast"
+    assert "ACME_MODE=fast" in run.tests[targets[0]]["rerun"]

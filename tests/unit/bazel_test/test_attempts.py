@@ -1,8 +1,9 @@
 import pytest
 
 from jaxci.bazel.events import Shard, ShardFinished
-from jaxci.bazel_test.attempts import excused, observed
-from jaxci.devices.testlog import read_lease_log
+from jaxci.bazel_test.attempts import excused, observed, off_device
+from jaxci.devices.testlog import LeaseLog, read_lease_log
+from jaxci.model import Accelerator, Attempt, Inventory, Outcome
 
 HEADER = "Executing tests from //:t\n"
 WAITING = "jaxci: lease waiting: need=1xdefault\n"
@@ -47,6 +48,8 @@ def test_a_signal_is_a_crash_and_the_excerpt_is_the_tests_own():
         ("FAILED", granted() + OOM, {"shared": False}, None),
         ("FAILED", granted() + OOM, {"spent": ["memory"]}, None),
         ("FAILED", granted() + "gpusolverDnCreate(&handle) failed: internal error", {}, "memory"),
+        ("FAILED", granted() + "Geqrf(h) failed: cuSolver allocation failed", {}, "memory"),
+        ("FAILED", granted() + "failed to create cublas handle: the library", {}, "memory"),
         ("FAILED", granted() + "NCCL WARN Cuda failure 2 'out of memory'", {}, "memory"),
         ("FAILED", granted() + "jaxci: lease ended: signal=9\n", {}, "killed"),
         ("FAILED", granted() + "jaxci: lease ended: signal=9\n", {"spent": ["killed"]}, None),
@@ -60,3 +63,17 @@ def test_a_signal_is_a_crash_and_the_excerpt_is_the_tests_own():
 )
 def test_which_failures_are_excused(status, log, options, excuse):
     assert judged(status, log, **options).interference == excuse
+
+
+@pytest.mark.parametrize(
+    ("told", "backends", "reason"),
+    [
+        ("ext", ("cpu", "ext"), ""),
+        ("ext", ("other",), "it computed only on other"),
+        ("other", None, "its JAX_PLATFORMS is other"),
+    ],
+)
+def test_only_its_own_backend_is_a_pass_for_a_declared_vendor(told, backends, reason):
+    inventory = Inventory(Accelerator("acme"), (), platform="ext")
+    attempt = Attempt(Outcome.PASSED, backends=backends)
+    assert off_device(attempt, LeaseLog(platform=told), inventory).partition(",")[0] == reason

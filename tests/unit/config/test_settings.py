@@ -47,7 +47,7 @@ def test_good_values(name, text, attribute, value):
         "ACCELERATOR_COUNT=99999",
         "GPU_MEMORY_PER_TEST=2048",
         "CUDA_VERSION=11",
-        "ACCELERATOR=gpu",
+        "ACCELERATOR=cuda,cpu",
         "HERMETIC_PYTHON_VERSION=3",
         "DEVICE_TIMEOUT=nan",
     ],

@@ -1,12 +1,12 @@
 import json
+import shutil
 
 import pytest
 
-from jaxci.devices import discovery
 from jaxci.devices.discovery import discover
 from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool
-from jaxci.devices.vendors import tpu
+from jaxci.devices.vendors import VENDORS, tpu
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Need
 from support.device_tools import install_script
@@ -49,6 +49,35 @@ def test_an_empty_rocr_list_hides_everything(rocm):
         rocm(ROCR_VISIBLE_DEVICES="")
 
 
+@pytest.mark.parametrize("wrap", [list, lambda rows: {"gpu_data": rows}], ids=["rocm6", "rocm7"])
+def test_amd_smi_gives_the_same_devices_as_rocm_smi(rocm, configure, tmp_path, wrap):
+    by_rocm_smi = rocm()
+    (tmp_path / "bin/rocm-smi").unlink()
+    uuids = {4: f"00ff74a1-0000-1000-8000-{12:012x}", 2: f"00ff74a1-0000-1000-8000-{10:012x}"}
+    listed = [
+        {"gpu": gpu, "bdf": f"0000:0{node}:00.0", "uuid": uuids.get(node, "N/A"), "node_id": node}
+        for gpu, node in enumerate([4, 2, 3])
+    ]
+    asic = {"market_name": "AMD Instinct MI300X", "target_graphics_version": "gfx942"}
+    usage = {"total_vram": {"value": 192 << 10, "unit": "MB"}, "used_vram": {"value": 300}}
+    reports = {
+        "list": listed,
+        "static": wrap(
+            [{"gpu": n, "asic": asic, "driver": {"version": "6.10.5"}} for n in range(3)]
+        ),
+        "metric": wrap([{"gpu": n, "mem_usage": usage} for n in range(3)]),
+    }
+    for name, report in reports.items():
+        (tmp_path / name).write_text(f"[WARNING] idle\n{json.dumps(report, indent=4)}\n")
+    path = install_script(tmp_path / "bin", "amd-smi", f'cat "{tmp_path}/$1"')
+    config = configure(PATH=path, ROCM_PATH=tmp_path, JAXCI_ACCELERATOR="rocm")
+    assert discover(config) == by_rocm_smi
+
+    (tmp_path / "metric").write_text('{"error": "not supported"}')
+    with pytest.raises(MachineError, match=r"amd-smi failed .*not supported"):
+        discover(config)
+
+
 @pytest.fixture
 def pci(tmp_path, monkeypatch):
     """Four v5e chips, and Google's network card."""
@@ -77,8 +106,16 @@ def test_a_visible_tpu_chip_that_leaves_the_bus_fails_its_probe(configure, pci):
     assert probe(config, Accelerator.TPU, chip) == "it has left the PCI bus"
 
 
+def test_the_two_functions_of_a_7x_chip_are_one_chip(configure, pci):
+    for slot in range(1, 5):
+        first = pci / f"0000:00:0{slot}.0"
+        (first / "device").write_text("0x0076\n")
+        shutil.copytree(first, first.with_suffix(".1"))
+    assert discover(configure(JAXCI_ACCELERATOR="tpu")).describe() == "4 x TPU 7x (tpu)"
+
+
 def test_simulation_needs_permission(configure, monkeypatch):
-    for vendor in discovery.VENDORS.values():  # As on a machine without any driver.
+    for vendor in VENDORS.values():  # As on a machine without any driver.
         monkeypatch.setattr(vendor, "is_installed", lambda config: False)
     with pytest.raises(MachineError, match="allow_simulated"):
         discover(configure())

@@ -83,3 +83,31 @@ def test_mig_instances_are_never_grouped(pool_of):
         3,
         1,
     )
+
+
+def test_a_need_for_all_devices_is_not_met_without_a_lost_one(pool_of):
+    cards = [L4, {**L4, "memory.used": "[GPU is lost]"}]
+    pool = pool_of(cards)
+    assert [share.id for share in pool.spec_for(Need()).candidates] == [uuid(0)]
+    assert not pool.has_one_device()
+    with pytest.raises(MachineError, match="needs all devices, and GPU 1 is lost"):
+        pool.spec_for(Need(devices=None))
+    assert pool_of(cards, JAXCI_ACCELERATOR_COUNT=1).spec_for(Need(devices=None)).count == 1
+
+
+@pytest.mark.parametrize(
+    ("need", "inherited", "fraction"),
+    [
+        (Need(memory=16 * GIB), {}, None),
+        (Need(exclusive=True), {}, None),
+        (Need(memory=20 * GIB), {}, "0.89"),
+        (Need(memory=20 * GIB, exclusive=True), {}, "0.89"),
+        (Need(memory=20 * GIB), {"XLA_CLIENT_MEM_FRACTION": ".95"}, None),
+    ],
+)
+def test_a_large_lease_raises_the_limit_of_jax(pool_of, tmp_path, need, inherited, fraction):
+    spec = pool_of([L4]).spec_for(need)
+    lease = open_ledger(tmp_path / "locks").acquire(spec.request("test"))
+    variables = spec.environment(lease, inherited)
+    assert variables.get("XLA_PYTHON_CLIENT_MEM_FRACTION") == fraction
+    assert not fraction or variables["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"

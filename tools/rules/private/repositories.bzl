@@ -22,7 +22,8 @@ def _install(ctx, tool, variables, flags = []):
     result = ctx.execute(
         ["/bin/sh", "-c", 'report=$1; shift; exec "$@" >"$report"', "sh", ctx.path("report.json")] +
         _jaxci(ctx) + ["toolchain", tool, "--json"] + flags,
-        environment = {"JAXCI_JAX_GIT_DIR": str(ctx.workspace_root)},
+        # Tools do not depend on the vendor, which the jaxci.toml of an older commit may lack.
+        environment = {"JAXCI_ACCELERATOR": "", "JAXCI_JAX_GIT_DIR": str(ctx.workspace_root)},
         quiet = False,
         timeout = 3600,
     )
@@ -38,9 +39,18 @@ def _wants_cuda_plugin(ctx):
         fail("JAXCI_CUDA_PLUGIN must be 0, 1 or auto, not %r" % choice)
     if choice != "auto":
         return choice == "1"
+    return ctx.read(Label("@jaxci_gpu//:found")) == "1"
+
+def _gpu_repository(ctx):
+    # Bazel would read a device that it watches, so it watches the directory. That changes more
+    # often than the answer, which is why this is not part of the Python's own repository.
+    names = [entry.basename for entry in ctx.path("/dev").readdir(watch = "yes")]
+    ctx.file("BUILD")
 
     # The second is how WSL shows a GPU.
-    return ctx.path("/dev/nvidiactl").exists or ctx.path("/dev/dxg").exists
+    ctx.file("found", "1" if "nvidiactl" in names or "dxg" in names else "0", executable = False)
+
+gpu_repository = repository_rule(implementation = _gpu_repository)
 
 def _relocate_compiler(ctx):
     for target in ctx.path("lib/gcc").readdir(watch = "no"):

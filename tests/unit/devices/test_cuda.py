@@ -5,6 +5,7 @@ import pytest
 from jaxci.devices.discovery import discover
 from jaxci.devices.health import probe
 from jaxci.errors import MachineError
+from jaxci.model import Accelerator
 from support.device_tools import H100, L4, install_nvidia_smi, install_script, uuid
 
 SPLIT = {**H100, "mig.mode.current": "Enabled", "mig": ["3g.40gb", "1g.10gb"]}
@@ -140,3 +141,65 @@ def test_the_probe_finds_a_lost_card(machine, configure, tmp_path):
     healthy, lost = (probe(configure(), found.accelerator, device) for device in found.devices)
     assert healthy is None
     assert "GPU is lost" in lost
+
+
+@pytest.mark.parametrize(
+    ("visible", "expected", "is_missed"),
+    [
+        (None, [0, 2], True),
+        ("2,0", [2, 0], False),
+        ("1,2", [2], True),
+        (uuid(2), [2], False),
+        (f"{uuid(1)},{uuid(0)}", [0], True),
+    ],
+)
+def test_a_lost_card_blocks_no_other(machine, tmp_path, visible, expected, is_missed):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / uuid(1)).touch()
+    found = machine([L4] * 3, **({"CUDA_VISIBLE_DEVICES": visible} if visible else {}))
+    assert ids(found) == [uuid(n) for n in expected]
+    assert [text[:13] for text in found.lost] == (["GPU 1 is lost"] if is_missed else [])
+
+
+def test_a_card_that_needs_a_reset_is_lost(machine):
+    broken = {**L4, "memory.used": "[GPU requires reset]"}
+    assert ids(machine([broken, L4])) == [uuid(1)]
+    with pytest.raises(MachineError, match="No cuda device is visible: GPU 0 is lost"):
+        machine([broken])
+    with pytest.raises(MachineError, match=r"COUNT is 2, but .* GPU 0 is lost"):
+        machine([broken, L4], JAXCI_ACCELERATOR_COUNT=2)
+
+
+def test_a_mig_instance_is_healthy_beside_a_lost_card(machine, configure, tmp_path):
+    instance = machine([SPLIT, H100]).devices[0]
+    (tmp_path / "bin" / uuid(1)).touch()
+    assert ids(machine([SPLIT, H100])) == ["MIG-00aa-bb", "MIG-01aa-bb"]
+    assert probe(configure(), Accelerator.CUDA, instance) is None
+
+
+PROHIBITED = {**H100, "compute_mode": "Prohibited"}
+DESKTOP = {**L4, "display_active": "Enabled"}
+
+
+@pytest.mark.parametrize(
+    ("cards", "reason"),
+    [
+        ([PROHIBITED, L4], "its compute mode is Prohibited"),
+        ([PROHIBITED, DESKTOP], "its compute mode is Prohibited"),
+        ([DESKTOP, H100], "it only drives a display"),
+        ([{**L4, "name": "NVIDIA DGX Display"}, L4], "it only drives a display"),
+    ],
+)
+def test_a_card_that_is_not_for_compute_is_left_out(machine, cards, reason):
+    found = machine(cards)
+    assert (ids(found), found.lost) == ([uuid(1)], ())
+    assert reason in found.notices[0]
+
+
+def test_a_display_card_is_used_if_it_is_named_or_as_good(machine):
+    assert ids(machine([DESKTOP, L4])) == [uuid(0), uuid(1)]
+    assert ids(machine([DESKTOP, H100], CUDA_VISIBLE_DEVICES=uuid(0))) == [uuid(0)]
+
+
+def test_a_prohibited_card_keeps_its_ordinal(machine):
+    assert ids(machine([PROHIBITED, H100, H100], CUDA_VISIBLE_DEVICES="0,1")) == [uuid(1)]
