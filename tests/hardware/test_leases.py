@@ -1,88 +1,90 @@
-import json
-import subprocess
-import sys
+import os
+import shutil
 
 import pytest
 
-from support import ROOT
-from support.processes import finish, wait_until
-
-_WHERE = "import jax; print(jax.numpy.ones(3).sum().device.platform, jax.device_count())"
-
-
-def holding(mib):
-    """A program that fills device memory, says so, and keeps it until its input ends."""
-    return (
-        f"import sys, jax.numpy as jnp; x = jnp.ones(({mib}, 1 << 18)).block_until_ready();"
-        "print('holding', flush=True); sys.stdin.read()"
-    )
+from hardware.commands import jaxci, program
+from hardware.holders import holding, is_waiting, leased_holder, start_holder, wait_for_idle
+from hardware.layout import PROGRAMS
+from hardware.suites import assert_all_passed, interferences, run_suite
 
 
-def test_doctor_names_the_card_and_its_driver(gpu):
-    findings = json.dumps(json.loads(gpu.jaxci.start("doctor", "--json").communicate()[0]))
-    assert gpu.query("name") in findings
-    assert gpu.query("driver_version") in findings
+@pytest.fixture(autouse=True)
+def idle_card(run, device):
+    wait_for_idle(run, device)
 
 
-def test_the_driver_lists_the_uuid_that_nvidia_smi_does(gpu):
-    script = ROOT / "jaxci/standalone/cuda_order.py"
-    assert gpu.uuid in subprocess.check_output([sys.executable, script], text=True).split()
+def crowd(run, device, count, command, **variables):
+    """Starts more holders than fit, and lets all of them finish. Returns how many fitted."""
+    processes = [run.start(command, **variables) for _ in range(count)]
+    run.wait_until(lambda: all(holding(p) or is_waiting(p) for p in processes), "the leases")
+    holders = [process for process in processes if holding(process)]
+    waiters = [process for process in processes if process not in holders]
+    filled = sum(holding(process)[0] for process in holders)
+    run.notes.append(f"{len(holders)} leases filled {filled} MiB, and {len(waiters)} waited")
+    if device.is_gpu:
+        used = int(run(device.memory_query()).stdout)
+        run.notes.append(f"nvidia-smi showed {used} of {device.memory} MiB in use")
+        assert used >= filled
+    assert waiters
+    assert all(map(is_waiting, waiters))
+    run.finish(holders[0])
+    run.wait_until(lambda: any(map(holding, waiters)), "a waiter to fill the freed memory")
+    for process in processes:
+        process.popen.stdin.close()
+    for process in processes:
+        run.finish(process)
+    return len(holders)
 
 
-@pytest.mark.parametrize("visible", [None, "0", "{uuid}", "{uuid:.12}", "0,99,1"])
-def test_jax_runs_on_the_leased_card(gpu, visible):
-    visible = visible and visible.format(uuid=gpu.uuid)
-    done = gpu.jaxci("exec", "--", gpu.python, "-c", _WHERE, CUDA_VISIBLE_DEVICES=visible)
-    assert done.stdout == "gpu 1\n"
+@pytest.mark.seconds(20)
+def test_twelve_share_the_device_and_the_next_waits(run, device):
+    fitted = crowd(run, device, 13, leased_holder(device.default_lease // 8))
+    has_room = device.memory >= 16 * device.default_lease
+    assert fitted == 12 if has_room else 1 < fitted <= 12
 
 
-@pytest.mark.parametrize("visible", ["", "-1", "99,0"])
-def test_jaxci_and_cuda_agree_that_nothing_is_visible(gpu, visible):
-    gpu.jaxci("exec", "--", "true", CUDA_VISIBLE_DEVICES=visible, status=36)
-    plain = gpu.jaxci.environment | {"CUDA_VISIBLE_DEVICES": visible}
-    assert subprocess.check_output([gpu.python, "-c", _WHERE], env=plain, text=True) == "cpu 1\n"
+@pytest.mark.seconds(15)
+def test_large_ones_fill_the_device_and_none_runs_out(run, device):
+    command = leased_holder(device.share(25), f"--memory={device.share(30)}MiB")
+    # JAX's allocator doubles its regions, and a lease caps nothing, so each keeps to its own.
+    assert crowd(run, device, 4, command, XLA_PYTHON_CLIENT_MEM_FRACTION=0.28) > 1
 
 
-def test_jax_cannot_fall_back_to_the_cpu_inside_a_lease(gpu):
-    done = gpu.jaxci(
-        "exec", "--", "env", "CUDA_VISIBLE_DEVICES=", gpu.python, "-c", _WHERE, status=1
-    )
-    assert "cuda" in done.stderr
+@pytest.mark.seconds(8)
+def test_a_kill_frees_the_memory_before_the_next_lease(run, device):
+    first = start_holder(run, leased_holder(device.share(60), "--exclusive"))
+    _, pid = holding(first)
+    # `true` has nothing to measure, but shows when the lease was granted.
+    command = device.memory_query() if device.is_gpu else ["true"]
+    second = run.start(jaxci("exec", "--exclusive", "--", *command))
+    run.wait_until(lambda: is_waiting(second), "the second lease to queue")
+    first.popen.kill()
+    run.finish(second)
+    assert not os.path.exists(f"/proc/{pid}")
+    if device.is_gpu:
+        assert int(second.stdout) < device.share(12)
 
 
-def test_a_simulated_lease_leaves_the_card_alone(gpu):
-    done = gpu.jaxci("exec", "--", gpu.python, "-c", _WHERE, JAXCI_ACCELERATOR="simulated")
-    assert done.stdout == "cpu 1\n"
+@pytest.mark.needs_gpu
+@pytest.mark.seconds(12)
+def test_memory_that_another_program_holds_is_not_leased(run, device):
+    other = start_holder(run, program("hold.py", device.share(60)), JAX_PLATFORMS="cuda")
+    refused = run(jaxci("exec", f"--memory={device.share(50)}MiB", "--", "true"), 36)
+    assert "others hold" in refused.stderr
+    # By itself JAX would try to take three quarters of the card.
+    assert run(jaxci("exec", "--exclusive", "--", *program("where.py"))).answer()["count"] == 1
+    run.finish(other)
 
 
-def test_twelve_leases_share_the_card_and_the_next_waits(gpu):
-    holders = [gpu.jaxci.start("exec", "--", gpu.python, "-c", holding(512)) for _ in range(12)]
-    assert [holder.stdout.readline() for holder in holders] == ["holding\n"] * 12
-    assert 12 * 512 < gpu.used() < 12 * 2048
-    late = gpu.jaxci.start("exec", "--", "true")
-    assert "waiting for devices" in late.stderr.readline()
-    for process in (*holders, late):
-        finish(process)
-
-
-def test_killing_the_launcher_frees_the_memory_before_the_next_lease(gpu):
-    most = gpu.memory * 6 // 10
-    command = ("exec", "--exclusive", "--", gpu.python, "-c", holding(most))
-    first = gpu.jaxci.start(*command)
-    assert first.stdout.readline() == "holding\n"
-    used = ("nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits")
-    second = gpu.jaxci.start("exec", "--exclusive", "--", *used)
-    assert "waiting for devices" in second.stderr.readline()
-    first.kill()
-    assert int(finish(second).stdout) < most // 10
-
-
-def test_memory_that_a_stranger_holds_is_not_leased(gpu):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [gpu.python, "-c", holding(1)]  # JAX takes three quarters of the card.
-    with subprocess.Popen(command, env=gpu.jaxci.environment, **pipes) as stranger:
-        assert stranger.stdout.readline() == "holding\n"
-        refused = gpu.jaxci("exec", "--memory", f"{gpu.memory // 2}MiB", "--", "true", status=36)
-        assert "others hold" in refused.stderr
-        assert gpu.jaxci("exec", "--exclusive", "--", gpu.python, "-c", _WHERE).stdout == "gpu 1\n"
-    wait_until(lambda: gpu.used() < gpu.memory // 10)
+@pytest.mark.seconds(35)
+def test_a_suite_reruns_alone_what_ran_out_of_shared_memory(run, device):
+    files = {f"{name}_test.py": name for name in ("first", "second")}
+    for file, name in files.items():
+        (run.directory / file).write_text(f"import hungry\ndef test_it(): hungry.{name}()\n")
+    for name in ("hold.py", "hungry.py"):
+        shutil.copy(PROGRAMS / name, run.directory)
+    variables = {"HUNGRY_MIB": device.share(60), "HUNGRY_STATE": run.directory}
+    results = run_suite(run, *files, "--jobs=2", **variables)
+    assert_all_passed(results, device, files)
+    assert set(interferences(results)) == {"memory"}

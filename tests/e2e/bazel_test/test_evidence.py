@@ -55,7 +55,9 @@ def test_a_target_that_forces_the_cpu_is_no_pass_on_a_gpu(workspace, targets):
     workspace.test("//own:forced", status=4, **gpu)
 
 
-def test_a_python_test_reports_its_jax_and_where_it_computed(workspace, targets, hermetic_python):
+def test_a_python_test_reports_its_jax_and_where_it_computed(
+    workspace, targets, hermetic_python, jax_version
+):
     start = "import jax, os; os.chdir(os.environ['STATE'])\n"
     files = {
         "there.py": f"{start}jax.numpy.ones(2).sum()",
@@ -73,7 +75,7 @@ def test_a_python_test_reports_its_jax_and_where_it_computed(workspace, targets,
     run = workspace.test("//own:all")
     assert run.outcomes == {"//own:strays": "skipped", "//own:there": "passed"}
     assert run.document["evidence"]["computed_on"] == {"ext": 1}
-    assert run.document["context"]["software"]["jaxlib"] == "0.10.2"
+    assert run.document["context"]["software"]["jaxlib"] == jax_version
 
 
 @pytest.mark.parametrize("way", ["flag", "env", "directory"])

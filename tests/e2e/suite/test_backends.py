@@ -158,7 +158,7 @@ def test_the_compilation_cache_is_reused_and_upsets_no_test(jax_suite, plugin, b
     assert hits == [False, True, False]
 
 
-def test_jaxs_tests_are_fetched_at_the_installed_version(jax_suite):
+def test_jaxs_tests_are_fetched_at_the_installed_version(jax_suite, jax_version):
     remote = jax_suite.root / "remote"
     jax_suite.write("remote/pyproject.toml", "[tool.pytest.ini_options]")
     jax_suite.write("remote/jax/__init__.py", "raise SystemExit('this hides the installed jax')")
@@ -167,10 +167,10 @@ def test_jaxs_tests_are_fetched_at_the_installed_version(jax_suite):
     commit(remote)
     arguments = ["--jax-tests", "t_test.py"]
     assert (
-        "jax-v0.10.2"
+        f"jax-v{jax_version}"
         in jax_suite.jaxci("suite", *arguments, status=34, JAXCI_JAX_REMOTE=remote).stderr
     )
-    git(remote, "tag", "jax-v0.10.2")
+    git(remote, "tag", f"jax-v{jax_version}")
     jax_suite.write("remote/tests/t_test.py", "def test_later(): pass")
     commit(remote)
     settings = (remote / ".git/config").read_text()

@@ -54,7 +54,8 @@ def test_each_command_has_an_example_that_it_accepts(path, tmp_path, monkeypatch
     assert any(tuple(words[: len(path)]) == path for words in calls)
     for words in calls:
         own = max((each for each in COMMANDS if tuple(words[: len(each)]) == each), key=len)
-        COMMANDS[own].make_context("jaxci", words[len(own) :])
+        # Click keeps the help option that a command first made, so it needs the real names.
+        COMMANDS[own].make_context("jaxci", words[len(own) :], **COMMANDS[()].context_settings)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from jaxci.errors import UsageError
-from jaxci.toolchain.bazel import existing_bazel, find_bazel
+from jaxci.toolchain.bazel import Bazel, existing_bazel, find_bazel
 from jaxci.toolchain.bazel_version import RequestedVersion, wanted_version
 from support.device_tools import install_script
 

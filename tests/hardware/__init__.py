@@ -1,0 +1,1 @@
+"""Checks of jaxci on a real GPU. See docs/hardware.md."""
