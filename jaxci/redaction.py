@@ -1,7 +1,7 @@
 """Keeps credentials in flags and variables out of logs, messages and results."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -35,6 +35,10 @@ def redacted(argument: str) -> str:
 def redacted_arguments(arguments: Sequence[str]) -> list[str]:
     """Also where a flag and its value are two arguments."""
     return [redacted(flag + argument)[len(flag) :] for flag, argument in _with_flags(arguments)]
+
+
+def redacted_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: redacted(f"{name}={text}").partition("=")[2] for name, text in variables.items()}
 
 
 def scrubbed(text: str, arguments: Sequence[str]) -> str:

@@ -30,6 +30,10 @@ DIRECTORY = click.Path(file_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
+only_option = click.option(
+    "--only", multiple=True, metavar="TEST", help="Run this in place of the paths or targets."
+)
+
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the commands; run nothing.")
 
 
@@ -58,6 +62,14 @@ def run_job(job: "Job[Request, Details]", request: "Request") -> "Result[Details
         return job(current_config(), request)
     except Interrupted as interrupt:
         return interrupt.result
+
+
+def check_job_arguments(arguments: Sequence[str]) -> None:
+    """Refuses a mistake in the command line of a job before a workflow builds anything for it."""
+    root = click.get_current_context().find_root()
+    assert isinstance(root.command, click.Group)
+    if arguments and (command := root.command.get_command(root, arguments[0])):
+        command.make_context(arguments[0], list(arguments[1:]), root)
 
 
 def completing(names: Callable[[Config], Iterable[str]]) -> Callable[..., list[str]]:

@@ -23,11 +23,11 @@ from jaxci.results.exit_codes import Exit, for_error
 from jaxci.results.locations import NIGHT_STEP, command_words, default_results, named_results
 
 _COMMANDS = (
-    *("test", "suite", "triage", "accept", "merge", "report", "exec"),
+    *("test", "suite", "triage", "accept", "merge", "report", "exec", "bisect", "matrix"),
     *("bench", "xla", "wheel", "build", "bazel", "nightly", "github", "halt", "connect"),
     *("init", "doctor", "config", "lock", "toolchain", "completion"),
 )
-_FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla")
+_FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla", "bisect", "matrix")
 # These print what a test or a stranger wrote.
 _UNTRUSTED_OUTPUT = (*_FOLDED, "triage", "accept", "report", "nightly", "github")
 

@@ -52,11 +52,15 @@ from jaxci.suite.request import SuiteRequest
 @common.file_option("--passing", "Write the ids of the tests that passed here.")
 @common.file_option("--failing", "Write the ids of the tests that failed here.")
 @click.option("--default-golden", type=common.FILE, hidden=True)
+@click.option("--attempts", type=int, default=1, hidden=True)
+@common.only_option
 @common.results_dir_option()
 @common.json_option
 def command(
     keyword: str | None,
     marks: str | None,
+    paths: tuple[str, ...],
+    only: tuple[str, ...],
     as_json: bool,
     passed: tuple[str, ...],
     **options: Any,
@@ -66,5 +70,5 @@ def command(
     Example: jaxci suite tests/ --plugin ext=libext.so --expected golden.txt
     """
     selection = [word for pair in (("-k", keyword), ("-m", marks)) if pair[1] for word in pair]
-    request = SuiteRequest(arguments=[*map(str, selection), *passed], **options)
+    request = SuiteRequest(only or paths, arguments=[*map(str, selection), *passed], **options)
     return run_and_print(run_suite, request, as_json)

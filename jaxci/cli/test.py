@@ -14,11 +14,13 @@ from jaxci.results.exit_codes import Exit
 @click.argument("targets", nargs=-1, metavar="[TARGET]... [-- BAZEL_FLAG...]")
 @click.option("--phase", type=click.Choice([SINGLE, MULTI]), help="Run this phase alone.")
 @click.option("--wheels", is_flag=True, help="Use the wheels in JAXCI_OUTPUT_DIR, not the pinned.")
+@common.only_option
 @common.dry_run_option
 @common.results_dir_option()
 @common.json_option
 def command(
     targets: tuple[str, ...],
+    only: tuple[str, ...],
     phase: str | None,
     wheels: bool,
     dry_run: bool,
@@ -31,6 +33,7 @@ def command(
     Example: jaxci test //tests/... --phase single -- --runs_per_test=3
     """
     phases = [phase] if phase else [SINGLE, MULTI]
+    targets = only or targets
     request = BazelTestRequest(targets, phases, passed, wheels=wheels, results_dir=results_dir)
     if dry_run:
         common.print_plan(describe_tests(common.current_config(), request), as_json)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from jaxci.config import preset, values
+from jaxci.config.matrix import Cell, cells_of, text_of
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator
 from jaxci.text import read_text
@@ -192,6 +193,8 @@ class NightlyStep(_Table, frozen=True):
     builds: bool = False
     needs: tuple[str, ...] = ()
     timeout: float = 6 * 3600
+    env: dict[str, Any] = {}
+    matrix: bool | dict[str, Any] = False  # True stands for the project's.
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]{1,60}", self.name, re.ASCII) or self.name in (
@@ -203,11 +206,24 @@ class NightlyStep(_Table, frozen=True):
             raise ValueError("a step needs either `jaxci` or `run`")
         if self.jaxci[:1] == ("nightly",):
             raise ValueError("`jaxci nightly` cannot be a step of itself")
+        if not all(name.isidentifier() for name in self.variables()):
+            raise ValueError("the keys of `env` must be names of variables")
+        if self.matrix is not False and (self.builds or self.run):
+            raise ValueError("a step with `matrix` can have neither `builds` nor `run`")
+
+    def variables(self) -> dict[str, str]:
+        return {name: text_of(name, value) for name, value in self.env.items()}
+
+    def cells(self, of_project: dict[str, Any]) -> list[Cell]:
+        if self.matrix is False:
+            return []
+        return cells_of(of_project if self.matrix is True else self.matrix)
 
 
 class NightlyTable(_Table, frozen=True):
     steps: tuple[NightlyStep, ...] = ()
     keep: Annotated[int, msgspec.Meta(ge=1)] = 14
+    bisect_budget: Annotated[float, msgspec.Meta(ge=0)] = 0
 
     def __post_init__(self) -> None:
         for index, step in enumerate(self.steps):
@@ -248,6 +264,7 @@ class Project(_Table, frozen=True):
     remote: RemoteTable = RemoteTable()
     nightly: NightlyTable = NightlyTable()
     triage: TriageTable = TriageTable()
+    matrix: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
         if self.version != 1:
@@ -258,6 +275,12 @@ class Project(_Table, frozen=True):
             if artifact.accelerator not in self.accelerators():
                 known = ", ".join(self.accelerators())
                 raise ValueError(f"`wheels.artifacts.{name}.accelerator` must be one of {known}")
+        if self.matrix:
+            cells_of(self.matrix)
+        names = {step.name for step in self.nightly.steps}
+        for step in self.nightly.steps:
+            if taken := names & {f"{step.name}-{cell.slug}" for cell in step.cells(self.matrix)}:
+                raise ValueError(f"{min(taken)} names both a step and a cell of {step.name}")
 
     def accelerators(self) -> list[str]:
         return [*Accelerator, *self.devices.vendors]

@@ -10,6 +10,8 @@ from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Waiver
 
+_INDEX = "JAXCI_JAX_NIGHTLY_INDEX"
+
 
 class Variable(NamedTuple):
     name: str
@@ -80,6 +82,9 @@ class Settings:
         str,
         "The git remote that `jaxci suite --jax-tests` fetches from.",
         "https://github.com/jax-ml/jax",
+    )
+    jax_nightly_index: str | None = _variable(
+        "JAX_NIGHTLY_INDEX", str, "The URL of the package index with JAX's nightly builds."
     )
     xla_git_dir: Path | None = _variable(
         "XLA_GIT_DIR", values.path, "A tree of XLA to use in place of the pin. It is never changed."
@@ -356,7 +361,7 @@ def misspellings(environment: Mapping[str, str]) -> list[str]:
 def shown_values(settings: Settings) -> dict[str, str]:
     """Each variable's text, fit for a log: a mirror's URL can hold a token."""
     shown = {v.name: settings.given.get(v.name, v.default) for v in VARIABLES.values()}
-    for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE", "JAXCI_XLA_REMOTE"):
+    for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE", "JAXCI_XLA_REMOTE", _INDEX):
         if "://" in settings.given.get(name, ""):
             shown[name] = "(a URL, not shown)"
     for name in settings.given.keys() & SECRET:

@@ -63,6 +63,17 @@ class GitRemote:
         self._run(directory, commit, "checkout", "--quiet", "--force", "--detach", commit)
         (directory / ".git" / "FETCH_HEAD").unlink(missing_ok=True)
 
+    def commit_graph(self, directory: Path, revisions: Sequence[str]) -> Git:
+        """A repository with the history of `revisions`. From a URL, it fetches no file."""
+        if self._directory:
+            return Git(self._directory, self._environment)
+        git = Git(directory, self._environment)
+        git("init", "--quiet", "--bare", "--template=")
+        refs = [f"+{revision}:refs/fetched/{revision}" for revision in revisions]
+        options = ("--no-tags", "--no-write-fetch-head", "--filter=tree:0")
+        self._run(directory, " or ".join(revisions), "fetch", *options, "origin", *refs)
+        return git
+
     def _run(self, directory: Path, revision: str, *arguments: str) -> str:
         git = Git(directory, self._environment, self._settings)
 

@@ -10,6 +10,7 @@ from jaxci.config.settings import shown_values
 from jaxci.errors import JaxciError, UsageError, machine_error
 from jaxci.host import git
 from jaxci.host.interrupts import deferred_interrupts
+from jaxci.job.last_passed import remember_passes
 from jaxci.job.rerun import vendor_variables
 from jaxci.model import (
     Cause,
@@ -79,5 +80,6 @@ def recording(
 
 def _report(config: Config, run: Run, results: ResultsDirectory) -> None:
     write_reports(run, results)
+    remember_passes(config, run, results)
     page = run_page(Stored(run, results.path), config.project.triage.rules)
     add_page(results, page, config.settings.cache_dir)

@@ -11,13 +11,17 @@ from jaxci.config.load import Config, load_config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.listener import notify
+from jaxci.host.process import capture
 from jaxci.host.worktree import Repository
 from jaxci.job.interpreter import choose_python, jax_with_extra
 from jaxci.model import Accelerator
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.envelope import Variant
 from jaxci.results.locations import DEFAULT_RESULTS
+from jaxci.toolchain.jax_releases import is_nightly, with_nightly_index
 from jaxci.toolchain.uv import run_uv
+
+_PRINT_SITE = "import site; print(*site.getsitepackages(), sep=chr(10))"
 
 
 class Source(NamedTuple):
@@ -76,10 +80,12 @@ def find_interpreter(
     variant: Variant,
     accelerator: Accelerator,
     requirements: Sequence[str] = (),
+    inherit: bool = False,
 ) -> str:
     """The variant's Python, else JAXCI_PYTHON, else the one that `checkout` locks.
 
     If the variant names a jax, this is a cached environment with that jax and `requirements`.
+    With `inherit`, it also sees the other packages of that Python.
     """
     named = variant.python
     if named and "/" in named:
@@ -94,10 +100,17 @@ def find_interpreter(
         notify(f"installing {' '.join(packages)}")
         run_uv(config, ["venv", "--quiet", "--python", python, directory], "make an environment")
         options = ["--quiet", "--compile-bytecode", "--python", str(directory)]
-        run_uv(config, ["pip", "install", *options, *packages], f"install jax {variant.jax}")
+        source = with_nightly_index(config) if is_nightly(variant.jax or "") else config
+        run_uv(source, ["pip", "install", *options, *packages], f"install jax {variant.jax}")
+        if inherit:
+            folders = capture([python, "-I", "-c", _PRINT_SITE], config.environment, 60).stdout
+            lines = [f"import site; site.addsitedir({f!r})\n" for f in folders.splitlines()]
+            site = next(directory.glob("lib/python*/site-packages"))
+            (site / "zz-inherited.pth").write_text("".join(lines))
 
     cache = Cache(config.settings.cache_dir)
-    return str(cache.entry(f"jax-{variant.jax}", repr((python, packages)), install) / "bin/python")
+    key = repr((python, packages, inherit))
+    return str(cache.entry(f"jax-{variant.jax}", key, install) / "bin/python")
 
 
 def shown_environment(variant: Variant) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from jaxci.report.wording import MANY_ALONE
 from jaxci.results.changes import PASSED_ONLY_ALONE
-from jaxci.results.night import Night
+from jaxci.results.night import Culprit, Night
 from jaxci.text import code_span
 
 _MAX_NAMES = 30
@@ -23,10 +23,20 @@ def opening(night: Night) -> str:
     return f"{'Changes' if night.changes else 'No change'} since {night.previous}"
 
 
+def finding(culprit: Culprit) -> str:
+    return f"{'Culprit' if culprit.name else 'Range'} for {culprit.step}: {culprit.answer}"
+
+
 def summary(night: Night, markdown: bool) -> str:
     text: Callable[[str], str] = code_span if markdown else str
     title = f"# {text(headline(night))}" if markdown else headline(night)
-    lines = [title, "", opening(night), ""]
+    lines = [title, ""]
+    for culprit in night.culprits:
+        lines.append(f"- {text(finding(culprit))}")
+        lines.append(f"  - Cause: {text(culprit.cause)}")
+        lines += [f"  - Test: {text(test)}" for test in culprit.tests]
+        lines += [f"  - Repeat: {text(culprit.repeat)}", ""]
+    lines += [opening(night), ""]
     for change in night.changes:
         count = f" ({len(change.names)})" if change.names else ""
         lines.append(f"- {text(change.step)}: {change.what}{count}")

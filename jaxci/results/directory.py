@@ -17,6 +17,7 @@ from jaxci.host.logs import MAX_LOG_BYTES, gap
 EVENTS, RESULTS, JUNIT, SUMMARY = "events.jsonl", "results.json", "junit.xml", "summary.md"
 PAGE = "report.html"
 COVERAGE = "coverage-parts"  # A directory, in which each of a suite's workers keeps its data.
+RUNS, CELLS = "runs", "cells"  # Directories with the results of a bisection's or a matrix's jobs.
 _MANIFEST = ".jaxci-files"
 
 
@@ -32,11 +33,15 @@ class ResultsDirectory:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
-    def coverage_directory(self) -> Path:
-        """It is made only if it is used, and a resumed run adds to it."""
-        if COVERAGE not in self._names():
-            self.claim(COVERAGE)
-        return self.path.absolute() / COVERAGE
+    def subdirectory(self, name: str) -> Path:
+        """The path of COVERAGE, RUNS or CELLS. Its user makes it, and a resumed run adds to it."""
+        if name not in self._names():
+            self.claim(name)
+        return self.path.absolute() / name
+
+    def rewrite(self, name: str, content: str | bytes) -> None:
+        """Writes a file that this run may have written before."""
+        write_atomically(self.path / name if name in self._names() else self.claim(name), content)
 
     def note(self, name: str) -> None:
         """Lists a file as jaxci's, for the next run to remove."""
@@ -94,7 +99,7 @@ class ResultsDirectory:
     def remove_reports(self) -> None:
         """Removes whatever states a verdict. The events and the logs stay."""
         names = [name for name in self._names() if name]
-        kept = [name for name in names if name in (EVENTS, COVERAGE) or "/" in name]
+        kept = [name for name in names if name in (EVENTS, COVERAGE, RUNS, CELLS) or "/" in name]
         for name in set(names).difference(kept):
             (self.path / name).unlink(missing_ok=True)
         if names:
@@ -119,7 +124,7 @@ class ResultsDirectory:
             path = root / name
             if not path.parent.resolve().is_relative_to(root):
                 continue
-            if name == COVERAGE:
+            if name in (COVERAGE, RUNS, CELLS):
                 shutil.rmtree(path, ignore_errors=True)
             elif not path.is_dir():
                 path.unlink(missing_ok=True)
@@ -148,6 +153,6 @@ def fresh_results(path: Path, resume: bool = False) -> Iterator[ResultsDirectory
         ) from None
     with locked(path, f"another jaxci to finish with {path}"):
         directory = ResultsDirectory(path)
-        directory.clear(resuming=resume and (path / EVENTS).exists())
+        directory.clear(resuming=resume and any((path / n).exists() for n in (EVENTS, RUNS)))
         current_listener().started(path)
         yield directory

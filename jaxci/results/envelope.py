@@ -23,6 +23,8 @@ class Kind(StrEnum):
     WHEELS = "wheels"
     XLA_BUILD = "xla_build"
     NIGHT = "night"
+    BISECTION = "bisection"
+    MATRIX = "matrix"
 
 
 class Variant(NamedTuple):

@@ -12,6 +12,8 @@ WRITING_COMMANDS = {
     ("test",): DEFAULT_RESULTS,
     ("suite",): DEFAULT_RESULTS,
     ("merge",): DEFAULT_RESULTS,
+    ("bisect",): f"{DEFAULT_RESULTS}/bisect",
+    ("matrix",): f"{DEFAULT_RESULTS}/matrix",
     ("xla", "build"): DEFAULT_RESULTS,
     ("wheel", "build"): f"{DEFAULT_RESULTS}/wheels",
     ("bench", "run"): _BENCHMARKS,
@@ -24,7 +26,7 @@ _READING_BENCH_COMMANDS = ("compare", "history")
 def default_results(arguments: Sequence[str]) -> str | None:
     """Where a command line of jaxci's writes unless it says otherwise, or None if it only reads."""
     words = command_words(arguments)
-    if {"--help", "-h", "--dry-run"}.intersection(own_arguments(arguments)):
+    if {"--help", "-h", "--dry-run", "--github"}.intersection(own_arguments(arguments)):
         return None
     if words[:1] == ["bench"] and "".join(words[1:2]) not in _READING_BENCH_COMMANDS:
         return _BENCHMARKS  # `run` may be left out.
@@ -37,9 +39,10 @@ def command_words(arguments: Sequence[str]) -> list[str]:
 
 
 def named_results(arguments: Sequence[str]) -> Path | None:
-    value = option_value(arguments, "--results-dir", "--logdir") or option_value(
-        arguments, NIGHT_STEP
-    )
+    # To `bisect`, --logdir names the red run, which it only reads.
+    aliases = () if command_words(arguments)[:1] == ["bisect"] else ("--logdir",)
+    value = option_value(arguments, "--results-dir", *aliases)
+    value = value or option_value(arguments, NIGHT_STEP)
     return Path(value) if value else None
 
 

@@ -31,6 +31,18 @@ class Rates(Struct):
     files: dict[str, tuple[int, int]]
 
 
+class Culprit(Struct):
+    """What a bisection of a red step found."""
+
+    step: str
+    name: str | None  # A commit or a release. None if only a range is known.
+    answer: str  # The same in words.
+    cause: str
+    tests: list[str]
+    repeat: str
+    directory: str  # The bisection's results, relative to the night's.
+
+
 class Night(Struct):
     format: int
     name: str
@@ -43,6 +55,7 @@ class Night(Struct):
     golden_lists: list[str] = []  # The steps whose lists it hands on.
     build: str = ""  # The night that made the build which it hands on.
     rates: list[Rates] = []  # Of earlier nights too.
+    culprits: list[Culprit] = []
 
     @property
     def passed(self) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from jaxci.config.project import TriageRule
-from jaxci.model import Outcome
+from jaxci.model import Attempt, Outcome
 from jaxci.results.causes import cause_of, family_of
 from jaxci.results.directory import read_log_end
 from jaxci.results.run import Run, TestResult
@@ -41,12 +41,14 @@ def causes(run: Run, directory: Path) -> dict[str, list[TestResult]]:
     found: defaultdict[str, list[TestResult]] = defaultdict(list)
     for result in run.results():
         if result.outcome.is_failure or result.outcome is Outcome.BUILD_FAILED:
-            last = result.last
-            log = read_log_end(directory, last.log, _LOG_END_BYTES) or last.detail
-            output = log.rpartition(OUTPUT_HEADING)[2]
-            message = last.message or last.detail.strip().rpartition("\n")[2]
-            found[cause_of(last.outcome, message, output)].append(result)
+            found[cause_of_attempt(result.last, directory)].append(result)
     return found
+
+
+def cause_of_attempt(attempt: Attempt, directory: Path) -> str:
+    log = read_log_end(directory, attempt.log, _LOG_END_BYTES) or attempt.detail
+    message = attempt.message or attempt.detail.strip().rpartition("\n")[2]
+    return cause_of(attempt.outcome, message, log.rpartition(OUTPUT_HEADING)[2])
 
 
 def triage(

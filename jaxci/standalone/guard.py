@@ -1,6 +1,6 @@
-"""Runs one step of a nightly run, and kills all that it started if `jaxci nightly` is killed.
+"""Runs one step of a workflow, and kills all that it started if the workflow is killed.
 
-`jaxci nightly` sends TERMINATE or RELEASE over a socket, and reads the step's exit code from it.
+The workflow sends TERMINATE or RELEASE over a socket, and reads the step's exit code from it.
 What a step leaves running, such as Bazel's server, may serve later steps. So the guard stays until
 it is released. If the socket closes before that, it kills every descendant.
 """
@@ -31,7 +31,7 @@ def main(fd: int, command: list[str]) -> None:
         if _serve(fd, step):
             switch.aim(0)
             return
-    except OSError:  # `jaxci nightly` ended while the exit code was being sent.
+    except OSError:  # The workflow ended while the exit code was being sent.
         pass
     linux.send(-step, signal.SIGTERM)
     deadline = time.monotonic() + _GRACE_SECONDS

@@ -22,7 +22,7 @@ class NextStep(Enum):
     WHOLE_DEVICE = auto()
 
 
-def next_step(result: TestResult) -> NextStep | None:
+def next_step(result: TestResult, min_attempts: int = 1) -> NextStep | None:
     """It depends on the attempts alone, so a resumed run does what the first would have."""
     if not result.attempts:
         return NextStep.RUN
@@ -32,7 +32,9 @@ def next_step(result: TestResult) -> NextStep | None:
     regressed = result.must_pass and last.outcome is not Outcome.PASSED
     # Alone, a test does not set up the fixtures of others, so a pass there would prove nothing.
     repeatable = last.outcome is not Outcome.NOT_RUN and not last.shared_teardown
-    return NextStep.ALONE if regressed and repeatable and not last.alone else None
+    counted = sum(not attempt.interference for attempt in result.attempts)
+    is_wanted = (regressed and not last.alone) or counted < min_attempts
+    return NextStep.ALONE if is_wanted and repeatable else None
 
 
 def interference(

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from jaxci.devices.testlog import read_lease_log
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Need, Notice, Outcome, Waiver, phase_of
+from jaxci.results.run import TestResult
 from jaxci.results.standing import standing
 from jaxci.suite.attempts import NextStep, interference, is_about_caching, next_step, off_device
 from jaxci.suite.backlog import Backlog, Forecast, Task
@@ -44,7 +45,7 @@ class Execution:
         fresh: dict[File, list[str]] = {}
         for file in files:
             for result in self._run.cases(file.id).values():
-                step = next_step(result) if result.planned.phase == phase else None
+                step = self._next_step(result) if result.planned.phase == phase else None
                 if step is NextStep.RUN and not self._request.isolate:
                     fresh.setdefault(file, []).append(result.id)
                 elif step:
@@ -54,7 +55,10 @@ class Execution:
         else:
             self.backlog.add_tests(fresh, forecast, slots)
         results, progress = self._run.results(), self._journal.progress
-        progress.total, progress.done = len(results), sum(not next_step(r) for r in results)
+        progress.total, progress.done = len(results), sum(not self._next_step(r) for r in results)
+
+    def _next_step(self, result: TestResult) -> NextStep | None:
+        return next_step(result, self._request.attempts)
 
     def _queue(self, task: Task, step: NextStep) -> None:
         (self.need_whole_device if step is NextStep.WHOLE_DEVICE else self.backlog).append(task)
@@ -86,7 +90,7 @@ class Execution:
             task.file.id, task.test, report, context, task.alone, excuse, bool(misplaced)
         )
         result = self._run.cases(task.file.id)[task.test]
-        if step := next_step(result):
+        if step := self._next_step(result):
             if not self.stopped:
                 self._queue(task._replace(alone=True), step)
             return

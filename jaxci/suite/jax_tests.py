@@ -6,41 +6,57 @@ from pathlib import Path
 from jaxci.config.load import Config
 from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache
-from jaxci.host.fetch import without_credentials
-from jaxci.host.git import Git, local_server
+from jaxci.host.fetch import GitRemote
+from jaxci.host.git import is_commit
 from jaxci.host.listener import notify
+from jaxci.host.locks import locked
+from jaxci.host.process import capture
 
 # Not the `jax` directory, which would hide the installed package.
 _NEEDED = ("/tests/", "/conftest.py", "/pyproject.toml")
+_PRINT_COMMIT = "import jax.version; print(getattr(jax.version, '_git_hash', None) or '')"
 
 
-def fetch_jax_tests(config: Config, version: str) -> Path:
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)+", version):
-        raise UsageError(
-            f"--jax-tests needs a released jax, and the interpreter has {version or 'none'}.",
-            "Give the path of the tests in a checkout instead.",
-        )
-    remote, tag = config.settings.jax_remote, f"jax-v{version}"
-    server = []
-    if Path(remote).is_dir():  # git makes a shallow copy only of a URL.
-        command = local_server(Path(remote).resolve())
-        server = [f"--upload-pack={command}", f"--config=remote.origin.uploadpack={command}"]
-        remote = Path(remote).resolve().as_uri()
+def fetch_jax_tests(config: Config, version: str, python: str) -> Path:
+    """Those of a release's tag, or of the commit that a development or nightly jax was made of."""
+    remote = GitRemote(
+        config.settings.jax_remote, "JAXCI_JAX_REMOTE", config.environment, config.started_in
+    )
+    is_release = re.fullmatch(r"[0-9]+(\.[0-9]+)+", version)
+    revision = f"jax-v{version}" if is_release else _commit_of(config, remote, version, python)
 
     def build(directory: Path) -> None:
-        notify(f"fetching JAX's tests at {tag}")
-        shallow = ["--depth=1", "--filter=blob:none", "--no-checkout", f"--branch={tag}"]
-        for arguments in (
-            ["clone", *shallow, *server, "--", remote, "."],
-            ["sparse-checkout", "set", "--no-cone", *_NEEDED],
-            ["checkout", "--detach", tag],
-        ):
-            result = Git(directory, config.environment).attempt(*arguments)
-            if not result.ok:
-                raise RemoteError(
-                    f"Cannot fetch {tag}: {without_credentials(result.explain())}",
-                    "Check the network, or name a mirror in JAXCI_JAX_REMOTE.",
-                )
-        (directory / ".git" / "config").write_text("")  # The remote's URL can hold a token.
+        notify(f"fetching JAX's tests at {revision}")
+        try:
+            remote.check_out(remote.resolve(revision), directory, _NEEDED)
+        except UsageError as error:  # The user named no commit, so the remote is what is wrong.
+            raise RemoteError(
+                f"Cannot fetch {revision}: {error.problem}", "Name a mirror in JAXCI_JAX_REMOTE."
+            ) from None
 
-    return Cache(config.settings.cache_dir).entry("jax-tests", f"{remote} {tag}", build)
+    return Cache(config.settings.cache_dir).entry("jax-tests", f"{remote.name} {revision}", build)
+
+
+def _commit_of(config: Config, remote: GitRemote, version: str, python: str) -> str:
+    """A wheel records its commit, and so does a version such as 0.5.1.dev20250101+e58560fdc."""
+    command = [python, "-c", _PRINT_COMMIT]
+    printed = capture(command, config.environment, 120, Path("/")).stdout.split()
+    found = re.search(r"(?:^|\+g?)([0-9a-f]{7,40})\b", "".join(printed[-1:]) or version)
+    if not found:
+        raise UsageError(
+            f"--jax-tests needs a jax that names its release or commit, and the interpreter has "
+            f"{version or 'none'}.",
+            "Give the path of the tests in a checkout instead.",
+        )
+    if is_commit(found[1]):
+        return found[1]
+    # A remote hands out a commit only by its whole hash.
+    graph = Cache(config.settings.cache_dir).directory("jax-commits")
+    with locked(graph):
+        commit = remote.commit_graph(graph, ["main"]).resolve(found[1])
+    if not commit:
+        raise UsageError(
+            f"jax {version} was made of {found[1]}, which is not on main in {remote.name}.",
+            "Set JAXCI_JAX_REMOTE to the checkout that it was made in.",
+        )
+    return commit

@@ -25,7 +25,7 @@ from jaxci.model import (
     TestPlanned,
 )
 from jaxci.redaction import scrubbed
-from jaxci.results.directory import ResultsDirectory, fresh_results
+from jaxci.results.directory import COVERAGE, ResultsDirectory, fresh_results
 from jaxci.results.envelope import Result, result_of_run
 from jaxci.results.events import Recorder, withdraw_reports
 from jaxci.results.locations import DEFAULT_RESULTS
@@ -80,7 +80,7 @@ def _run_tests(
     journal: Journal,
     results: ResultsDirectory,
 ) -> None:
-    host = prepared.host.with_setup(coverage=str(results.coverage_directory()))
+    host = prepared.host.with_setup(coverage=str(results.subdirectory(COVERAGE)))
     phases, rerun = Phases(host, journal), RerunCommand(request, host, results.path)
     with phases.start_workers(Need()) as pool:
         found = _discover(request, host, pool)

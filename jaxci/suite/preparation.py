@@ -57,7 +57,7 @@ def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) 
         notices.append("This backend cannot store what it compiles, so no cache is used.")
     paths = list(request.paths)
     if request.jax_tests:
-        cwd = fetch_jax_tests(config, found.jax)
+        cwd = fetch_jax_tests(config, found.jax, host.spec.python)
         paths = [p if (cwd / p.partition("::")[0]).exists() else f"tests/{p}" for p in paths]
     typed = [*(paths if request.paths_are_typed else ()), *request.arguments]
     paths = paths or (["tests"] if request.jax_tests else [])

@@ -40,6 +40,7 @@ class SuiteRequest(NamedTuple):
     passing: Path | None = None
     failing: Path | None = None
     results_dir: Path | None = None
+    attempts: int = 1  # Of each test, for measuring how often it fails. The last one counts.
 
 
 def check_request(config: Config, request: SuiteRequest) -> None:

@@ -136,6 +136,17 @@ def install_python(config: Config, version: str, cuda: str | None) -> Path:
     return Cache(config.settings.cache_dir).entry(name, key, build)
 
 
+def install_bare_python(config: Config, version: str) -> Path:
+    """Installs a Python version that has no lock file, without packages. Returns its prefix."""
+    number = re.sub(r"[^\d.]", "", version)
+    specs = [f"python{'' if number == version else '-freethreading'}={number}"]
+
+    def build(prefix: Path) -> None:
+        channel(config).install(f"Python {version}", channel(config).solve(specs), prefix)
+
+    return Cache(config.settings.cache_dir).entry(f"bare-python-{version}", specs[0], build)
+
+
 def _compile_bytecode(
     prefix: Path, python: Path, environment: Environment, force: bool = True
 ) -> None:

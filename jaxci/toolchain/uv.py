@@ -8,7 +8,9 @@ from pathlib import Path
 from jaxci.config.load import Config
 from jaxci.errors import JaxciError, RemoteError, UsageError
 from jaxci.host.cache import Cache
+from jaxci.host.fetch import without_credentials
 from jaxci.host.listener import current_listener
+from jaxci.text import shorten
 
 _NETWORK = re.compile(r"error sending request|Request failed after|HTTP status server error")
 
@@ -39,7 +41,7 @@ def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin:
     if result.stderr:
         current_listener().output(result.stderr.removesuffix("\n"))
     if result.returncode:
-        raise _failure(f"uv could not {purpose}; its message is above.", result.stderr)
+        raise _failure(f"uv could not {purpose}: {_last_words(result.stderr)}", result.stderr)
     return result.stdout
 
 
@@ -48,3 +50,7 @@ def _failure(problem: str, stderr: str) -> JaxciError:
     if _NETWORK.search(stderr):
         return Unreachable(problem, advice)
     return (UsageError if "No solution found" in stderr else RemoteError)(problem, advice)
+
+
+def _last_words(stderr: str) -> str:
+    return shorten(without_credentials(" ".join(stderr[-2000:].split())), 600)

@@ -28,6 +28,7 @@ def page_of(config: Config, directory: Path, baseline: Path | None) -> Page:
         stored = Stored(read_run(directory / EVENTS), directory)
         return run_page(stored, config.project.triage.rules, earlier)
     page = _page_of_measurements(config, directory) or _page_of_build(directory)
+    page = page or _page_of_workflow(directory)
     if not page:
         raise UsageError(
             f"{directory} holds no results of jaxci's.",
@@ -61,6 +62,17 @@ def _page_of_build(directory: Path) -> Page | None:
         return read_stored(directory / xla.REPORT, xla.XlaBuildReport, _AGAIN).page()
     if (directory / wheels.REPORT).exists():
         return read_stored(directory / wheels.REPORT, wheels.WheelReport, _AGAIN).page()
+    return None
+
+
+def _page_of_workflow(directory: Path) -> Page | None:
+    from jaxci.workflows.bisect import report as bisection
+    from jaxci.workflows.matrix import report as matrix
+
+    if searched := bisection.read_result(directory):
+        return bisection.page(searched.details)
+    if cells := matrix.read_result(directory):
+        return matrix.page(cells.details, directory)
     return None
 
 

@@ -91,7 +91,7 @@ class Override:
         return [f"--{flag}=xla={self._tree}"]
 
     def environment(self) -> dict[str, str]:
-        return _child_variables(self._tree) if self._tree else {}
+        return variables_for_tree(self._tree) if self._tree else {}
 
     def confirm(self, bazel: Bazel, arguments: Sequence[str]) -> dict[str, str]:
         """Checks that Bazel resolves the intended XLA, and returns the versions to record.
@@ -183,10 +183,10 @@ class Override:
 def variables_for_children(config: Config) -> dict[str, str]:
     xla = require_source(XlaDependency(config)).obtain()
     xla.announce()
-    return _child_variables(xla.tree) if xla.tree else {}
+    return variables_for_tree(xla.tree) if xla.tree else {}
 
 
-def _child_variables(tree: Path) -> dict[str, str]:
+def variables_for_tree(tree: Path) -> dict[str, str]:
     """Tells a jaxci in a child process to use this tree as it is, without patching it again."""
     return {
         "JAXCI_XLA_GIT_DIR": os.fspath(tree),

@@ -5,15 +5,13 @@ Those that need a GPU, a cluster or real JAX are only looked up, by unit/cli/tes
 
 import json
 import re
-import shlex
 import sys
 
 import pytest
 
 from jaxci.config.project import load_project
 from support import FIXTURES, ROOT
-from support.device_tools import install_script
-from support.processes import Jaxci
+from support.processes import shell_of
 from support.workspaces import git
 from support.xla import Upstream, write
 
@@ -28,12 +26,6 @@ def example(page, word):
     """The lines of the first block that has `word`, less synopses."""
     block = next(block for block in blocks(page) if word in block)
     return [line for line in block.splitlines() if not re.search(r" \[[A-Z-]", line)]
-
-
-def shell_of(jaxci, tmp_path):
-    install_script(tmp_path / "bin", "jaxci", f'exec {shlex.join(jaxci.program)} "$@"')
-    path = {"PATH": f"{tmp_path}/bin:{jaxci.environment['PATH']}"}
-    return Jaxci(jaxci.cwd, ("bash", "-ec"), **jaxci.environment | path)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Running the real command line, and waiting for what it does."""
 
 import os
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,7 @@ import time
 import psutil
 
 from support import ROOT
+from support.device_tools import install_script
 
 _START = f"import sys; sys.path.insert(0, {str(ROOT)!r}); from jaxci.cli.main import main; main()"
 _DEVICE_VARIABLES = ("CUDA_", "ROCR_", "HIP_", "TPU_", "JAX_", "XLA_", "USE_BAZEL", "BAZEL")
@@ -52,6 +54,13 @@ class Jaxci:
             with process:
                 process.kill()
         self._started.clear()
+
+
+def shell_of(jaxci, directory):
+    """Runs lines of bash, with this jaxci on PATH."""
+    install_script(directory / "bin", "jaxci", f'exec {shlex.join(jaxci.program)} "$@"')
+    path = {"PATH": f"{directory}/bin:{jaxci.environment['PATH']}"}
+    return Jaxci(jaxci.cwd, ("bash", "-ec"), **jaxci.environment | path)
 
 
 def finish(process, status=0, input=None):

@@ -46,11 +46,11 @@ class Upstream:
         workspace = self.root / "WORKSPACE"
         workspace.write_text(f'workspace(name = "xla")\n{workspace.read_text()}')
         git(self.root, "init", "-qb", "main")
-        self.pinned = self._commit(LINES)
-        self.merged = self._commit(LINES.replace("line 5\n", "five\n"))
-        self.main = self._commit(LINES.replace("line 5\n", "five\n").replace("line 10", "X"))
+        self.pinned = self.commit(LINES)
+        self.merged = self.commit(LINES.replace("line 5\n", "five\n"))
+        self.main = self.commit(LINES.replace("line 5\n", "five\n").replace("line 10", "X"))
 
-    def _commit(self, lines):
+    def commit(self, lines):
         (self.root / "xla/lines.txt").write_text(lines)
         name = commit(self.root)
         output = f"--output={self.archives / name}.tar.gz"

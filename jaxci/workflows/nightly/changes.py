@@ -9,6 +9,7 @@ from jaxci.bench.comparison import Rules
 from jaxci.bench.history import read_history
 from jaxci.model import Outcome
 from jaxci.results.changes import Change
+from jaxci.results.directory import CELLS
 from jaxci.results.night import Night
 from jaxci.results.run import Run
 
@@ -28,9 +29,11 @@ def step_changes(earlier: Night, now: Night) -> Iterator[Change]:
 
 def benchmark_shifts(directory: Path, rules: Rules) -> dict[str, bool]:
     """Each lasting change in a benchmark's time, in words, and whether it is a slowdown."""
+    histories = {"": directory} | {f" [{path.name}]": path for path in directory.glob(f"{CELLS}/*")}
     return {
-        f"{series.name} at {step.commits}": step.ratio > 1
-        for series in read_history(directory, re.compile(""), rules).series
+        f"{series.name}{cell} at {step.commits}": step.ratio > 1
+        for cell, history in histories.items()
+        for series in read_history(history, re.compile(""), rules).series
         for step in series.steps
     }
 

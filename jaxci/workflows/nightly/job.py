@@ -17,9 +17,11 @@ from jaxci.results.directory import PAGE, SUMMARY
 from jaxci.results.envelope import Result
 from jaxci.results.night import FORMAT, NIGHT, Night, Rates, result_of_night
 from jaxci.workflows.nightly import changes, state
-from jaxci.workflows.nightly.processes import StepProcesses
+from jaxci.workflows.nightly.command import check_matrices
+from jaxci.workflows.nightly.culprits import add_culprits
 from jaxci.workflows.nightly.steps import NightlyRequest, StepRunner
 from jaxci.workflows.pages import page_of_night
+from jaxci.workflows.processes import StepProcesses
 
 _MAX_RATES = 400
 
@@ -28,6 +30,7 @@ _MAX_RATES = 400
 def run_night(config: Config, request: NightlyRequest) -> Result[Night]:
     if not config.project.nightly.steps:
         raise UsageError("jaxci.toml lists no nightly step.", "Add [[nightly.steps]] to it.")
+    check_matrices(config)
     home = state.state_directory(config)
     home.mkdir(parents=True, exist_ok=True)
     with locked(home, "another nightly run"):
@@ -44,6 +47,10 @@ def run_night(config: Config, request: NightlyRequest) -> Result[Night]:
             night.changes += changes.step_changes(earlier.night, night)
             night.changes.sort(key=lambda change: not change.is_bad)
         _store(config, night, home, directory)
+        # Only now, so that a kill during a long search does not lose the night.
+        if config.project.nightly.bisect_budget and not night.passed:
+            add_culprits(config, night, earlier.night if earlier else None, directory)
+            _store(config, night, home, directory)
     return result_of_night(night, directory)
 
 

@@ -8,7 +8,8 @@ from jaxci.bench.plots import Point, line
 from jaxci.report import wording
 from jaxci.report.html.document import Advice, Page, tone_of
 from jaxci.report.html.tests import Failures
-from jaxci.report.night import headline, opening
+from jaxci.report.night import finding, headline, opening
+from jaxci.results.directory import PAGE
 from jaxci.results.night import Night, Rates
 from jaxci.text import commit_words
 
@@ -43,6 +44,7 @@ def night_page(night: Night, steps: Mapping[str, StepOutput], trends: Trends) ->
     rates = _rates(night.rates[-_MAX_NIGHTS:])
     details = {
         "steps": [(result, steps[result.name]) for result in night.steps],
+        "bisections": {each.step: f"{each.directory}/{PAGE}" for each in night.culprits},
         "rates": rates[: 1 + _MAX_FILES],
         "rates_left_out": max(0, len(rates) - 1 - _MAX_FILES),
         "trends": trends,
@@ -50,7 +52,7 @@ def night_page(night: Night, steps: Mapping[str, StepOutput], trends: Trends) ->
     return Page(
         headline(night),
         tone_of(night.passed),
-        night.notes,
+        [*map(finding, night.culprits), *night.notes],
         {key: value for key, value in facts.items() if value},
         f"Compared with the night of {night.previous}." if night.previous else opening(night),
         night.changes,
@@ -61,13 +63,15 @@ def night_page(night: Night, steps: Mapping[str, StepOutput], trends: Trends) ->
 
 
 def _advice(night: Night, steps: Mapping[str, StepOutput]) -> Iterator[Advice]:
+    for culprit in night.culprits:
+        yield Advice(f"{finding(culprit)}. Repeat the failure on it.", culprit.repeat)
     accept = False
     for result in [result for result in night.steps if result.status]:
         failures = steps[result.name].failures
         if failures and failures.groups:
             accept |= bool((first := failures.groups[0]).regressions)
             yield Advice(f"Reproduce the first failure of {result.name}.", first.example.rerun)
-        else:
+        elif steps[result.name].log:
             yield Advice(f"Read the end of the log of {result.name}, below.")
     if accept:
         yield Advice("If the regressions are meant, accept them.", "jaxci nightly --accept")

@@ -28,6 +28,10 @@ def golden_list(night: Path, step: str) -> Path:
     return night / CARRIED / f"golden-{step}.txt"
 
 
+def last_passed(night: Path, step: str) -> Path:
+    return night / CARRIED / "last-passed" / f"{step}.json"
+
+
 def state_directory(config: Config) -> Path:
     """Not in the cache, which is safe to delete."""
     own = f"{config.root.name}-{digest(str(config.root))[:8]}"

@@ -118,7 +118,12 @@ def test_the_dry_run_prints_the_commands_that_a_run_starts(workspace):
     log = workspace.test(JAXCI_LOCAL_TEST_JOBS=2).text("logs/bazel.log")
     started = [shlex.split(line) for line in log.splitlines() if line.startswith("$ ")]
     assert len(printed) == 3
-    assert [c[c.index("test") :] for c in printed] == [c[c.index("test") :] for c in started]
+    for shown, real in zip(printed, started, strict=True):
+        flags = shown[shown.index("test") + 1 :]
+        assert real[-len(flags) :] == flags
+        # `jaxci bazel` adds these itself, where jaxci or its cache is under /tmp.
+        added = real[real.index("test") + 1 : -len(flags)]
+        assert all(flag.startswith("--sandbox_add_mount_pair=") for flag in added)
 
 
 def test_a_secret_in_a_mistyped_flag_reaches_no_result(workspace):

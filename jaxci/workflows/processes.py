@@ -1,5 +1,6 @@
-"""Runs each step of a night as a process of its own, so that nothing it does can end the night."""
+"""Runs each step of a workflow as a process of its own, so that nothing it does can end it."""
 
+import logging
 import os
 import selectors
 import socket
@@ -11,9 +12,12 @@ from pathlib import Path
 
 from jaxci import standalone
 from jaxci.host.clock import RunningClock
+from jaxci.host.files import read_ends
 from jaxci.host.listener import Progress
 from jaxci.host.logs import BoundedLog
 from jaxci.standalone.guard import RELEASE, TERMINATE
+from jaxci.text import printable, shorten
+from jaxci.toolchain import shipped
 
 TIMED_OUT = 124
 _KILLED = 137
@@ -24,8 +28,26 @@ _START_GUARD = (
 )
 
 
+def step_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    """Only the workflow as a whole writes to GitHub's summary and outputs."""
+    return {k: v for k, v in environment.items() if k not in ("GITHUB_ACTIONS", "GITHUB_TOKEN")}
+
+
+def step_command(arguments: Sequence[str]) -> list[str]:
+    """The command that starts this same jaxci, with --verbose if this one has it."""
+    verbose = ["--verbose"] if logging.getLogger("jaxci").level == logging.DEBUG else []
+    return [*shipped.own_command(), *verbose, *arguments]
+
+
+def last_error(log: Path) -> str:
+    """What a jaxci that ended without a result gave as the reason, else its last line."""
+    end = read_ends(log, 1 << 14)[1].strip()
+    _, found, error = end.rpartition("jaxci: error: ")
+    return shorten(printable(error if found else end.rpartition("\n")[2]), 1500)
+
+
 class StepProcesses:
-    """What a step leaves running stays for later steps, and ends if the night does not finish."""
+    """What a step leaves running stays for later steps, and ends if the workflow is cut short."""
 
     def __init__(self) -> None:
         self._steps: list[_GuardedStep] = []
@@ -36,6 +58,12 @@ class StepProcesses:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         for step in self._steps:
             step.close(kill=error is not None)
+
+    def terminate(self) -> None:
+        """Asks the steps that other threads are running to write their reports and end."""
+        for step in self._steps:
+            if step.status is None:
+                step.send(TERMINATE)
 
     def run(
         self,
