@@ -23,6 +23,7 @@ from jaxci.host.git import Git
 from jaxci.host.listener import Listener, listening
 from jaxci.results.directory import fresh_results
 from jaxci.workflows.bisect.history import Candidate, History
+from jaxci.workflows.bisect.investigation import MAX_RUNS_TO_FAIL
 from jaxci.workflows.bisect.record import PASS, Failure, JobRun, Journal, Over, Plan, Point
 from jaxci.workflows.bisect.runner import StepRunner, failed_as_a_whole
 from jaxci.workflows.bisect.session import JobTester, RunJournal
@@ -72,8 +73,9 @@ def with_search(seeded: SeededHistory, rng: random.Random) -> Answer:
     with fresh_results(seeded.root / "results") as results, listening(Listener()):
         plan = Plan(("suite",), good, bad, ".")
         journal = RunJournal(Journal(plan), good, results, cast(StepRunner, job))
-        # The command first runs the whole job, up to ten times, to learn what fails.
-        has_failed = any(journal.run(bad).tally(_FAILURE).failed for _ in range(10))
+        # The command first runs the whole job to learn what fails.
+        runs = (journal.run(bad) for _ in range(MAX_RUNS_TO_FAIL))
+        has_failed = any(run.tally(_FAILURE).failed for run in runs)
         bisector = JobTester(journal, history, _FAILURE, ()).bisector
         if not has_failed or bisector.check_ends():
             return Answer(None, [], len(journal.runs), job.attempts)
@@ -123,13 +125,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--histories", type=int, default=200, help="with trouble, of five kinds")
     parser.add_argument("--whole", action="store_true", help="run the command itself")
+    parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     troubled = [kind for kind in KINDS if kind != "clean"]
     kinds = [troubled[n % len(troubled)] for n in range(arguments.histories)]
     counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     answers: defaultdict[tuple[str, str], list[Answer]] = defaultdict(list)
     beyond_log2: Counter[int] = Counter()
-    for seed, kind in enumerate([*kinds, *["clean"] * (arguments.histories // 2)]):
+    kinds += ["clean"] * (arguments.histories // 2)
+    for seed, kind in enumerate(kinds, arguments.first_seed):
         with tempfile.TemporaryDirectory() as directory:
             seeded, rng = make_history(Path(directory), seed, kind), random.Random(f"rolls {seed}")
             rivals = {

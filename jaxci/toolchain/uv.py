@@ -4,6 +4,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Lock
 
 from jaxci.config.load import Config
 from jaxci.errors import JaxciError, RemoteError, UsageError
@@ -13,16 +14,22 @@ from jaxci.host.listener import current_listener
 from jaxci.text import shorten
 
 _NETWORK = re.compile(r"error sending request|Request failed after|HTTP status server error")
+_FINDING = Lock()
 
 
 class Unreachable(RemoteError):
     """The package index could not be reached, so the packages are not at fault."""
 
 
-def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin: str = "") -> str:
-    """Runs uv and returns its stdout. Its stderr goes to the listener."""
+def _program() -> str:
     from uv import find_uv_bin
 
+    with _FINDING:  # It reads sysconfig, which Python 3.11 fills without a lock.
+        return find_uv_bin()
+
+
+def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin: str = "") -> str:
+    """Runs uv and returns its stdout. Its stderr goes to the listener."""
     cache = Cache(config.settings.cache_dir).directory("uv")
     environment = {"UV_SYSTEM_CERTS": "1", **config.environment, "UV_CACHE_DIR": str(cache)}
     environment["UV_PYTHON_DOWNLOADS"] = "never"
@@ -30,7 +37,7 @@ def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin:
     if index := environment.get("PIP_INDEX_URL"):
         environment.setdefault("UV_DEFAULT_INDEX", index)
     result = subprocess.run(
-        [find_uv_bin(), *arguments],
+        [_program(), *arguments],
         env=environment,
         cwd=config.root,
         input=stdin,

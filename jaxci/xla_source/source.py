@@ -19,7 +19,7 @@ from jaxci.xla_source.patch import Files, Patch, read_files
 from jaxci.xla_source.series import series_digest, touched
 from jaxci.xla_source.trees import Trees, applicable
 
-_FFI = "xla/ffi/api"
+FFI_HEADERS = "xla/ffi/api"
 
 
 class Kind(StrEnum):
@@ -74,7 +74,7 @@ class Source(NamedTuple):
             return tree
         version = choose_version(config)
         packages = install_python(config, version, None) / f"lib/python{version}/site-packages"
-        return Trees(config).copy_of(packages / "jaxlib/include" / _FFI, within=_FFI)
+        return Trees(config).copy_of(packages / "jaxlib/include" / FFI_HEADERS, within=FFI_HEADERS)
 
     def obtain(self) -> "ResolvedXla":
         """Fetches and patches the source. A local tree is used in place unless it is patched."""

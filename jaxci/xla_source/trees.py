@@ -41,6 +41,18 @@ class Trees:
 
         return self._entry(f"xla-{commit[:12]}", commit, build)
 
+    def part_of(self, remote: GitRemote, commit: str, paths: Sequence[str]) -> Path:
+        """A workspace with only these files and directories of `commit`."""
+
+        def build(directory: Path) -> None:
+            notify(f"fetching {paths[0]} of XLA {commit[:12]} from {remote.name}")
+            remote.check_out(commit, directory, [f"/{glob.escape(path)}" for path in paths])
+            shutil.rmtree(directory / ".git")
+            (directory / "WORKSPACE").touch()
+            self._start_repository(directory, f"Copy part of {commit}")
+
+        return self._entry("xla-part", repr((commit, paths)), build)
+
     def files_at(self, remote: GitRemote, commit: str, names: Sequence[str]) -> Files:
         """Reads the named files at `commit`, with a sparse checkout if its tree is not cached."""
         if self.path_of(commit).is_dir():
@@ -65,9 +77,7 @@ class Trees:
                 shutil.copy2(path, copy, follow_symlinks=False)
             if within:
                 (directory / "WORKSPACE").touch()
-            git = Git(directory, self._environment)
-            git("init", "--quiet", "--template=")
-            git.commit_all(f"Copy {tree.name}")
+            self._start_repository(directory, f"Copy {tree.name}")
 
         return self._entry("xla-copy", digest(within, *stamps), build)
 
@@ -106,6 +116,11 @@ class Trees:
         if commands:
             git.commit_all("Run patch_cmds")
         git("update-ref", PATCHED, "HEAD")
+
+    def _start_repository(self, directory: Path, message: str) -> None:
+        git = Git(directory, self._environment)
+        git("init", "--quiet", "--template=")
+        git.commit_all(message)
 
     def _entry(self, name: str, key: str, build: Callable[[Path], None]) -> Path:
         def build_and_mark(directory: Path) -> None:

@@ -5,7 +5,8 @@ import pytest
 
 from support import FIXTURES
 from support.processes import Jaxci
-from support.workspaces import Results, copy_fixture_workspace
+from support.projects import Project
+from support.workspaces import Results, copy_fixture_workspace, copy_repository, git
 
 
 class Workspace:
@@ -59,3 +60,28 @@ def workspace(shared_workspace):
     shared_workspace.reset()
     yield shared_workspace
     shared_workspace.jaxci.stop_all()
+
+
+@pytest.fixture
+def project(jaxci, tmp_path):
+    return Project(jaxci, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def clone(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("clone")
+    run = Jaxci(
+        copy_repository(directory / "repository"),
+        program=(),
+        JAXCI_LOCK_DIR=directory / "locks",
+        JAXCI_BAZEL_OUTPUT_BASE=directory / "output",
+    )
+    yield run
+    run("tools/bazel", "clean", "--expunge")
+
+
+@pytest.fixture
+def run(clone):
+    """Runs commands in a copy of this repository."""
+    yield clone
+    git(clone.cwd, "checkout", "--", ".")

@@ -8,41 +8,10 @@ from pathlib import Path
 import pytest
 
 from support.device_tools import install_script
-from support.engine import Engine
-from support.processes import Jaxci
-from support.workspaces import Results, copy_repository, git
+from support.this_workspace import ATOMICS, cpu_job, edit
+from support.workspaces import git
 
-ATOMICS = "//tests/accelerator:atomics_test"
 NO_SOURCES = dict.fromkeys(["JAXCI_CONDA_CHANNEL", "UV_DEFAULT_INDEX"], "file:///absent")
-
-
-@pytest.fixture(scope="module")
-def clone(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("clone")
-    run = Jaxci(
-        copy_repository(directory / "repository"),
-        program=(),
-        JAXCI_LOCK_DIR=directory / "locks",
-        JAXCI_BAZEL_OUTPUT_BASE=directory / "output",
-    )
-    yield run
-    run("tools/bazel", "clean", "--expunge")
-
-
-@pytest.fixture
-def run(clone):
-    yield clone
-    git(clone.cwd, "checkout", "--", ".")
-
-
-def cpu_job(run, *arguments, **options):
-    process = run("ci/run_bazel_test_cpu.sh", *arguments, **options)
-    return Results(run.cwd / "test-artifacts", process)
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new, 1))
 
 
 def test_nothing_of_the_hosts_is_used_and_flipping_x64_recompiles_nothing(run, tmp_path):
@@ -137,21 +106,6 @@ def test_the_benchmarks_are_found_by_tag_and_run(run):
     assert "FLOP/s" in found["matmul/128x128x128/float32/real_time"]["processes"][0]["counters"]
 
 
-def test_each_side_of_a_comparison_is_built_from_its_own_source(run):
-    edit(run.cwd / "bench/kernels_benchmark.cc", "->Arg(16)", "->Arg(32)")
-    arguments = [
-        "ab",
-        "//bench:kernels_benchmark",
-        "--base=HEAD",
-        "--filter=Histogram",
-        "--budget=0.1",
-    ]
-    done = run.start("ci/run_benchmarks.sh", *arguments, "--json", JAXCI_ACCELERATOR="simulated")
-    rows = {row["name"]: row for row in json.loads(done.communicate()[0])["rows"]}
-    assert [rows[f"Histogram/{bins}"]["verdict"] for bins in (16, 32)] == ["removed", "added"]
-    assert rows["Histogram/4096"]["ratio"]
-
-
 @pytest.mark.parametrize(("version", "capabilities"), [("12", ["89", "90"]), ("13", ["100"])])
 def test_cuda_kernels_build_without_a_gpu(run, version, capabilities):
     cuda = {
@@ -186,14 +140,3 @@ def test_the_wheels_are_built_checked_and_used_in_place_of_the_sources(run, tmp_
     edit(run.cwd / "kernels/cpu.h", "+= weights", "-= weights")
     software = cpu_job(run, ATOMICS, "--wheels", **variables).document["context"]["software"]
     assert Path(report["published"][0]).name in software["wheels"]
-
-
-def test_it_compiles_and_tests_remotely_with_nothing_of_this_machines(run, tmp_path):
-    engine = Engine(tmp_path / "store")
-    remote = dict.fromkeys(["JAXCI_BUILD_ARTIFACT_WITH_RBE", "JAXCI_REMOTE_TESTS"], 1)
-    try:
-        results = cpu_job(run, ATOMICS, JAXCI_REMOTE_EXECUTOR=engine.url, **remote)
-    finally:
-        engine.stop()
-    assert results.document["actions"] == {"local": 0, "remote": 3, "cached": 0}
-    assert len(results.tests) == 10

@@ -19,7 +19,7 @@ from jaxci.workflows.bisect.session import JobTester, RunJournal
 from jaxci.workflows.job_command import JobCommand
 
 MAX_CAUSES = 10
-_MAX_RUNS_TO_FAIL, _SECONDS_TO_FAIL = 10, 60
+MAX_RUNS_TO_FAIL, _SECONDS_TO_FAIL = 20, 60
 
 
 class Investigation:
@@ -92,7 +92,7 @@ class Investigation:
         """Runs the whole job at the bad end. A quick one gets more chances, as it may be flaky."""
         bad, spent = self._history[self._history.last], 0.0
         can_be_flaky = self._plan.job[0] in ("suite", "test")
-        for count in range(1, _MAX_RUNS_TO_FAIL + 1):
+        for count in range(1, MAX_RUNS_TO_FAIL + 1):
             notify(f"running the job at the bad end, {bad.name[:12]}")
             run = self._journal.run(bad.point)
             if run.failures:
@@ -100,11 +100,13 @@ class Investigation:
             spent += run.seconds
             if run.problem or not can_be_flaky or (count >= 3 and spent > _SECONDS_TO_FAIL):
                 break
-        said = f": {run.problem}" if run.problem else f" in {plural(count, 'run')}"
+        subject, place = self._plan.test or "The job", f"the bad end, {bad.name[:12]}"
+        output = f"Its output is in {run.directory} among the results."
+        if run.problem:
+            raise UsageError(f"{subject} cannot be judged at {place}: {run.problem}", output)
         raise UsageError(
-            f"The ends do not hold. {self._plan.test or 'The job'} did not fail at the bad end, "
-            f"{bad.name[:12]}{said.rstrip('.')}.",
-            f"Name a --bad on which the job fails. Its output is in {run.directory}.",
+            f"The ends do not hold. {subject} did not fail at {place}, in {plural(count, 'run')}.",
+            f"Name a --bad on which the job fails. {output}",
         )
 
     def _commonest(self, failures: Sequence[Failure]) -> list[Failure]:
@@ -147,7 +149,8 @@ class Investigation:
         except MachineError:
             raise
         except JaxciError as error:
-            first.notes.append(f"It moves the pin of XLA, which was not searched: {error.problem}")
+            reason = error.problem.partition("\n")[0]
+            first.notes.append(f"It moves the pin of XLA, which was not searched: {reason}")
 
     def _moved_pin(self, search: Search) -> Iterator[tuple[Point, Point]]:
         if search.over is not Over.COMMITS or not search.culprit:
@@ -169,4 +172,5 @@ class Investigation:
             if (finding.cause, [(s.culprit, s.suspects) for s in finding.searches]) == key:
                 finding.tests.append(failure.test)
                 return
-        self._findings.append(Finding(failure.cause, [failure.test], failure.others, searches))
+        finding = Finding(failure.cause, [failure.test], failure.others, searches, failure.message)
+        self._findings.append(finding)

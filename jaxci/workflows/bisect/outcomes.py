@@ -12,6 +12,7 @@ from jaxci.results.causes import cause_of
 from jaxci.results.run import Run, TestResult
 from jaxci.results.standing import Standing, by_standing
 from jaxci.results.triage import cause_of_attempt
+from jaxci.text import shorten
 from jaxci.workflows.bisect.record import PASS, WHOLE_JOB, Failure
 
 MAX_TESTS_OF_A_CAUSE = 5
@@ -45,6 +46,7 @@ def failures_of_run(run: Run, directory: Path, wanted: str | None = None) -> lis
             _selector(result),
             others=max(0, len(tests) - MAX_TESTS_OF_A_CAUSE),
             seconds=_START_SECONDS + max(result.last.seconds, result.last.shard_seconds),
+            message=_message(result),
         )
         for cause, tests in ranked
         for id, result in _from_many_files(tests)[:MAX_TESTS_OF_A_CAUSE]
@@ -123,6 +125,11 @@ def _job_causes(run: Run) -> list[str]:
 def _is_named(result: TestResult, wanted: str) -> bool:
     """By its id, or by whole parts of it, such as a file or a function's name."""
     return bool(re.search(rf"(^|::|/){re.escape(wanted)}($|::|\[| \()", result.id))
+
+
+def _message(result: TestResult) -> str:
+    messages = [attempt.message.strip() for attempt in result.attempts if attempt.message.strip()]
+    return shorten(messages[-1].partition("\n")[0], 300) if messages else ""
 
 
 def _selector(result: TestResult) -> str:

@@ -54,6 +54,7 @@ class Failure(Struct, frozen=True):
     selector: str = ""  # The path or target that runs it alone. Empty if only the whole job does.
     others: int = 0  # How many more tests fail with this cause and are not searched for.
     seconds: float = 0.0  # What one attempt takes.
+    message: str = ""  # As the test gave it, with the numbers and names that a cause leaves out.
 
 
 class JobRun(Struct, omit_defaults=True):
@@ -135,6 +136,7 @@ class Finding(Struct):
     tests: list[str]
     others: int
     searches: list[Search]  # A second one follows a pin of XLA that the first one's culprit moved.
+    message: str = ""  # That of the first test, at the bad end.
 
     @property
     def answer(self) -> Search:

@@ -71,6 +71,8 @@ def _lines(finding: Finding, text: Callable[[str], str]) -> list[str]:
             lines += [f"  - {text(f'{name[:12]} {title}'.rstrip())}" for name, title in shown]
         lines += [f"  - {text(note)}" for note in search.notes]
     lines.append(f"- Cause: {text(finding.cause)}")
+    if finding.message and finding.message not in finding.cause:
+        lines.append(f"- Message: {text(finding.message)}")
     lines += [f"- Test: {text(test)}" for test in finding.tests if test != WHOLE_JOB]
     if finding.others:
         lines.append(f"- Not run: {plural(finding.others, 'more test')} with this cause")

@@ -99,7 +99,8 @@ class StepRunner:
             reason = result.problems[0].text if result and result.problems else last_error(log)
             is_backend = "smoke test" in reason or "The plugin" in reason
             kind = BackendFault if is_backend else MachineError
-            raise kind(reason.partition("\n")[0], f"Its output is in {log}.")
+            problem, _, advice = reason.partition("\n")
+            raise kind(problem, f"{advice} Its output is in {log}.".strip())
         if result and (wrong := mismatch(side.variant, result.context)):
             raise UsageError(wrong, "Take that package off PYTHONPATH.")
         if result:

@@ -12,6 +12,7 @@ MAX_SKIPPED, MAX_STEPS = 50, 200
 _MAX_CONTRADICTIONS = 4
 _ATTEMPTS_AT_ENDS, _ATTEMPTS_IN_STEPS = 10, 3  # Of a quick test.
 _ATTEMPTS_TO_GIVE_UP = 30
+_CONFIRMATION_FACTOR = 3
 _LEAST_GAP = 0.4  # Between the ends' failure rates, if both fail at times.
 
 
@@ -62,7 +63,10 @@ class Bisector:
             return EndsDoNotHold(None, bad)
         good = self._top_up(GOOD_END, attempts)
         if good.failed and (good.passed or bad.passed):
-            good, bad = (self._top_up(end, _ATTEMPTS_TO_GIVE_UP) for end in (GOOD_END, last))
+            for more in (_ATTEMPTS_TO_GIVE_UP, 3 * _ATTEMPTS_TO_GIVE_UP):
+                good, bad = (self._top_up(end, more) for end in (GOOD_END, last))
+                if not _LEAST_GAP / 2 < bad.failure_rate - good.failure_rate < _LEAST_GAP:
+                    break
         is_close = good.failed and bad.failure_rate - good.failure_rate < _LEAST_GAP
         return EndsDoNotHold(good, bad) if is_close or not good.passed else None
 
@@ -115,7 +119,10 @@ class Bisector:
             )
             return Answer([culprit], note=note)
         wanted, recent = {culprit, *candidate.parents}, {}
-        for index, tally in reversed(self._tester.trials()):
+        # Luck may have singled this one out, so a flaky test is confirmed by new attempts alone.
+        is_flaky = any(tally.failed and tally.passed for tally in self.tallies().values())
+        attempts *= _CONFIRMATION_FACTOR if is_flaky else 1
+        for index, tally in () if is_flaky else reversed(self._tester.trials()):
             if index not in wanted or index in recent:
                 break
             recent[index] = tally
@@ -129,8 +136,9 @@ class Bisector:
         if agree and belief.suspects() == 1 << culprit:
             return Answer([culprit], is_confirmed=True)
         # Or the next try would judge the same runs again.
-        for index in sorted(wanted) if belief.suspects() == 1 << culprit else ():
-            self._tester.run(index, 2 * attempts, 0)
+        if belief.suspects() == 1 << culprit and not is_flaky:
+            for index in sorted(wanted):
+                self._tester.run(index, 2 * attempts, 0)
         return None
 
     def _top_up(self, index: int, attempts: int) -> Tally:

@@ -11,7 +11,7 @@ from jaxci.xla.of_jaxlib import source_of_jaxlib
 from jaxci.xla_source.dependency import XlaDependency
 from jaxci.xla_source.patch import Patch
 from jaxci.xla_source.series import PatchState, read_files, touched, try_series
-from jaxci.xla_source.source import Kind, Source, choose_source, remote_of
+from jaxci.xla_source.source import FFI_HEADERS, Kind, Source, choose_source, remote_of
 from jaxci.xla_source.trees import Trees
 
 
@@ -42,8 +42,12 @@ def patched_xla(config: Config, commit: str, earlier_patches: list[Patch]) -> Pa
     as `earlier_patches`.
     """
     dependency = XlaDependency(config)
-    base = Source(dependency, Kind.COMMIT, commit, remote_of(dependency)).unpatched_copy()
     series = list({patch.data: patch for patch in [*earlier_patches, *patches_of(config)]}.values())
+    if dependency.uses_headers:  # They are a thousandth of XLA, and each step has another commit.
+        paths = [FFI_HEADERS, *touched(series)]
+        base = Trees(config).part_of(remote_of(dependency), commit, paths)
+    else:
+        base = Source(dependency, Kind.COMMIT, commit, remote_of(dependency)).unpatched_copy()
     checks = try_series(series, read_files(base, touched(series)))
     applying = [check.patch for check in checks if check.state is PatchState.APPLIES]
     names = [check.patch.path.name for check in checks if check.state is not PatchState.CONFLICTS]

@@ -271,3 +271,14 @@ def test_the_lease_is_exclusive_and_a_kill_ends_the_benchmark(bench):
     running.kill()
     assert other.wait() == 0
     assert not is_running(pid)
+
+
+def test_a_slowdown_is_bisected_by_comparing_with_the_good_end(bench):
+    commits = []
+    for costs in ({"a": 1.001, "b": 1}, {"a": 1.2, "b": 1}, {"a": 1.2, "b": 0.5}):
+        write(bench.cwd, product(costs))
+        commits.append(commit(bench.cwd))
+    done = bench("bisect", "--json", "--good", bench.first, "--", "bench", "run", "b.py")
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (finding["tests"], finding["cause"]) == (["a/manual_time"], "slower")
+    assert finding["searches"][0]["culprit"] == commits[1]

@@ -208,3 +208,16 @@ def test_a_night_shows_rates_by_file_and_lasting_steps(regressed, jaxci, visit, 
 def test_stored_formats_make_a_page(jaxci, visit, tmp_path, name):
     jaxci("report", FIXTURES / "formats" / name, "--output=page.html")
     assert re.match("PASSED|FAILED", visit(tmp_path / "page.html").inner_text("h1"))
+
+
+def test_a_bisection_and_a_matrix_keep_users_text_as_text(jaxci, tmp_path, visit):
+    for name, stored, text in (
+        ("bisect", "bisect.json", "Move to jax 0.9.1"),
+        ("matrix", "matrix.json", "tests/random_test.py::test_clip"),
+    ):
+        document = (FIXTURES / f"formats/{name}-1" / stored).read_text()
+        write(tmp_path / name, {stored: document.replace(text, json.dumps(HOSTILE)[1:-1])})
+        jaxci("report", name)
+        page = visit(tmp_path / name / "report.html")
+        expect(page.locator("table").get_by_text(HOSTILE).first).to_be_visible()
+        assert page.evaluate(_CONTRAST)[0] >= 4.5

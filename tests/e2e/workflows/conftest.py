@@ -3,7 +3,6 @@ import json
 import pytest
 
 from support.github import GitHub
-from support.projects import Project
 
 
 @pytest.fixture
@@ -12,11 +11,6 @@ def github(jaxci):
     jaxci.environment |= server.variables()
     yield server
     server.close()
-
-
-@pytest.fixture
-def project(jaxci, tmp_path):
-    return Project(jaxci, tmp_path)
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
-"""`jaxci matrix` with real pytest, Bazel and jax."""
+"""`jaxci matrix` with real pytest and Bazel."""
 
 import json
 import signal
-from pathlib import Path
 
 import pytest
 from junitparser import JUnitXml
 
 from jaxci import api
-from support import ROOT
 from support.processes import finish, wait_until
 from support.xla import write
 
@@ -99,21 +97,6 @@ def test_a_variable_reaches_bazels_tests(workspace, tmp_path):
     finally:
         build.unlink()
     assert explained(found) == {"only with MODE=b": ["//m:t"]}
-
-
-def test_each_cell_runs_on_the_jax_that_it_names(jaxci, tmp_path):
-    project = "[project]\nname = 'p'\ndependencies = ['jax>=0.10.1']"
-    test = "import jax\ndef test_it(): assert jax.__version__ == '0.10.1'"
-    write(tmp_path, {"pyproject.toml": project, "t_test.py": test})
-    arguments = ["--axis=jax=oldest,0.10.2", "--", "suite", "t_test.py"]
-    found = matrix(jaxci, *arguments, status=3)
-    assert explained(found) == {"from jax 0.10.2": ["t_test.py::test_it"]}
-    # A jax on PYTHONPATH hides the cell's own.
-    write(tmp_path, {"t_test.py": "import jax\ndef test_it(): pass"})
-    python = Path(jaxci("toolchain", "python", cwd=ROOT).stdout.strip())
-    locked = next(python.glob("lib/*/site-packages"))
-    found = matrix(jaxci, *arguments, status=2, PYTHONPATH=locked)
-    assert "It was to run on jax 0.10.1" in found["cells"][0]["problem"]
 
 
 @pytest.mark.parametrize(

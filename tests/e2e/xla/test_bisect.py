@@ -52,3 +52,18 @@ def test_a_pin_bump_is_followed_into_xla_with_the_patches_that_apply(consumer):
     assert "skipped" not in {step["result"] for step in found["steps"]}
     assert f"JAXCI_XLA_COMMIT={culprit}" in searches[1]["repeat"][-1]
     assert not git(jaxci.cwd, "status", "--porcelain")
+
+
+def test_a_build_is_bisected_over_xla_and_a_matrix_agrees(consumer, tmp_path):
+    jaxci, upstream = consumer
+    rule = 'genrule(name="g", srcs=["@xla//xla:lines.txt"], outs=["o"], cmd="! grep X $< >$@")'
+    write(jaxci.cwd, {"seen/BUILD": rule})
+    commit(jaxci.cwd)
+    ends, job = ["--over=xla", "--good", upstream.pinned, "--bad=main"], ["--", "build", "//seen:g"]
+    assert json.loads(jaxci("bisect", "--json", *ends, *job).stdout)["culprit"] == upstream.main
+    jaxci.environment["JAXCI_BAZEL_OUTPUT_BASE"] = str(tmp_path / "output")
+    try:
+        said = jaxci("matrix", "--axis=xla=pinned,main", *job, status=1).stdout
+    finally:
+        jaxci("bazel", "shutdown")
+    assert "1 failure only with XLA main" in said

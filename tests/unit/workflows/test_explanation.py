@@ -20,10 +20,13 @@ CELLS = [
         (lambda jax, python, x64: jax != "0.9.2", "from jax 0.10.0"),
         (lambda jax, python, x64: jax == "0.10.0", "only with jax 0.10.0"),
         (lambda jax, python, x64: python == "3.11", "up to Python 3.11"),
-        (lambda jax, python, x64: (jax, x64) == ("0.11.0", "1"), "only from jax 0.11.0 and with x64"),
-        (lambda jax, python, x64: (python == "3.11") == (x64 == "1"), "in cells that no axis explains"),
+        (lambda jax, _, x64: (jax, x64) == ("0.11.0", "1"), "only from jax 0.11.0 and with x64"),
+        (
+            lambda _, python, x64: (python == "3.11") == (x64 == "1"),
+            "in cells that no axis explains",
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_fewest_axes_that_tell_failing_cells_from_passing_ones(fails, words):
     marks = [Mark.FAILED if fails(*cell.values.values()) else Mark.PASSED for cell in CELLS]
     assert explain(CELLS, marks)[0] == words
