@@ -209,6 +209,7 @@ class TestPlanned(Struct, frozen=True, tag="test_planned", omit_defaults=True):
     deselected: int = 0  # Tests that pytest's configuration or a hook left out.
     in_other_shards: int = 0
     listed_in_other_shards: int = 0  # Those of them that must pass.
+    parameters: dict[str, str] = {}  # Of those cases whose ids have only a number for them.
 
 
 class Expectation(StrEnum):
@@ -224,6 +225,20 @@ class Expected(Struct, frozen=True, tag="expected"):
     planned_as: str
     expectation: Expectation
     tests: list[str]
+
+
+class ListFollowed(Struct, frozen=True, tag="list_followed", omit_defaults=True):
+    """Tests of the golden list, by identity, that are no longer what their lines say."""
+
+    ids: dict[str, str] = {}  # Those that were renumbered, moved or edited, with their new ids.
+    removed: list[str] = []  # Those that the new release of JAX's tests lacks.
+
+
+class JaxUpgraded(Struct, frozen=True, tag="jax_upgraded"):
+    """The tests are JAX's own, and the golden list was made with another release."""
+
+    listed_jax: str
+    new_tests: list[str] | None = None  # None if that release's unlisted tests are not known.
 
 
 class SuiteFound(Struct, frozen=True, tag="suite_found"):
@@ -287,6 +302,8 @@ Event = (
     | FilesLoaded
     | TestPlanned
     | Expected
+    | ListFollowed
+    | JaxUpgraded
     | AttemptFinished
     | ActionsCounted
     | Notice

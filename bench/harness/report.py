@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from bench.harness.timing import medians, row
 from jaxci import model
+from jaxci.config.project import Project
 from jaxci.devices.discovery import simulated
 from jaxci.report.files import results_json
 from jaxci.report.html.file import write_page
@@ -36,7 +37,7 @@ def main(directory: Path) -> None:
     runs = {count: run_of(count) for count in (SMALL, LARGE)}
 
     def write(count: int) -> None:
-        page = run_page(Stored(runs[count], directory), ())
+        page = run_page(Stored(runs[count], directory), Project())
         write_page(page, directory / f"{count}.html", directory)
 
     write(SMALL)

@@ -21,7 +21,7 @@ class TestOfSomeOperation:
 """
 
 
-def run(directory: Path, count: int) -> tuple[float, int]:
+def run(directory: Path, count: int, *more_flags: str) -> tuple[float, int]:
     """Seconds, and the peak MiB of the harness process. Every test is on a golden list."""
     (directory / "tests").mkdir()
     with (directory / "golden.txt").open("w") as golden:
@@ -31,7 +31,7 @@ def run(directory: Path, count: int) -> tuple[float, int]:
             golden.writelines(f"{test}[{case}]\n" for case in range(TESTS_PER_FILE))
     flags = [f"--python={sys.executable}", "--jobs=2", "--expected=golden.txt"]
     environment = {**os.environ, "JAXCI_ACCELERATOR": "simulated"}
-    command = [os.path.abspath("tools/jaxci"), "suite", "tests", *flags]
+    command = [os.path.abspath("tools/jaxci"), "suite", "tests", *flags, *more_flags]
     started, peak = time.perf_counter(), 0
     with subprocess.Popen(command, cwd=directory, env=environment, stdout=subprocess.DEVNULL) as p:
         while p.poll() is None:

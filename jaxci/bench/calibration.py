@@ -8,8 +8,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from jaxci.bench.comparison import ALPHA, BenchmarkVerdict, Comparison, Row
-from jaxci.bench.report import table
 from jaxci.bench.samples import Benchmark, Samples
+from jaxci.report.tables import table
 
 CALIBRATION = "calibration.json"
 _SIGNS = {BenchmarkVerdict.SLOWER: 1, BenchmarkVerdict.FASTER: -1}

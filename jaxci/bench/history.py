@@ -13,13 +13,14 @@ from pathlib import Path
 from msgspec import Struct
 
 from jaxci.bench.comparison import Rules
-from jaxci.bench.report import duration, table
+from jaxci.bench.report import duration
 from jaxci.bench.samples import SAMPLES, Samples, read_samples
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.host.files import write_atomically
 from jaxci.host.git import is_commit
+from jaxci.report.tables import table
 from jaxci.results.verdict import Verdict
 from jaxci.text import plural
 

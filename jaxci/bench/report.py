@@ -2,10 +2,10 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Sequence
 
 from jaxci.bench.comparison import TIME, BenchmarkVerdict, Comparison, Row, Side
 from jaxci.bench.samples import Benchmark, Samples
+from jaxci.report.tables import table
 from jaxci.text import code_span, commit_words, plural, shorten
 
 # A GitHub comment holds 65,536 characters.
@@ -26,12 +26,6 @@ def quantity(value: float) -> str:
         if abs(value) >= size:
             return f"{value / size:.4g}{prefix}"
     return f"{value:.4g}"
-
-
-def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    plain = [[" ".join(cell.split()) for cell in row] for row in rows]
-    widths = [min(70, max(map(len, column))) for column in zip(*plain, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in plain]
 
 
 def describe(side: Side | Samples) -> str:

@@ -45,6 +45,7 @@ from jaxci.suite.request import SuiteRequest
 @common.flag_option("--resume", "Continue the run in the results directory.")
 @common.flag_option("--compilation-cache", "Keep compiled programs from run to run.")
 @common.flag_option("--keep-hlo", "Keep the StableHLO that each failing test last compiled.")
+@common.flag_option("--record-ops", "Record which operations work, for `jaxci support`.")
 @common.file_option("--expected", "The golden list. With it, only regressions fail the run.")
 @common.flag_option("--update-golden", "Add new passes to the golden list, or make a first one.")
 @common.file_option("--skip", "Patterns of tests not to run.")
@@ -53,6 +54,8 @@ from jaxci.suite.request import SuiteRequest
 @common.file_option("--failing", "Write the ids of the tests that failed here.")
 @click.option("--default-golden", type=common.FILE, hidden=True)
 @click.option("--attempts", type=int, default=1, hidden=True)
+@click.option("--reduce-in", type=common.DIRECTORY, hidden=True)
+@click.option("--reduce-for", type=float, default=0.0, hidden=True)
 @common.only_option
 @common.results_dir_option()
 @common.json_option
@@ -71,4 +74,6 @@ def command(
     """
     selection = [word for pair in (("-k", keyword), ("-m", marks)) if pair[1] for word in pair]
     request = SuiteRequest(only or paths, arguments=[*map(str, selection), *passed], **options)
+    if request.reduce_in:  # `jaxci reduce` gives its own report, and removes these results.
+        return common.run_job(run_suite, request).exit_code
     return run_and_print(run_suite, request, as_json)

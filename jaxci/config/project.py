@@ -132,6 +132,10 @@ class SuiteTable(_Table, frozen=True):
     requirements: tuple[str, ...] = ()
 
 
+class SupportTable(_Table, frozen=True):
+    unsupported: tuple[str, ...] = ()
+
+
 class ThresholdRule(_Table, frozen=True):
     match: str
     threshold: str
@@ -264,6 +268,7 @@ class Project(_Table, frozen=True):
     remote: RemoteTable = RemoteTable()
     nightly: NightlyTable = NightlyTable()
     triage: TriageTable = TriageTable()
+    support: SupportTable = SupportTable()
     matrix: dict[str, Any] = {}
 
     def __post_init__(self) -> None:

@@ -81,5 +81,5 @@ def recording(
 def _report(config: Config, run: Run, results: ResultsDirectory) -> None:
     write_reports(run, results)
     remember_passes(config, run, results)
-    page = run_page(Stored(run, results.path), config.project.triage.rules)
+    page = run_page(Stored(run, results.path), config.project)
     add_page(results, page, config.settings.cache_dir)

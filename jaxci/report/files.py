@@ -37,6 +37,8 @@ def results_json(run: Run) -> Iterator[bytes]:
     }
     if run.suite:
         document["standings"] = {each.value: count for each, count in standings(run).items()}
+        document["followed"], document["removed_upstream"] = run.followed, sorted(run.removed)
+        document["new_tests"] = run.upgrade and run.upgrade.new_tests
     else:
         document["actions"] = msgspec.structs.asdict(run.actions)
     # The headline moves up, so that the first line names the devices.

@@ -47,4 +47,9 @@ def summary(night: Night, markdown: bool) -> str:
     for step in night.steps:
         detail = f"; {text(step.summary)}" if step.summary else ""
         lines.append(f"- {text(step.name)}: {step.word} in {step.seconds:.0f} s{detail}")
+    if night.flaky:
+        lines += ["", "Suggested for the flaky list", ""]
+        lines += [f"- {text(each.step)}: {text(each.line)}" for each in night.flaky[:_MAX_NAMES]]
+        if len(night.flaky) > _MAX_NAMES:
+            lines.append("- and more, in night.json")
     return "\n".join([*lines, *(f"\nNote: {text(note)}" for note in night.notes)]) + "\n"

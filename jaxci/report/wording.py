@@ -5,6 +5,7 @@ from itertools import groupby
 
 from jaxci.model import Accelerator, Expectation, Outcome
 from jaxci.results.evidence import evidence_of
+from jaxci.results.identities import split_identity
 from jaxci.results.run import Run, TestResult
 from jaxci.results.standing import Standing, by_standing, standings
 from jaxci.results.verdict import Verdict, judge
@@ -73,7 +74,19 @@ def scores(run: Run) -> list[str]:
             f"{plural(found[Standing.KNOWN_FAILURE], 'known failure')}, "
             f"{found[Standing.FLAKY]} flaky"
         )
-    return lines
+    return lines + _since_the_list(run)
+
+
+def _since_the_list(run: Run) -> list[str]:
+    parts = [f"{len(run.followed)} renumbered or moved"] if run.followed else []
+    if not (upgrade := run.upgrade):
+        return [f"Since the list was made: {part}" for part in parts]
+    parts.append(f"{len(run.removed)} removed upstream")
+    if upgrade.new_tests is not None:
+        new = set(upgrade.new_tests)
+        failing = sum(r.outcome.is_failure for r in run.results() if r.id in new)
+        parts.append(f"{plural(len(new), 'new test')}, of which {failing} fail")
+    return [f"Since jax {upgrade.listed_jax}: {', '.join(parts)}"]
 
 
 def evidence(run: Run) -> str:
@@ -139,6 +152,9 @@ def remarks(run: Run) -> list[tuple[str, str]]:
     lines += _by_reason("not run", by_standing(run, Standing.NOT_RUN))
     lines += _by_reason("newly passing", by_standing(run, Standing.NEWLY_PASSING))
     lines += _by_reason("skipped", whole_targets)
+    moves = [f"{split_identity(old)[0]} -> {new}" for old, new in sorted(run.followed.items())]
+    for heading, names in (("followed", moves), ("removed upstream", sorted(run.removed))):
+        lines += [(heading, _first_of(names))] if names else []
     return lines + [("note", notice) for notice in run.notices]
 
 
@@ -161,11 +177,14 @@ def _why_flaky(result: TestResult) -> str:
     return f"{result.id} {first.outcome.words}, then passed {how}{where}"
 
 
+def _first_of(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
 def _by_reason(heading: str, results: list[TestResult]) -> list[tuple[str, str]]:
     lines = []
     ordered = sorted(results, key=lambda result: result.last.message)
     for reason, group in groupby(ordered, key=lambda result: result.last.message):
-        ids = [result.id for result in group]
-        names = ", ".join(ids[:5]) + (f" and {len(ids) - 5} more" if len(ids) > 5 else "")
+        names = _first_of([result.id for result in group])
         lines.append((heading, f"{names}: {reason}" if reason else names))
     return lines

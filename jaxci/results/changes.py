@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from jaxci.model import Outcome
+from jaxci.results.identities import unnumbered
 from jaxci.results.run import Run
 from jaxci.results.standing import Standing, standing
 
@@ -26,13 +27,26 @@ _IS_BAD = {
 }
 
 
+def case_of(run: Run, id: str) -> str:
+    """What a test is called in every run, whichever number it has."""
+    return unnumbered(run.identity_of(id))
+
+
+def changed_by_upgrade(step: str, run: Run) -> Iterator[Change]:
+    new = run.upgrade.new_tests if run.upgrade else None
+    for what, names in (("removed upstream", sorted(run.removed)), ("new in this jax", new)):
+        if names:
+            yield Change(step, what, False, names)
+
+
 def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
     before = {}
     if earlier:
-        before = {r.id: standing(r, earlier.has_golden_list) for r in earlier.results()}
+        listed = earlier.has_golden_list
+        before = {case_of(earlier, r.id): standing(r, listed) for r in earlier.results()}
     found: dict[str, list[str]] = {what: [] for what in _IS_BAD}
     for result in now.results():
-        new, old = standing(result, now.has_golden_list), before.get(result.id)
+        new, old = standing(result, now.has_golden_list), before.get(case_of(now, result.id))
         if new.fails and not (old and old.fails):
             found["newly failing"].append(result.id)
         elif new is Standing.KNOWN_FAILURE and old in (Standing.PASSING, Standing.NEWLY_PASSING):
@@ -47,13 +61,13 @@ def changed_tests(step: str, earlier: Run | None, now: Run) -> Iterator[Change]:
 
 
 def changed_context(step: str, earlier: Run, now: Run) -> Iterator[Change]:
-    old, new = _conditions(earlier), _conditions(now)
+    old, new = conditions_of(earlier), conditions_of(now)
     if keys := [key for key in old | new if old.get(key) != new.get(key)]:
         names = [f"{key}: {old.get(key, 'none')} -> {new.get(key, 'none')}" for key in keys]
         yield Change(step, "ran with something else", False, names)
 
 
-def _conditions(run: Run) -> dict[str, str]:
+def conditions_of(run: Run) -> dict[str, str]:
     """jaxci's own settings are left out: they name directories, which differ from run to run."""
     context = run.context
     variables = {k: v for k, v in context.settings.items() if not k.startswith("JAXCI_")}

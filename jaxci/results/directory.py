@@ -18,6 +18,8 @@ EVENTS, RESULTS, JUNIT, SUMMARY = "events.jsonl", "results.json", "junit.xml", "
 PAGE = "report.html"
 COVERAGE = "coverage-parts"  # A directory, in which each of a suite's workers keeps its data.
 RUNS, CELLS = "runs", "cells"  # Directories with the results of a bisection's or a matrix's jobs.
+OPERATIONS = "operations"  # A directory, in which workers log the operations that tests use.
+_DIRECTORIES = (COVERAGE, OPERATIONS, RUNS, CELLS)
 _MANIFEST = ".jaxci-files"
 
 
@@ -34,7 +36,7 @@ class ResultsDirectory:
         return path
 
     def subdirectory(self, name: str) -> Path:
-        """The path of COVERAGE, RUNS or CELLS. Its user makes it, and a resumed run adds to it."""
+        """The path of one of the directories above. Its user makes it; a resumed run adds to it."""
         if name not in self._names():
             self.claim(name)
         return self.path.absolute() / name
@@ -99,7 +101,7 @@ class ResultsDirectory:
     def remove_reports(self) -> None:
         """Removes whatever states a verdict. The events and the logs stay."""
         names = [name for name in self._names() if name]
-        kept = [name for name in names if name in (EVENTS, COVERAGE, RUNS, CELLS) or "/" in name]
+        kept = [name for name in names if name in (EVENTS, *_DIRECTORIES) or "/" in name]
         for name in set(names).difference(kept):
             (self.path / name).unlink(missing_ok=True)
         if names:
@@ -124,7 +126,7 @@ class ResultsDirectory:
             path = root / name
             if not path.parent.resolve().is_relative_to(root):
                 continue
-            if name in (COVERAGE, RUNS, CELLS):
+            if name in _DIRECTORIES:
                 shutil.rmtree(path, ignore_errors=True)
             elif not path.is_dir():
                 path.unlink(missing_ok=True)

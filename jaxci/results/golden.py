@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from jaxci.errors import UsageError
 from jaxci.host.files import write_atomically
+from jaxci.results.identities import split_identity
 from jaxci.text import read_text
 
-FORMAT = 1
+FORMAT = 2  # Lines may have parameters. A list with none is still written as format 1.
 MAX_LIST_BYTES = 256 << 20
 _HEADER = "# jaxci:"
 # In a line's comment: the test may pass without computing on the list's backend.
@@ -18,7 +19,7 @@ ANYWHERE = "jaxci:anywhere"
 
 
 class GoldenEntry(NamedTuple):
-    id: str
+    id: str  # In a golden list, an identity.
     comment: str = ""  # On the same line.
     above: tuple[str, ...] = ()  # The comment lines just before it, which move with it.
 
@@ -38,6 +39,10 @@ class TestList(NamedTuple):
         entries = sorted([*kept, *map(GoldenEntry, set(add) - present)])
         postscript = (*self.postscript, *orphans)
         return TestList(entries, {**self.facts, **facts}, self.preamble, postscript)
+
+    def renamed(self, new_ids: Mapping[str, str]) -> "TestList":
+        entries = [entry._replace(id=new_ids.get(entry.id, entry.id)) for entry in self.entries]
+        return self._replace(entries=entries)
 
     def marked_anywhere(self, ids: Collection[str]) -> "TestList":
         def mark(entry: GoldenEntry) -> GoldenEntry:
@@ -61,7 +66,7 @@ def read_list(path: Path) -> TestList:
         elif line:
             entries.append(GoldenEntry(*_split(line, f"{path}, line {number},"), tuple(comments)))
             comments.clear()
-    if facts.pop("format", str(FORMAT)) != str(FORMAT):
+    if facts.pop("format", "1") not in ("1", "2"):
         raise UsageError(f"{path} has a format after {FORMAT}.", "Read it with a newer jaxci.")
     return TestList(entries, facts, tuple(preamble), tuple(comments))
 
@@ -79,12 +84,14 @@ def _split(line: str, where: str) -> tuple[str, str]:
     depth = 0
     for mark in re.finditer(r"\[|\]|\s#", line) if "#" in line else ():
         depth += {"[": 1, "]": -1}.get(mark[0], 0)
-        if depth <= 0 and mark[0].endswith("#"):
-            return line[: mark.start()].rstrip(), line[mark.end() :].strip()
+        id = line[: mark.start()].rstrip() if mark[0].endswith("#") else ""
+        # Parameters hold no `#`, and those that were shortened may leave a bracket open.
+        if id and (depth <= 0 or split_identity(id)[1]):
+            return id, line[mark.end() :].strip()
     return line, ""
 
 
-def _line(entry: GoldenEntry) -> str:
+def line_of(entry: GoldenEntry) -> str:
     id = entry.id
     plain = id.isprintable() and id == id.strip() and id[0] not in '#"' and _split(id, "")[0] == id
     balanced = not entry.comment or id.count("[") <= id.count("]")
@@ -93,13 +100,14 @@ def _line(entry: GoldenEntry) -> str:
 
 
 def _lines(tests: TestList) -> Iterator[str]:
-    if tests.facts:
-        facts = {"format": FORMAT, **tests.facts}
+    has_parameters = any(split_identity(entry.id)[1] for entry in tests.entries)
+    if tests.facts or has_parameters:
+        facts = {"format": FORMAT if has_parameters else 1, **tests.facts}
         yield " ".join([_HEADER, *(f"{name}={value}" for name, value in facts.items())])
     yield from tests.preamble
     for entry in tests.entries:
         yield from entry.above
-        yield _line(entry)
+        yield line_of(entry)
     yield from tests.postscript
 
 

@@ -29,16 +29,19 @@ class IdTranslator:
         )
         self._lines: defaultdict[str, list[str]] = defaultdict(list)
         self.gone: set[str] = set()  # The listed files that are nowhere to be found.
+        self._files: dict[str, str] = {}  # By the list's spelling.
         lines_per_base: Counter[Path] = Counter()
         for name, lines in list(listed.items()):
             if base := next((base for base in bases if os.path.isfile(base / name)), None):
-                self._lines[os.path.relpath(base / name, root)] += listed.pop(name)
+                file = self._files[name] = os.path.relpath(base / name, root)
+                self._lines[file] += listed.pop(name)
                 lines_per_base[base] += len(lines)
         self._base = lines_per_base.most_common(1)[0][0] if lines_per_base else root
         for name, lines in listed.items():
             # Place a missing file where its directory exists, or else beside the listed files.
             candidates = (b for b in (self._base, *bases) if os.path.isdir((b / name).parent))
             file = os.path.relpath(next(candidates, self._base) / name, root)
+            self._files[name] = file
             self._lines[file] += lines
             self.gone.add(file)
 
@@ -48,6 +51,9 @@ class IdTranslator:
     def files(self) -> set[str]:
         """The listed files, relative to the run's root directory."""
         return set(self._lines)
+
+    def file_of(self, line: str) -> str:
+        return self._files[line.partition("::")[0]]
 
     def listed(self, file: str) -> dict[str, str]:
         """The list's lines for a file, each with the run's id for it."""
@@ -79,6 +85,11 @@ class Patterns:
         if not self._any.match(subject):
             return None
         return next(reason for pattern, reason in self._reasons if pattern.match(subject))
+
+
+def is_named(id: str, wanted: str) -> bool:
+    """Whether `wanted` is the id, or whole parts of it, such as a file or a function's name."""
+    return bool(re.search(rf"(^|::|/){re.escape(wanted)}($|::|\[| \()", id))
 
 
 def _comment_above(entry: GoldenEntry) -> str:

@@ -43,6 +43,12 @@ class Culprit(Struct):
     directory: str  # The bisection's results, relative to the night's.
 
 
+class FlakySuggestion(Struct):
+    step: str
+    test: str
+    line: str  # For the list that `jaxci suite --flaky` takes.
+
+
 class Night(Struct):
     format: int
     name: str
@@ -56,6 +62,7 @@ class Night(Struct):
     build: str = ""  # The night that made the build which it hands on.
     rates: list[Rates] = []  # Of earlier nights too.
     culprits: list[Culprit] = []
+    flaky: list[FlakySuggestion] = []
 
     @property
     def passed(self) -> bool:

@@ -20,6 +20,8 @@ from jaxci.model import (
     Expected,
     FilesLoaded,
     Interference,
+    JaxUpgraded,
+    ListFollowed,
     Notice,
     Outcome,
     Problem,
@@ -29,6 +31,7 @@ from jaxci.model import (
     SuiteFound,
     TestPlanned,
 )
+from jaxci.results.identities import identity, split_identity
 
 _T = TypeVar("_T")
 
@@ -93,6 +96,10 @@ class Run:
         self.actions = ActionsCounted(0, 0, 0)
         self.collected: dict[tuple[str, str], TestPlanned] = {}  # By file and phase.
         self.loaded: dict[str, str] = {}  # The digest of each file that the tests loaded.
+        self.parameters: dict[str, str] = {}  # Of each numbered test.
+        self.followed: dict[str, str] = {}  # As in `ListFollowed`.
+        self.removed: set[str] = set()
+        self.upgrade: JaxUpgraded | None = None
         self.end: RunFinished | None = None
         self._planned: dict[str, TestPlanned] = {}
         self._results: dict[str, dict[str, TestResult]] = {}
@@ -101,6 +108,18 @@ class Run:
     @property
     def has_golden_list(self) -> bool:
         return bool(self.suite and self.suite.golden)
+
+    @property
+    def upgraded_from(self) -> str:
+        return self.upgrade.listed_jax if self.upgrade else ""
+
+    def identity_of(self, id: str) -> str:
+        return identity(id, self.parameters.get(id, ""))
+
+    def id_of(self, listed: str) -> str:
+        """The id under which this run reports an identity of its golden list."""
+        id = split_identity(listed)[0]
+        return self.followed.get(listed) or (id if self.identity_of(id) == listed else listed)
 
     def apply(self, event: Event) -> None:
         self._derived.clear()
@@ -112,6 +131,11 @@ class Run:
             case Expected():
                 for test in event.tests:
                     self._result(event.planned_as, test).expected = event.expectation
+            case ListFollowed():
+                self.followed |= event.ids
+                self.removed.update(event.removed)
+            case JaxUpgraded():
+                self.upgrade = event
             case _:
                 self._apply_to_whole(event)
 
@@ -138,7 +162,8 @@ class Run:
                 self.end = None
 
     def _plan(self, event: TestPlanned) -> None:
-        planned = self._planned[event.test] = replace(event, cases=None)
+        planned = self._planned[event.test] = replace(event, cases=None, parameters={})
+        self.parameters |= event.parameters
         if event.collected:
             self.collected[event.test, event.phase] = planned
         if event.cases is None:

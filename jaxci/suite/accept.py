@@ -7,6 +7,7 @@ from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.results.golden import GoldenEntry, write_list
+from jaxci.results.identities import split_identity
 from jaxci.results.matching import IdTranslator, Patterns
 from jaxci.results.run import Run
 from jaxci.results.standing import Standing, standing
@@ -24,11 +25,12 @@ def accept(run: Run, patterns: Sequence[str], expected: Path | None, config: Con
         )
     regressions = [r for r in run.results() if standing(r, True) is Standing.REGRESSION]
     chosen = _matching([result.id for result in regressions], patterns)
-    path, files = expected or Path(run.suite.golden), sorted({r.planned.test for r in regressions})
+    path = expected or Path(run.suite.golden)
     with editing(Cache(config.settings.cache_dir), path):
         golden = read_golden(path)
         translator = IdTranslator(root_here(run, config.root), planned_files(run), golden.entries)
-        lines = {line for f in files for line, id in translator.listed(f).items() if id in chosen}
+        listed = [pair for file in translator.files() for pair in translator.listed(file).items()]
+        lines = {line for line, test in listed if run.id_of(test) in chosen}
         if not lines and chosen and translator.gone == translator.files() != set():
             raise UsageError(
                 f"The files of {path}, such as {min(translator.gone)}, are not here.",
@@ -43,7 +45,7 @@ def _matching(ids: list[str], patterns: Sequence[str]) -> set[str]:
     chosen = set() if patterns else set(ids)
     for text in patterns:
         pattern = Patterns([GoldenEntry(text)])
-        if not (matched := {id for id in ids if pattern.reason(id)}):
+        if not (matched := {id for id in ids if pattern.reason(split_identity(id)[0])}):
             raise UsageError(f"No regression of that run matches {text!r}.", "Check the pattern.")
         chosen |= matched
     return chosen

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from jaxci.devices.needs import suite_needs
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.job.recording import CannotResume
 from jaxci.model import Expectation, Expected, Need, Notice, Outcome, TestPlanned, Waiver, phase_of
+from jaxci.results.identities import identity, split_identity
 from jaxci.suite.backlog import Backlog, Task
+from jaxci.suite.expectations import NOWHERE, Expectations
 from jaxci.suite.journal import Journal
 from jaxci.suite.lists import Lists
 from jaxci.suite.messages import Answer, AttemptReport, Collected, File, Role
@@ -18,7 +22,6 @@ from jaxci.suite.worker_host import WorkerHost, require_start
 from jaxci.text import plural
 
 _MAX_COPIES = 4
-_NOWHERE = AttemptContext((), 0.0)
 _ADVICE = "Bring it back, put it on a skip list, or take it off the list with `jaxci accept`"
 _HIDDEN = "PYTEST_ADDOPTS, pytest's configuration or a hook deselected it"
 # JAX takes the number of CPU devices only before its backend starts, which another file may do.
@@ -63,6 +66,7 @@ class Collection:
         self._host = host
         self._lists = lists
         self._journal = journal
+        self.expectations = Expectations(lists, journal)
         self._rerun = rerun
         self._has_other_options = has_other_options
         self._need_of = suite_needs(host.config.project)
@@ -80,7 +84,7 @@ class Collection:
         self.backlog = Backlog([*map(Task, files)] * max(1, copies))
 
     def listed(self, file: File) -> list[str]:
-        return list(filter(self._lists.sharding.takes, self._lists.listed(file.id)))
+        return self.expectations.ids_to_look_for(file)
 
     def reported(self, task: Task, report: AttemptReport, context: AttemptContext) -> None:
         assert task.file
@@ -98,13 +102,17 @@ class Collection:
         assert isinstance(answer, Collected)
         if task.role is Role.CONTROL:
             # What is there without the typed options was left out by them, and so on purpose.
-            self._plan_last(file, *self._awaiting_control.pop(file), narrowed=set(answer.tests))
+            narrowed = {identity(id, answer.parameters.get(id, "")) for id in answer.tests}
+            self._plan_last(file, *self._awaiting_control.pop(file), narrowed | set(answer.tests))
             return
         if file not in self._pending:
             return
         self._pending.remove(file)
         if answer.unknown and not answer.absent:
             raise UsageError(f"pytest says: {answer.unknown.strip()}", "Check the node id.")
+        if self._host.config.settings.allows(Waiver.VARYING_PARAMETERS):
+            answer = replace(answer, parameters={})
+        self.expectations.match(file, answer)
         tests = self._share_out(file, answer)
         if self._comes_again(file):
             self._taken.setdefault(file, set()).update(tests)
@@ -128,7 +136,7 @@ class Collection:
         tests = by_need.pop(self._need, [])
         if self._need != Need():
             # Some tests exist only under this lease, and no later phase would take them.
-            listed = self._lists.listed(file.id)
+            listed = self.expectations.listed(file)
             for need, ids in by_need.items():
                 if file not in self.later.get(need, ()):
                     tests += [id for id in ids if file in self._put_off or id in listed]
@@ -163,29 +171,35 @@ class Collection:
             gone = f"pytest's configuration or a conftest now ignores its file. {_ADVICE}"
         else:
             gone = f"its file has moved or gone. {_ADVICE}"
-        listed, taken = self._lists.listed(file.id), self._taken.get(file, set())
+        listed, taken = self.expectations.listed(file), self._taken.get(file, set())
         reasons = dict.fromkeys(found.named, f"it was asked for, and {_HIDDEN}")
         reasons |= {id: f"{_HIDDEN}. {_ADVICE}" for id in found.hidden if id in listed}
-        reasons |= dict.fromkeys(found.absent, gone)
+        reasons |= dict.fromkeys(self.expectations.absent(file, found), gone)
         return {
-            id: reason
-            for id, reason in reasons.items()
-            if id not in taken
-            and self._lists.sharding.takes(id)
-            and self._lists.skip.reason(id) is None
+            test: reason
+            for test, reason in reasons.items()
+            if test not in taken and self._lists.skip.reason(split_identity(test)[0]) is None
         }
 
     def _plan_last(
         self, file: File, tests: list[str], found: Collected, narrowed: set[str]
     ) -> None:
         missing = {id: why for id, why in self._missing(file, found).items() if id not in narrowed}
+        absent = set(self.expectations.absent(file, found))
+        may_have_moved = not (found.trouble or (file.undiscovered and Path(file.path).exists()))
         if self._host.config.settings.allows(Waiver.HIDDEN_TESTS):
-            waived = missing.keys() & (found.absent if file.undiscovered else found.hidden)
+            waived = missing.keys() & (absent if file.undiscovered else found.hidden)
             missing = {id: why for id, why in missing.items() if id not in waived}
             if waived:
                 text = f"Not judged: {plural(len(waived), 'hidden test')} in {file.id}."
                 self._journal.recorder.emit(Notice(text))
-        settled = {id: AttemptReport(Outcome.NOT_RUN, why) for id, why in missing.items()}
+        lost = {test: why for test, why in missing.items() if may_have_moved and test in absent}
+        self.expectations.close_file(file, found, lost)
+        settled = {
+            test: AttemptReport(Outcome.NOT_RUN, why)
+            for test, why in missing.items()
+            if test not in lost and self._lists.sharding.takes(split_identity(test)[0])
+        }
         if found.trouble:
             settled[file.id] = found.trouble
         deselected = sum(id not in missing and id not in narrowed for id in found.hidden)
@@ -202,7 +216,7 @@ class Collection:
         deselected: int = 0,
     ) -> None:
         """`settled` has the outcomes that are known without running anything."""
-        recorder, listed = self._journal.recorder, self._lists.listed(file.id)
+        recorder, listed = self._journal.recorder, self.expectations.listed(file)
         settled, phase = dict(settled or {}), phase_of(need)
         collected = self._digest(tests, found) if found and not found.trouble else ""
         earlier = recorder.run.collected.get((file.id, phase))
@@ -214,9 +228,11 @@ class Collection:
         own = [id for id in tests if id == file.id or self._lists.sharding.takes(id)]
         others = set(tests).difference(own)
         expected = {id: self._lists.expectation(id, listed.get(id)) for id in (*tests, file.id)}
+        on_list = listed.keys() | self._lists.listed(file.id).keys()
         expected |= {
-            id: Expectation.PASS if id in listed else None for id in settled.keys() - {file.id}
+            id: Expectation.PASS if id in on_list else None for id in settled.keys() - {file.id}
         }
+        numbered = found.parameters if found else {}
         cases = [*own, *settled]
         recorder.emit(
             TestPlanned(
@@ -228,6 +244,7 @@ class Collection:
                 deselected=deselected,
                 in_other_shards=len(others),
                 listed_in_other_shards=sum(expected[id] is Expectation.PASS for id in others),
+                parameters={id: numbered[id] for id in cases if id in numbered},
             )
         )
         for expectation in Expectation:
@@ -235,7 +252,7 @@ class Collection:
                 recorder.emit(Expected(file.id, expectation, ids))
         for id, report in (settled | self._skipped(cases, own)).items():
             if not recorder.run.cases(file.id)[id].attempts:
-                self._journal.record(file.id, id, report, _NOWHERE)
+                self._journal.record(file.id, id, report, NOWHERE)
 
     def _skipped(self, cases: list[str], tests: list[str]) -> dict[str, AttemptReport]:
         too_few = AttemptReport(Outcome.SKIPPED, "[[devices.needs]] gives it more than one device")

@@ -54,10 +54,11 @@ def fingerprint_of(
     sources.append(git.state(Path(found.root), config.environment))
     names = [*rerun.SETTINGS, *known_variables(config, config.environment)]
     options = (request.arguments, request.shard, request.expected, lists.digest())
-    balance = [lists.sharding.digest()] if request.durations else []
+    others = [lists.sharding.digest()] if request.durations else []
+    others += ["--record-ops"] if request.record_ops else []
     machine = (prepared.host.pool.inventory.describe(), prepared.software)
     needs, variables = repr(config.project.devices.needs), rerun_settings(config, names)
-    return digest(repr(options), repr(machine), needs, *variables, *sources, *balance)
+    return digest(repr(options), repr(machine), needs, *variables, *sources, *others)
 
 
 def selection_of(

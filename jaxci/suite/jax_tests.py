@@ -12,8 +12,13 @@ from jaxci.host.listener import notify
 from jaxci.host.locks import locked
 from jaxci.host.process import capture
 
-# Not the `jax` directory, which would hide the installed package.
-_NEEDED = ("/tests/", "/conftest.py", "/pyproject.toml")
+# Of `jax` itself, only what serves the tests. A module that the wheel lacks by mistake must fail.
+_NEEDED = (
+    *("/tests/", "/conftest.py", "/pyproject.toml", "/docs/**/*.rst"),
+    *("/jax/**/*test_util.py", "/jax/_src/internal_test_util/", "/jax/_src/pallas/pipelining/"),
+    "/jax/experimental/mosaic/gpu/examples/",
+)
+HELPERS = ".test-helpers"  # Holds that part of `jax`, where it cannot hide the installed package.
 _PRINT_COMMIT = "import jax.version; print(getattr(jax.version, '_git_hash', None) or '')"
 
 
@@ -33,8 +38,17 @@ def fetch_jax_tests(config: Config, version: str, python: str) -> Path:
             raise RemoteError(
                 f"Cannot fetch {revision}: {error.problem}", "Name a mirror in JAXCI_JAX_REMOTE."
             ) from None
+        (directory / HELPERS).mkdir()
+        if (directory / "jax").is_dir():
+            (directory / "jax").rename(directory / HELPERS / "jax")
 
-    return Cache(config.settings.cache_dir).entry("jax-tests", f"{remote.name} {revision}", build)
+    key = f"{remote.name} {revision} {_NEEDED}"
+    return Cache(config.settings.cache_dir).entry("jax-tests", key, build)
+
+
+def are_jaxs_own(root: Path) -> bool:
+    """Whether the tests under `root` are JAX's, so that they change with its version."""
+    return (root / HELPERS).is_dir() or (root / "jax/version.py").is_file()
 
 
 def _commit_of(config: Config, remote: GitRemote, version: str, python: str) -> str:

@@ -25,10 +25,11 @@ from jaxci.model import (
     TestPlanned,
 )
 from jaxci.redaction import scrubbed
-from jaxci.results.directory import COVERAGE, ResultsDirectory, fresh_results
+from jaxci.results.directory import COVERAGE, OPERATIONS, ResultsDirectory, fresh_results
 from jaxci.results.envelope import Result, result_of_run
 from jaxci.results.events import Recorder, withdraw_reports
 from jaxci.results.locations import DEFAULT_RESULTS
+from jaxci.results.reduction import CAPTURED
 from jaxci.results.run import Run
 from jaxci.suite import backend, identity
 from jaxci.suite.collection import Collection
@@ -41,6 +42,8 @@ from jaxci.suite.messages import Discovered
 from jaxci.suite.phases import Phases, SuiteWork
 from jaxci.suite.pool import WorkerPool
 from jaxci.suite.preparation import PreparedSuite, prepare
+from jaxci.suite.programs.reduction import reduce_failure
+from jaxci.suite.programs.support import record_support
 from jaxci.suite.request import SuiteRequest, check_request, with_defaults
 from jaxci.suite.rerun import RerunCommand
 from jaxci.suite.worker_host import Query, WorkerHost
@@ -80,7 +83,7 @@ def _run_tests(
     journal: Journal,
     results: ResultsDirectory,
 ) -> None:
-    host = prepared.host.with_setup(coverage=str(results.subdirectory(COVERAGE)))
+    host = _with_directories(prepared.host, request, results)
     phases, rerun = Phases(host, journal), RerunCommand(request, host, results.path)
     with phases.start_workers(Need()) as pool:
         found = _discover(request, host, pool)
@@ -96,13 +99,32 @@ def _run_tests(
         phases.run_phase(Need(), [*found.files, *lists.undiscovered(found)], pool, work)
     phases.run_later_phases(work)
     journal.conclude_sessions()
+    journal.name_missing_packages()
+    if lists.upgraded_from:
+        journal.recorder.emit(lists.upgrade(journal.recorder.run))
     if not work.execution.stopped:
         if found.measures_coverage:
             judge_coverage(host, journal)
         phases.point_out_small_leases(found.files)
+    if request.record_ops:
+        record_support(host, journal.recorder, results)
+    if request.reduce_in:
+        reduce_failure(host, journal.recorder.run, request.reduce_in.absolute(), request.reduce_for)
     prepared.build.require_unchanged()
     is_subset = request.arguments or any(file.selectors for file in found.files)
     history.add(journal.recorder.run, results.path, not is_subset and request.shard == (1, 1))
+
+
+def _with_directories(
+    host: WorkerHost, request: SuiteRequest, results: ResultsDirectory
+) -> WorkerHost:
+    """Tells the workers where to keep what they record."""
+    if request.record_ops:
+        (operations := results.subdirectory(OPERATIONS)).mkdir(exist_ok=True)
+        host = host.with_setup(operations=str(operations))
+    if request.reduce_in:
+        host = host.with_setup(capture=str(request.reduce_in.absolute() / CAPTURED))
+    return host.with_setup(coverage=str(results.subdirectory(COVERAGE)))
 
 
 def _context(config: Config, prepared: PreparedSuite) -> Context:

@@ -1,6 +1,8 @@
 """Writes down what a suite's workers report, and shows its progress."""
 
+import re
 import time
+from collections import Counter
 
 from jaxci.host.listener import Progress
 from jaxci.job.quarantine import Quarantine
@@ -23,10 +25,11 @@ from jaxci.suite.messages import AttemptReport, JaxImported, Loaded
 from jaxci.suite.preparation import PreparedSuite
 from jaxci.suite.slot import AttemptContext
 from jaxci.suite.worker import Worker
-from jaxci.text import shorten
+from jaxci.text import plural, shorten
 
 _MAX_BAD_EXITS = 10
 _MAX_ANNOUNCED = 100
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
 
 
 class Journal:
@@ -129,6 +132,16 @@ class Journal:
                 self._fail_session(self._failed_without_tests)
         elif self._failed_without_tests and not self._has_failed_session:
             self._note_bad_exit(self._failed_without_tests)
+
+    def name_missing_packages(self) -> None:
+        """One notice for all the files that could not import something."""
+        files = [r for r in self.recorder.run.results() if r.id == r.planned.test]
+        # A file may raise an error of its own, with the ImportError as the cause.
+        texts = [r.last.message + r.last.detail for r in files if r.outcome.is_failure]
+        found = map(_NO_MODULE.search, texts)
+        if counts := Counter(each[1] for each in found if each):
+            names = [f"{name} ({plural(count, 'file')})" for name, count in sorted(counts.items())]
+            self.recorder.emit(Notice(f"The interpreter lacks {', '.join(names)}."))
 
     def _fail_session(self, ending: AttemptReport) -> None:
         if not self._has_failed_session:

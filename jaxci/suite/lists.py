@@ -10,12 +10,14 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.listener import notify
 from jaxci.host.locks import locked
-from jaxci.model import Expectation, Outcome
+from jaxci.model import Expectation, JaxUpgraded, Outcome
 from jaxci.results.golden import ANYWHERE, GoldenEntry, TestList, read_list, write_list
+from jaxci.results.identities import split_identity, without_file
 from jaxci.results.matching import IdTranslator, Patterns
 from jaxci.results.run import Run
-from jaxci.results.standing import Standing, standing
 from jaxci.results.verdict import Verdict, judge
+from jaxci.suite.golden_update import GoldenUpdate, backend_of
+from jaxci.suite.jax_tests import are_jaxs_own
 from jaxci.suite.messages import Discovered, File
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.sharding import Sharding
@@ -42,6 +44,9 @@ class Lists:
         self._root, self._translator = Path(), IdTranslator(Path(), [], [])
         self._anywhere: set[str] = set()  # The lines that may pass on any backend.
         self._knows_backend = True
+        self._listed_jax = ""  # If it is not the run's.
+        self.upgraded_from = ""  # The same, if the tests come with JAX.
+        self.has_golden_list = bool(path)
         self.sharding = Sharding(request.shard, request.durations)
         # A list that is being updated changes from one shard to the next.
         listed = "" if request.update_golden else digest_of(self._golden)
@@ -54,14 +59,17 @@ class Lists:
         """Refuses another backend's golden list. Returns notices of lesser differences."""
         path, recorded = self._request.expected, self._golden.facts
         differing = [n for n in _MEANINGS if recorded.get(n, software.get(n)) != software.get(n)]
+        self._listed_jax = recorded["jax"] if "jax" in differing else ""
+        has_parameters = any(split_identity(entry.id)[1] for entry in self._golden.entries)
         texts = [
             f"{path} was made with {name} {recorded[name]}, and this run has "
             f"{software.get(name, 'none')}: {_MEANINGS[name]}."
             for name in differing
+            if name != "jax" or not has_parameters
         ]
         if self._request.update_golden and set(differing) - {"jax"}:
             raise UsageError(" ".join(texts), "Run with its settings, or keep a list for each.")
-        listed, backend = recorded.get("backend"), _backend_of(software)
+        listed, backend = recorded.get("backend"), backend_of(software)
         self._knows_backend = listed in (backend, _ANY_BACKEND) or backend in ("", "cpu")
         if listed not in (None, backend, _ANY_BACKEND):
             text = f"{path} was made on {listed}, and this run is on {backend or 'no backend'}."
@@ -79,6 +87,7 @@ class Lists:
         """Finds the listed files among a run's."""
         entries = self._golden.entries
         self._root, self._translator = root, IdTranslator(root, files, entries)
+        self.upgraded_from = self._listed_jax if are_jaxs_own(root) else ""
         self._anywhere = {entry.id for entry in entries if ANYWHERE in entry.comment}
         self._golden = self._golden._replace(entries=[])  # The translator has them now.
 
@@ -115,7 +124,7 @@ class Lists:
         return []
 
     def listed(self, file: str) -> dict[str, Expectation]:
-        """What the golden list expects of the tests in a file."""
+        """What the golden list expects of the tests in a file, by their identities."""
         return {
             id: Expectation.PASS
             if self._knows_backend and line not in self._anywhere
@@ -150,38 +159,39 @@ class Lists:
                 )
 
     def add_to_golden(self, run: Run) -> int:
-        """Adds the tests that passed at the first try. Returns how many."""
+        """Adds the tests that passed at the first try, and follows those that have moved.
+
+        Returns how many it added.
+        """
         path = self._request.expected
         assert path
-        new = [r.id for r in run.results() if standing(r, True) is Standing.NEWLY_PASSING]
-        facts = {name: value for name, value in run.context.software.items() if name in _MEANINGS}
         with editing(self._cache, path):
             # Read again: another shard may have added to it meanwhile.
             before = read_golden(path) if path.exists() else TestList([])
-            after = before.changed(add=map(self._translator.new_line, new), facts=facts)
-            if "backend" not in before.facts:
-                after = self._with_backend(after, before, run)
-            if after != before or not path.exists():
+            update = GoldenUpdate(before, run, self._translator)
+            if (after := update.golden()) != before or not path.exists():
                 write_list(path, after)
-        return len(after.entries) - len(before.entries)
+            if are_jaxs_own(self._root):
+                known = self._read_unlisted() or TestList([])
+                write_list(_unlisted_path(path), update.unlisted(known, after))
+        return len(after.entries) - len(before.entries) + update.dropped
 
-    def _with_backend(self, golden: TestList, before: TestList, run: Run) -> TestList:
-        """Records the backend, if this run shows where each of the earlier lines computes."""
-        results = {
-            line: result
-            for file in self._translator.files()
-            for line, id in self._translator.listed(file).items()
-            if (result := run.cases(file).get(id))
-        }
-        backend = _backend_of(run.context.software)
-        if not backend or any(entry.id not in results for entry in before.entries):
-            return golden
-        elsewhere = {line for line, result in results.items() if result.last.off_device}
-        return golden.changed(facts={"backend": backend}).marked_anywhere(elsewhere)
+    def _read_unlisted(self) -> TestList | None:
+        path = self._request.expected and _unlisted_path(self._request.expected)
+        return read_list(path) if path and path.exists() else None
+
+    def upgrade(self, run: Run) -> JaxUpgraded:
+        """Once all files are collected, says which tests the list's jax did not have."""
+        if (unlisted := self._read_unlisted()) is None:
+            return JaxUpgraded(self.upgraded_from)
+        known = {without_file(entry.id) for entry in unlisted.entries}
+        tests = [r.id for r in run.results() if not r.expected and r.id != r.planned.test]
+        new = [id for id in tests if without_file(run.identity_of(id)) not in known]
+        return JaxUpgraded(self.upgraded_from, new)
 
 
-def _backend_of(software: Mapping[str, str]) -> str:
-    return software.get("backend", "").partition(" ")[0]
+def _unlisted_path(golden: Path) -> Path:
+    return golden.with_name(f"{golden.name}.unlisted")
 
 
 def lists_of_finished_run(request: SuiteRequest, config: Config, run: Run) -> Lists:

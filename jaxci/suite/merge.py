@@ -11,14 +11,26 @@ from msgspec.structs import replace
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
+from jaxci.host.stored import readable_json
 from jaxci.job.contract import job
 from jaxci.job.recording import recording
-from jaxci.model import Attempt, AttemptFinished, Event, Expected, FilesLoaded, Notice, SuiteFound
+from jaxci.model import (
+    Attempt,
+    AttemptFinished,
+    Event,
+    Expected,
+    FilesLoaded,
+    JaxUpgraded,
+    ListFollowed,
+    Notice,
+    SuiteFound,
+)
 from jaxci.results import envelope
 from jaxci.results.directory import EVENTS, ResultsDirectory, fresh_results
 from jaxci.results.events import read_run
 from jaxci.results.locations import DEFAULT_RESULTS
 from jaxci.results.run import Run, TestResult
+from jaxci.results.support import SUPPORT, merged_support, read_support
 from jaxci.suite.lists import Lists, digest_of, planned_files, read_golden, root_here
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.sharding import write_durations
@@ -87,8 +99,13 @@ def _join(config: Config, directories: Sequence[Path], output: Path, golden: Pat
             for shard in shards:
                 recorder.emit(*map(Notice, shard.run.notices), *shard.run.problems)
                 recorder.emit(FilesLoaded(shard.run.loaded))
+                recorder.emit(ListFollowed(shard.run.followed, sorted(shard.run.removed)))
+            recorder.emit(*_upgrade(shards))
             for event in _tests(shards, results):
                 recorder.emit(event)
+            parts = [part for shard in shards if (part := read_support(shard.directory))]
+            if len(parts) == len(shards):
+                results.write(SUPPORT, readable_json(merged_support(parts)))
     return recorder.run
 
 
@@ -163,6 +180,13 @@ def _causes(shards: Sequence[ShardResults]) -> list[str] | None:
     return sorted({cause for causes in known for cause in causes}) if known else None
 
 
+def _upgrade(shards: Sequence[ShardResults]) -> Iterator[JaxUpgraded]:
+    if upgrades := [shard.run.upgrade for shard in shards if shard.run.upgrade]:
+        new = sorted(id for upgrade in upgrades for id in upgrade.new_tests or ())
+        is_known = all(upgrade.new_tests is not None for upgrade in upgrades)
+        yield JaxUpgraded(upgrades[0].listed_jax, new if is_known else None)
+
+
 def _tests(shards: Sequence[ShardResults], results: ResultsDirectory) -> Iterator[Event]:
     # Every shard reports a file that failed or was skipped as a whole. The worst report stays.
     chosen: dict[str, tuple[TestResult, ShardResults]] = {}
@@ -175,7 +199,9 @@ def _tests(shards: Sequence[ShardResults], results: ResultsDirectory) -> Iterato
 
     for (file, _), group in groupby(sorted(chosen.values(), key=place), key=place):
         entries = list(group)
-        yield replace(entries[0][0].planned, cases=[result.id for result, _ in entries])
+        ids = [result.id for result, _ in entries]
+        numbered = {r.id: s.run.parameters[r.id] for r, s in entries if r.id in s.run.parameters}
+        yield replace(entries[0][0].planned, cases=ids, parameters=numbered)
         for result, shard in entries:
             if result.expected:
                 yield Expected(file, result.expected, [result.id])

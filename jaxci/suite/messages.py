@@ -18,6 +18,7 @@ class Role(StrEnum):
     SMOKE_TEST = "smoke_test"
     CONTROL = "control"  # To collect a file without the pytest options that the user typed.
     COVERAGE = "coverage"  # To combine and judge the other workers' coverage data.
+    PROGRAMS = "programs"  # To answer the requests of programs/messages.py.
 
 
 class File(Struct, frozen=True):
@@ -39,6 +40,9 @@ class Setup(Struct, frozen=True):
     hlo: str = ""
     coverage: str = ""  # The directory for pytest-cov's data.
     source_tree: str = ""  # Of a project that is to be tested as installed.
+    operations: str = ""  # The directory for a log of the operations that each test uses.
+    capture: str = ""  # The directory for the programs that may be why a test fails.
+    jax_test_helpers: str = ""  # The directory with those modules of `jax` that its wheel lacks.
 
 
 class Discover(Struct, frozen=True, tag="discover"):
@@ -127,6 +131,7 @@ class Collected(Struct, frozen=True, tag="collected"):
     tests: list[str] = []
     signatures: list[int] = []  # Of each test's parameters, less the elements of arrays.
     samples: list[int] = []  # The same with them. Empty if no test has an array.
+    parameters: dict[str, str] = {}  # In words, of the numbered tests, also deselected ones.
     multi: list[str] = []
     # Of the tests that the command line selects: those that something else deselected, those of
     # them that it names by node id, and the listed ones that do not exist.
@@ -135,6 +140,20 @@ class Collected(Struct, frozen=True, tag="collected"):
     absent: list[str] = []
     trouble: AttemptReport | None = None  # Set if collecting failed or was skipped.
     unknown: str = ""  # What pytest says of a node id that names nothing.
+
+
+class Tried(Struct, frozen=True, tag="tried"):
+    """How a program ended on the backend. It is `not_run` if it could not be made."""
+
+    outcome: Outcome
+    message: str = ""
+    output: str = ""
+    works_on_cpu: bool | None = None  # None if that was not tried.
+    difference: str = ""  # From the CPU's results.
+    keys: list[str] = []  # Its operations, each with a dtype.
+    size: int = 0  # How many operations it has.
+    has_custom_call: bool = False
+    blocks: list[int] = []  # Once it is kept: how many each operation of its `main` has.
 
 
 class Next(Struct, frozen=True, tag="next"):
@@ -154,7 +173,7 @@ class Finished(Struct, frozen=True, tag="finished"):
 
 
 Answer = Backend | Discovered | Collected | Coverage
-Message = Started | Answer | JaxImported | BackendStart | Loaded | Next | Failing | Finished
+Message = Started | Answer | JaxImported | BackendStart | Loaded | Next | Failing | Finished | Tried
 _DECODER: json.Decoder[Message] = json.Decoder(Message)
 
 

@@ -59,6 +59,7 @@ class Phases:
         journal.activity = f"collecting {plural(len(files), 'file')}"
         work.collection.begin(need, files, pool.size)
         pool.work(work.collection)
+        work.collection.expectations.settle_lost()
         work.execution.begin(need, files, work.history.forecast(), pool.size)
         journal.activity = ""
         left = plural(len(work.execution.backlog), "test")
@@ -99,7 +100,7 @@ class Phases:
         is_whole = not (journal.quarantine.broken or host.pool.inventory.lost)
         if len(host.pool.group()) > 1 and len(check.backlog) and is_whole:
             notify("checking whether skipped tests would run on all devices")
-            host = host.with_setup(coverage="")._replace(jobs=1)
+            host = host.with_setup(coverage="", operations="", capture="")._replace(jobs=1)
             with host.workers(Need(devices=None), WaitMonitor(), self._solitary) as pool:
                 pool.work(check)
             journal.recorder.emit(*map(Notice, check.advice(host.spec.setup.marker)))

@@ -18,7 +18,7 @@ from jaxci.job.interpreter import choose_python, fresh_environment
 from jaxci.model import Accelerator, Need, Waiver
 from jaxci.suite import backend
 from jaxci.suite.build import BuildFingerprint, CompilationCache
-from jaxci.suite.jax_tests import fetch_jax_tests
+from jaxci.suite.jax_tests import HELPERS, fetch_jax_tests
 from jaxci.suite.messages import Backend, Role, Setup
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.slot import Timeouts
@@ -67,6 +67,7 @@ def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) 
         backend=found.name,
         cache=str(cache.path) if cache else "",
         source_tree=str(config.root) if request.fresh_env else "",
+        jax_test_helpers=str(cwd / HELPERS) if request.jax_tests else "",
     )
     return PreparedSuite(host, found, build, cache, software, notices)
 

@@ -32,6 +32,7 @@ class SuiteRequest(NamedTuple):
     resume: bool = False
     compilation_cache: bool = False
     keep_hlo: bool = False
+    record_ops: bool = False
     expected: Path | None = None
     update_golden: bool = False
     default_golden: Path | None = None  # Used and updated if the suite has no other list.
@@ -41,6 +42,8 @@ class SuiteRequest(NamedTuple):
     failing: Path | None = None
     results_dir: Path | None = None
     attempts: int = 1  # Of each test, for measuring how often it fails. The last one counts.
+    reduce_in: Path | None = None  # For `jaxci reduce`: where the reproducer goes.
+    reduce_for: float = 0.0  # Its budget in seconds.
 
 
 def check_request(config: Config, request: SuiteRequest) -> None:

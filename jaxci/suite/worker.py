@@ -99,6 +99,13 @@ class Worker:
         self._unsent += msgspec.json.encode(message) + b"\n"
         self.flush()
 
+    def send_all(self, message: object) -> None:
+        """Blocks until the worker has read enough of it, or has died."""
+        self.send(message)
+        with suppress(OSError):
+            self.socket.sendall(self._unsent)
+        self._unsent.clear()
+
     def flush(self) -> None:
         if self._unsent:
             with suppress(OSError):  # If it has died, its socket will say so.

@@ -39,11 +39,15 @@ class WorkerHost(NamedTuple):
         solitary: Collection[File] = (),
         listings: Listings | None = None,
     ) -> WorkerPool:
-        lease = self.pool.spec_for(need)
-        self.session.publish(self.ledger, {_TARGET: lease}, for_bazel=False)
-        spec = self.spec._replace(environment={**self.spec.environment, "TEST_TARGET": _TARGET})
-        size = fitting_at_once([lease], self.jobs)
+        spec, size = (
+            self.spec_under_lease(need),
+            fitting_at_once([self.pool.spec_for(need)], self.jobs),
+        )
         return WorkerPool(spec, size, self.timeouts, monitor, solitary, listings)
+
+    def spec_under_lease(self, need: Need) -> WorkerSpec:
+        self.session.publish(self.ledger, {_TARGET: self.pool.spec_for(need)}, for_bazel=False)
+        return self.spec._replace(environment={**self.spec.environment, "TEST_TARGET": _TARGET})
 
     def with_setup(self, **changes: object) -> "WorkerHost":
         return self._replace(spec=self.spec._replace(setup=replace(self.spec.setup, **changes)))

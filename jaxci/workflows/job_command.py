@@ -1,8 +1,10 @@
 """The command line of the job that a bisection or a matrix runs, and how a variant changes it."""
 
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -92,6 +94,14 @@ def job_command(arguments: Sequence[str], workflow: str) -> JobCommand:
     if command.has_flag("--dry-run", "--help", "-h"):
         raise UsageError("With --dry-run or --help, the job would run nothing.", "Leave it out.")
     return command
+
+
+def command_of_rerun(rerun: str) -> JobCommand:
+    """Takes apart the command that a report gives for running a test again."""
+    words = shlex.split(rerun)
+    assignments = list(takewhile(re.compile(r"\w+=").match, words))
+    variables = dict(word.split("=", 1) for word in assignments)
+    return JobCommand(tuple(words[len(assignments) + 1 :]), variables).without((), _RESULTS_FLAGS)
 
 
 def require_effect(command: JobCommand, variant: Variant) -> None:

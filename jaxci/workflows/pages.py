@@ -26,7 +26,7 @@ def page_of(config: Config, directory: Path, baseline: Path | None) -> Page:
     if (directory / EVENTS).exists():
         earlier = Stored(read_run(baseline / EVENTS), baseline) if baseline else None
         stored = Stored(read_run(directory / EVENTS), directory)
-        return run_page(stored, config.project.triage.rules, earlier)
+        return run_page(stored, config.project, earlier)
     page = _page_of_measurements(config, directory) or _page_of_build(directory)
     page = page or _page_of_workflow(directory)
     if not page:

@@ -81,6 +81,7 @@ http_archive(name = "xla", strip_prefix = "x-" + C[:7], urls = ["h/{{c}}".format
 EDITED = {
     "jaxci.toml": ((ROOT / "jaxci.toml").read_text(), lambda path: load_project(path.parent)),
     "golden.txt": (stored("golden-1.txt") + '"a.py::t[ é]"  # why\n', read_list),
+    "golden-2.txt": (stored("golden-2.txt"), read_list),
     "series": ("# é\na.patch\n", series),
     "test.xml": (_JUNIT, read_cases),
     "google.json": (json.dumps({"benchmarks": [_BENCHMARK]}, indent=1), read_samples),

@@ -7,14 +7,22 @@ from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
 
-from jaxci.config.project import TriageRule
+from jaxci.config.project import Project, TriageRule
 from jaxci.report import wording
 from jaxci.report.html import tests
 from jaxci.report.html.document import Advice, Page, tone_of
 from jaxci.report.html.timeline import clock, timeline
-from jaxci.results.changes import Change, changed_context, changed_tests
+from jaxci.report.support import grid_of, totals, word_for
+from jaxci.results.changes import (
+    Change,
+    case_of,
+    changed_by_upgrade,
+    changed_context,
+    changed_tests,
+)
 from jaxci.results.run import Run
 from jaxci.results.standing import Standing, by_standing, standings
+from jaxci.results.support import ranked, read_support
 from jaxci.results.triage import Group, causes
 from jaxci.results.verdict import Verdict, judge
 from jaxci.text import commit_words, plural
@@ -28,9 +36,9 @@ class Stored(NamedTuple):
     directory: Path
 
 
-def run_page(stored: Stored, rules: Sequence[TriageRule], baseline: Stored | None = None) -> Page:
+def run_page(stored: Stored, project: Project, baseline: Stored | None = None) -> Page:
     run, directory = stored
-    found = failures_of(stored, rules, baseline)
+    found = failures_of(stored, project.triage.rules, baseline)
     counts = standings(run)
     timed = [result for result in run.results() if result.last.seconds]
     details = {
@@ -43,6 +51,7 @@ def run_page(stored: Stored, rules: Sequence[TriageRule], baseline: Stored | Non
         "slowest": heapq.nlargest(_SLOWEST, timed, key=lambda result: result.last.seconds),
         "settings": run.context.settings,
         "clock": clock,
+        "support": _heat_map(directory, project),
     }
     return Page(
         wording.headline(run),
@@ -50,11 +59,19 @@ def run_page(stored: Stored, rules: Sequence[TriageRule], baseline: Stored | Non
         [wording.tally(run), *wording.scores(run), f"Evidence: {wording.evidence(run)}"],
         _facts(run),
         _compared(run, baseline),
-        [*_changes(run, baseline), *_new_causes(found.groups)],
+        [*_changes(run, baseline), *changed_by_upgrade("", run), *_new_causes(found.groups)],
         list(_advice(run, directory)),
         "run.html",
         details,
     )
+
+
+def _heat_map(directory: Path, project: Project) -> dict[str, object] | None:
+    if not (stored := read_support(directory)):
+        return None
+    support = ranked(stored, project.support.unsupported)
+    parts = {"grid": grid_of(support), "totals": totals(support), "word_for": word_for}
+    return parts | {"missing": support.missing()[:_MAX_REMARKS]}
 
 
 def failures_of(
@@ -90,8 +107,9 @@ def _compared(run: Run, baseline: Stored | None) -> str:
 def _changes(run: Run, baseline: Stored | None) -> Iterator[Change]:
     if baseline:
         yield from changed_tests("", baseline.run, run)
-        if gone := {r.id for r in baseline.run.results()} - {r.id for r in run.results()}:
-            yield Change("", "no longer there", True, sorted(gone))
+        earlier, cases = baseline.run, {case_of(run, r.id) for r in run.results()}
+        if gone := [r.id for r in earlier.results() if case_of(earlier, r.id) not in cases]:
+            yield Change("", "no longer there", True, gone)
         yield from changed_context("", baseline.run, run)
     elif run.has_golden_list:
         for each in (Standing.REGRESSION, Standing.NEWLY_PASSING):

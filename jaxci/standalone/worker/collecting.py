@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from .case_names import parameters_of
 from .channel import Message
 from .outcomes import last_line, skip_reason
 from .parameters import signatures_of
@@ -95,6 +96,7 @@ class Collector:
         return {
             "tests": list(tests),
             **signatures_of(list(tests.values()), str(session.config.rootpath)),
+            "parameters": parameters_of(existing | tests, str(session.config.rootpath)),
             "multi": [id for id, item in tests.items() if item.get_closest_marker(self._marker)],
             "hidden": hidden,
             "named": typed.named(hidden, list(tests)),

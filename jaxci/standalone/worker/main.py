@@ -27,6 +27,11 @@ def main(fd: int, dump_signal: int) -> None:
         channel.receive()
         channel.send("backend", **smoke_test(watcher, bool(setup["cache"])))
         return
+    if setup["role"] == "programs":
+        from .program_server import serve
+
+        serve(channel, setup["backend"])
+        return
     import pytest
 
     from .plugin import Plugin

@@ -19,8 +19,8 @@ _MAX_ELEMENTS = 200
 _MAX_TEXT = 4096
 _SMALLEST_ADDRESS = 1 << 44
 # What differs from process to process and means nothing: addresses, mock ids, temporary names.
-_PROCESS_SPECIFIC = re.compile(r"\b0x[0-9a-fA-F]{6,}|\bid='\d+'|(?<=/)tmp\w{8}\b")
-_ABSL_PARAMETERS = "testcase_params"
+PROCESS_SPECIFIC = re.compile(r"\b0x[0-9a-fA-F]{6,}|\bid='\d+'|(?<=/)tmp\w{8}\b")
+ABSL_PARAMETERS = "testcase_params"
 
 
 def signatures_of(items: list[pytest.Item], root: str) -> dict[str, list[int]]:
@@ -86,7 +86,7 @@ class _Signatures:
             defaults = function.__defaults__, function.__kwdefaults__
             found.append(self._of(defaults, depth, is_parameter) if any(defaults) else None)
             for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-                if name == _ABSL_PARAMETERS:
+                if name == ABSL_PARAMETERS:
                     found.append(self._of(cell.cell_contents, 0, True))
                 elif name != "__class__":
                     found.append(self._of(cell.cell_contents, depth, is_parameter))
@@ -104,7 +104,7 @@ class _Signatures:
     def _normalised(self, text: str) -> str:
         for path in self._local_paths:
             text = text.replace(path, "")
-        return _PROCESS_SPECIFIC.sub("", text)[:_MAX_TEXT]
+        return PROCESS_SPECIFIC.sub("", text)[:_MAX_TEXT]
 
 
 def _parts_of(value: Any, is_parameter: bool) -> list[Any] | None:

@@ -17,9 +17,13 @@ from .channel import Channel, Message
 from .collecting import Collector
 from .coverage_parts import CoverageParts
 from .installed_project import InstalledProject
+from .jax_test_helpers import JaxTestHelpers
 from .jax_watcher import JaxWatcher
 from .loaded_files import LoadedFiles
+from .operation_log import OperationLog
 from .outcomes import outcome_of, properties_of
+from .program_capture import ProgramCapture
+from .program_watcher import ProgramObserver, watch_programs
 from .selection import TypedSelection
 from .session_status import SessionStatus
 
@@ -49,6 +53,12 @@ class _LazyNextItem:
         return getattr(self._nodes[0], name)
 
 
+def _program_observer(setup: Message) -> ProgramObserver | None:
+    if setup["capture"]:
+        return ProgramCapture(setup["capture"], setup["backend"])
+    return OperationLog(setup["operations"]) if setup["operations"] else None
+
+
 class Plugin:
     def __init__(self, channel: Channel, setup: Message, watcher: JaxWatcher) -> None:
         self._channel = channel
@@ -63,6 +73,11 @@ class Plugin:
         self._project = InstalledProject(setup["source_tree"]) if setup["source_tree"] else None
         if self._project:
             sys.meta_path.insert(0, self._project)
+        if setup["jax_test_helpers"]:
+            sys.meta_path.append(JaxTestHelpers(setup["jax_test_helpers"]))
+        self._programs = _program_observer(setup)
+        if observer := self._programs:
+            watcher.when_imported(lambda jax: watch_programs(jax, setup["backend"], observer))
         self._collected = 0
         self._reports: list[pytest.TestReport] = []
         self._next: Message | None = None
@@ -157,7 +172,11 @@ class Plugin:
         """Runs a test and reports it. Returns whether this process can run another."""
         self._clear_evidence()
         self._backend_in_call = None
+        if self._programs:
+            self._programs.begin_test(task["test"])
         report = self._report_of(session, task)
+        if self._programs:
+            self._programs.end_test(report["outcome"] == "passed")
         self._save_progress()
         healthy = True
         if report["outcome"] in ("failed", "errored") and not task["until_computation"]:

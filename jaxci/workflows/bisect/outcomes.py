@@ -9,6 +9,7 @@ from jaxci.bench.comparison import BenchmarkVerdict, Comparison
 from jaxci.host.files import read_ends
 from jaxci.model import Attempt, Cause, Outcome
 from jaxci.results.causes import cause_of
+from jaxci.results.matching import is_named
 from jaxci.results.run import Run, TestResult
 from jaxci.results.standing import Standing, by_standing
 from jaxci.results.triage import cause_of_attempt
@@ -28,7 +29,7 @@ def failures_of_run(run: Run, directory: Path, wanted: str | None = None) -> lis
     `wanted` names a test, class, file or target, which may also be a known failure.
     """
     if wanted:
-        results = [r for r in run.results() if _is_named(r, wanted)]
+        results = [r for r in run.results() if is_named(r.id, wanted)]
     else:
         red = by_standing(run, Standing.REGRESSION) + by_standing(run, Standing.FAILURE)
         results = red or [r for r in run.results() if r.flaky]
@@ -120,11 +121,6 @@ def _job_causes(run: Run) -> list[str]:
     if texts:
         return [cause_of(Outcome.FAILED, texts[0], "")]
     return [PASS] if run.counts()[Outcome.PASSED] and not run.problems else []
-
-
-def _is_named(result: TestResult, wanted: str) -> bool:
-    """By its id, or by whole parts of it, such as a file or a function's name."""
-    return bool(re.search(rf"(^|::|/){re.escape(wanted)}($|::|\[| \()", result.id))
 
 
 def _message(result: TestResult) -> str:

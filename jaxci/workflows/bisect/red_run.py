@@ -1,8 +1,6 @@
 """Takes a bisection's job, failing tests and ends from the results of a red run or night."""
 
-import re
 import shlex
-from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,7 +16,7 @@ from jaxci.results.run import Run
 from jaxci.workflows.bisect.outcomes import failures_of_run
 from jaxci.workflows.bisect.plan import BisectRequest, bisected_job, moved_to, start_directory
 from jaxci.workflows.bisect.record import WHOLE_JOB, Failure, Plan, Point
-from jaxci.workflows.job_command import JOBS, JobCommand, on_variant
+from jaxci.workflows.job_command import JOBS, JobCommand, command_of_rerun, on_variant
 from jaxci.workflows.nightly import state
 from jaxci.workflows.nightly.planned import PlannedStep, planned_steps
 from jaxci.workflows.processes import step_command
@@ -39,10 +37,9 @@ def plan_from_results(config: Config, request: BisectRequest) -> Plan:
     # A rerun command has the job's flags and the run's environment.
     results = [r for r in run.results() if r.rerun]
     named = [r for r in results if r.id.startswith(failures[0].test)]
-    words = shlex.split((named or results)[0].rerun) if results else []
-    assignments = list(takewhile(re.compile(r"\w+=").match, words))
-    command = bisected_job(words[len(assignments) + 1 :]).with_variables(
-        dict(word.split("=", 1) for word in assignments if not word.startswith("JAXCI_JAX_GIT_DIR"))
+    rerun = command_of_rerun((named or results)[0].rerun if results else "")
+    command = bisected_job(rerun.arguments).with_variables(
+        {name: text for name, text in rerun.environment.items() if name != "JAXCI_JAX_GIT_DIR"}
     )
     plan = Plan(command.arguments, Point(), Point(), start_directory(config), request.build or "")
     plan.environment, plan.failures = dict(command.environment), failures

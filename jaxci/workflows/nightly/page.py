@@ -45,6 +45,7 @@ def night_page(night: Night, steps: Mapping[str, StepOutput], trends: Trends) ->
     details = {
         "steps": [(result, steps[result.name]) for result in night.steps],
         "bisections": {each.step: f"{each.directory}/{PAGE}" for each in night.culprits},
+        "flaky": night.flaky,
         "rates": rates[: 1 + _MAX_FILES],
         "rates_left_out": max(0, len(rates) - 1 - _MAX_FILES),
         "trends": trends,

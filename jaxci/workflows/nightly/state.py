@@ -32,6 +32,10 @@ def last_passed(night: Path, step: str) -> Path:
     return night / CARRIED / "last-passed" / f"{step}.json"
 
 
+def outcome_history(night: Path, step: str) -> Path:
+    return night / CARRIED / "test-history" / f"{step}.json"
+
+
 def state_directory(config: Config) -> Path:
     """Not in the cache, which is safe to delete."""
     own = f"{config.root.name}-{digest(str(config.root))[:8]}"
@@ -49,8 +53,17 @@ def new_directory(state: Path) -> Path:
     return state / f"night-{max(numbers, default=0) + 1:05}"
 
 
+def finished_nights(state: Path) -> list[Path]:
+    return [path for path in _nights(state) if (path / NIGHT).exists()]
+
+
+def night_before(night: Path) -> Path | None:
+    nights = finished_nights(night.parent)
+    return nights[nights.index(night) - 1] if night in nights[1:] else None
+
+
 def last_night(state: Path) -> Earlier | None:
-    finished = [path for path in _nights(state) if (path / NIGHT).exists()]
+    finished = finished_nights(state)
     start_over = "Restore it, or start again without a baseline with --first-night."
     if (latest := state / "latest").is_symlink() and not (latest / NIGHT).exists():
         raise UsageError(f"The last night, {latest.resolve()}, is gone.", start_over)

@@ -15,7 +15,7 @@ from jaxci.host.files import write_atomically
 from jaxci.host.listener import current_listener, notify
 from jaxci.job.last_passed import WHOLE_STEP, LastPassed, Versions, passing_files
 from jaxci.report import wording
-from jaxci.results.changes import changed_context, changed_tests
+from jaxci.results.changes import changed_by_upgrade, changed_context, changed_tests
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.envelope import Kind, result_of_run
 from jaxci.results.events import run_in
@@ -23,6 +23,7 @@ from jaxci.results.exit_codes import Exit, for_error, for_verdict
 from jaxci.results.locations import NIGHT_STEP
 from jaxci.results.night import Night, StepResult
 from jaxci.results.run import Run
+from jaxci.results.support import changed_support, read_support
 from jaxci.results.verdict import Verdict
 from jaxci.suite.lists import lists_of_finished_run
 from jaxci.suite.request import SuiteRequest
@@ -35,6 +36,7 @@ from jaxci.workflows.matrix.record import CellResult
 from jaxci.workflows.matrix.table import matrix_of
 from jaxci.workflows.nightly import changes, state, step_options
 from jaxci.workflows.nightly.command import command_of
+from jaxci.workflows.nightly.outcomes import record_outcomes
 from jaxci.workflows.nightly.planned import PlannedStep, steps_of
 from jaxci.workflows.processes import StepProcesses, step_command, step_environment
 
@@ -158,6 +160,7 @@ class StepRunner:
         uses_nights_list = bool(run.suite and run.suite.golden == os.path.abspath(golden))
         outcome.summary = "; ".join([wording.tally(run), *wording.scores(run)])
         self._night.devices = list(dict.fromkeys([*self._night.devices, wording.place(run)]))
+        record_outcomes(self._night, self._directory, self._earlier, step.name, run)
         if had_list or not uses_nights_list:  # On a new list, every pass would count as a change.
             self._compare(step, run)
         if result.kind is Kind.SUITE:
@@ -172,11 +175,16 @@ class StepRunner:
         return outcome
 
     def _compare(self, step: PlannedStep, run: Run) -> None:
+        self._night.changes += changed_by_upgrade(step.name, run)
         if self._earlier:
             before = run_in(self._earlier.directory / step.name)
             self._night.changes += changed_tests(step.name, before, run)
             if before:
                 self._night.changes += changed_context(step.name, before, run)
+            nights = (self._earlier.directory, self._directory)
+            earlier, now = (read_support(night / step.name) for night in nights)
+            if earlier and now:
+                self._night.changes += changed_support(step.name, earlier, now)
 
     def _after_suite(self, step: PlannedStep, result: StepResult) -> None:
         results = self._directory / step.name

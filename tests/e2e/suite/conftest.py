@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 import sys
 import textwrap
 
@@ -66,3 +67,12 @@ def plugin():
 
     entry = Cache(config.settings.cache_dir).entry("test-plugin", lock.read_text(), install)
     return next(entry.rglob("*.so"))
+
+
+@pytest.fixture(scope="session")
+def faulty_plugin(plugin, compiler, tmp_path_factory):
+    """The real plugin, with the faults that its source lists."""
+    library, source = tmp_path_factory.mktemp("faulty") / "faulty.so", FIXTURES / "faulty_plugin.c"
+    options = ["-shared", "-fPIC", f'-DREAL_PLUGIN="{plugin}"']
+    subprocess.run([compiler, *options, "-o", library, source, "-ldl"], check=True)
+    return library

@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 from jaxci.errors import UsageError
 from jaxci.results import golden
 from jaxci.results.golden import GoldenEntry, read_list, write_list
+from jaxci.results.identities import split_identity
 from jaxci.results.matching import IdTranslator, Patterns
 from support import FIXTURES
 
 FORMAT_1 = FIXTURES / "formats/golden-1.txt"
+FORMAT_2 = FIXTURES / "formats/golden-2.txt"
 
 
 def test_format_1_opens_and_is_written_back_unchanged(tmp_path):
@@ -25,6 +27,23 @@ def test_format_1_opens_and_is_written_back_unchanged(tmp_path):
     assert (tmp_path / "copy").read_text() == FORMAT_1.read_text()
 
 
+def test_format_2_opens_and_is_written_back_unchanged(tmp_path):
+    found = read_list(FORMAT_2)
+    assert [split_identity(entry.id) for entry in found.entries] == [
+        ("nn_test.py::NNFunctionsTest::testDtypeMatchesInput3", "float32, gelu(approximate=False)"),
+        ("nn_test.py::NNFunctionsTest::testRelu", ""),
+        ("t_test.py::test_it[shape0]", "shape=(2, 3)"),
+    ]
+    write_list(tmp_path / "copy", found)
+    assert (tmp_path / "copy").read_text() == FORMAT_2.read_text()
+
+
+def test_a_comment_can_follow_parameters_that_leave_a_bracket_open(tmp_path):
+    (tmp_path / "list").write_text("a.py::T::t1 @(x='[')  # why @(not) # this\n")
+    entry = GoldenEntry("a.py::T::t1 @(x='[')", "why @(not) # this")
+    assert read_list(tmp_path / "list").entries == [entry]
+
+
 def test_a_list_as_people_save_it(tmp_path):
     messy = "".join(f" {line}\t\n\n" for line in FORMAT_1.read_text().splitlines())
     (tmp_path / "list").write_text(messy, encoding="utf-8-sig", newline="\r\n")
@@ -32,7 +51,7 @@ def test_a_list_as_people_save_it(tmp_path):
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "list").write_text("# jaxci: format=2\n")
+    (tmp_path / "list").write_text("# jaxci: format=3\n")
     with pytest.raises(UsageError, match="newer jaxci"):
         read_list(tmp_path / "list")
 
