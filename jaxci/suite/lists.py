@@ -44,7 +44,7 @@ class Lists:
         self._root, self._translator = Path(), IdTranslator(Path(), [], [])
         self._anywhere: set[str] = set()  # The lines that may pass on any backend.
         self._knows_backend = True
-        self._listed_jax = ""  # If it is not the run's.
+        self._listed_jax = ""  # If it, and nothing else in the header, is not the run's.
         self.upgraded_from = ""  # The same, if the tests come with JAX.
         self.has_golden_list = bool(path)
         self.sharding = Sharding(request.shard, request.durations)
@@ -59,7 +59,8 @@ class Lists:
         """Refuses another backend's golden list. Returns notices of lesser differences."""
         path, recorded = self._request.expected, self._golden.facts
         differing = [n for n in _MEANINGS if recorded.get(n, software.get(n)) != software.get(n)]
-        self._listed_jax = recorded["jax"] if "jax" in differing else ""
+        # With another setting too, a case that is gone may be one that the setting left out.
+        self._listed_jax = recorded["jax"] if differing == ["jax"] else ""
         has_parameters = any(split_identity(entry.id)[1] for entry in self._golden.entries)
         texts = [
             f"{path} was made with {name} {recorded[name]}, and this run has "

@@ -27,7 +27,7 @@ def run(text: str, inputs: Sequence[Any], backend: str) -> list[Any]:
     from jaxlib import xla_client
 
     if backend == "cpu" and "lapack_" in text:  # JAX does this when it lowers such a call.
-        import jax._src.lib.lapack as lapack
+        from jax._src.lib import lapack
 
         lapack._lapack.initialize()
     device = jax.devices(backend)[0]

@@ -129,6 +129,10 @@ def test_an_upgrade_tells_regressions_from_removed_and_new_tests(jax_suite, jax_
     assert sorted(id.partition("::T::")[2] for id in new) == ["test_new", "test_op1"]
     assert "2 removed upstream, 2 new tests, of which 1 fail" in run.process.stdout
 
+    # Fewer generated cases would also leave tests out, so nothing then counts as removed.
+    fewer = jax_suite.run(*arguments, status=3, JAX_NUM_GENERATED_CASES=1)
+    assert names(fewer)["T::test_old"] == "regression"
+
     jax_suite.run(*arguments, "--update-golden")
     header, *lines = jax_suite.read("golden.txt").splitlines()
     assert f"jax={jax_version}" in header

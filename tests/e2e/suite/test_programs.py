@@ -21,7 +21,8 @@ TESTS = """
 
     def test_sound(): assert np.isfinite(run(jnp.cos)).all()
     def test_compile_error(): run(jnp.linalg.cholesky)
-    def test_complex(): jnp.linalg.cholesky(X.astype(np.complex64))
+    def test_complex():  # The error names only the first of its two LAPACK calls.
+        jax.jit(lambda x: jax.lax.linalg.triangular_solve(jnp.linalg.cholesky(x), x))(X + 1j)
     def test_crash(): run(jnp.cbrt)
     def test_wrong_answer():
         found = run(lambda v: jnp.minimum(v, 0.25))
@@ -51,6 +52,7 @@ def test_the_table_blames_the_faulty_operations_and_no_bystander(jax_suite, faul
         ("minimum", "f32"),
         ("lapack_spotrf_ffi", "f32"),
         ("lapack_cpotrf_ffi", "c64"),
+        ("lapack_ctrsm_ffi", "c64"),
     }
     assert found["cbrt", "f32"]["reason"].endswith("no emitter for a cube root")
     # The second is only in programs that fail.
