@@ -49,7 +49,11 @@ def assert_all_exists(root, plan, extra_rc=()):
         )
         backend = (name or "").removesuffix("_tests")
         is_suite = suites and backend != name and (not suites[1] or f'"{backend}"' in suites[1])
-        assert is_suite or not name or f'name = "{name}"' in text, f"//{package}:{name}"
+        # This macro makes one target for each backend.
+        stem = re.sub(r"_(cpu|gpu|tpu)$", "", name or "")
+        is_of_macro = stem != name and f'jax_multiplatform_test(\n    name = "{stem}"' in text
+        is_declared = is_suite or is_of_macro or f'name = "{name}"' in text
+        assert is_declared or not name, f"//{package}:{name}"
     for setting in values_of(words, "repo_env"):
         name, _, value = setting.partition("=")
         if name == "HERMETIC_PYTHON_VERSION":

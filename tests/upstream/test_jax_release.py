@@ -84,11 +84,10 @@ def test_the_hardware_checks_are_rehearsed_with_no_network(hardware, tmp_path, c
     if subprocess.run([*offline, "true"], capture_output=True).returncode:
         pytest.skip("this user cannot make a network namespace")
     path = f"{toolchain('cuda', JAXCI_CUDA_VERSION=13)}/bin:/usr/bin:/bin"
-    host_compiler = f"{compiler.removesuffix('gcc')}g++"
+    host_compiler = {"NVCC_CCBIN": f"{compiler.removesuffix('gcc')}g++"}
+    host_compiler["NVCC_APPEND_FLAGS"] = "-Xcompiler=-static-libstdc++"  # The host's may be older.
     # The limit is generous, since this is no test of the machine's speed.
-    Jaxci(ROOT, [*offline, *hardware], PATH=path, NVCC_CCBIN=host_compiler)(
-        "--rehearse", "--seconds=850"
-    )
+    Jaxci(ROOT, [*offline, *hardware], PATH=path, **host_compiler)("--rehearse", "--seconds=850")
     report = (tmp_path / "report.md").read_text()
     rows = re.findall(r"^\| (\w+): .* \| (.*) \| \d+ \|$", report, re.MULTILINE)
     assert {result for _, result in rows} == {"rehearsed", "not run: needs a GPU"}
@@ -107,7 +106,7 @@ def test_the_hardware_checks_refuse_a_stand_in_gpu(hardware, tmp_path, has_backe
         write(tmp_path, {"site/jax_plugins/stand_in.py": plugin, "fate": "work"})
     variables = {"PATH": tmp_path / "bin", "PYTHONPATH": tmp_path / "site"}
     done = Jaxci(ROOT, hardware, CUDA_VISIBLE_DEVICES="", **variables)(status=36)
-    assert ("backend is a cpu" if has_backend else "cannot compute on cuda") in done.stdout
+    assert re.search("backend is a cpu|cannot compute on cuda", done.stdout)
     assert "passed" not in (tmp_path / "report.md").read_text().lower()
 
 

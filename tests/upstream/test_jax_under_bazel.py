@@ -86,7 +86,8 @@ def test_a_change_of_path_hits_the_cache_because_no_test_sees_it(checkout):
         "//tests:tool"
     )
     # A PATH that tests are given is part of the key again.
-    run(checkout, "//tests:tool", "--", "--test_env=PATH")
+    path += ":/usr/bin:/bin"  # For Bazel's own scripts.
+    run(checkout, "//tests:tool", "--", "--test_env=PATH", PATH=path)
     is_cached(path, "--test_env=PATH")
     assert not is_cached(f"{path}:/other", "--test_env=PATH")
     is_cached(path, "--noincompatible_strict_action_env")
