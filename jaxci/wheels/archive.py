@@ -55,6 +55,14 @@ class Name(NamedTuple):
         return bool(accepted & self.tags)
 
 
+def installed_name(member: str) -> str | None:
+    """The member's path in site-packages, or None if it is not copied there unchanged."""
+    top, _, rest = member.partition("/")
+    if top.endswith(".data"):
+        return rest.partition("/")[2] if rest.startswith(("purelib/", "platlib/")) else None
+    return None if top.endswith(".dist-info") else member
+
+
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,28 +1,24 @@
 """Every check of one wheel that needs no interpreter."""
 
-import posixpath
 import re
 import shutil
-import struct
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
 from msgspec import Struct
 
 from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.model import format_size
 from jaxci.text import plural
-from jaxci.wheels import metadata, platform
-from jaxci.wheels.archive import Name, files_of, open_wheel
-from jaxci.wheels.binary import MAGIC, Binary
+from jaxci.wheels import loader, metadata, platform
+from jaxci.wheels.archive import Name, files_of, installed_name, open_wheel
+from jaxci.wheels.binary import MAGIC, UNREADABLE, Binary, Linkage
 
-_UNREADABLE = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError)
 _MAX_SHOWN = 50
 
 
@@ -98,9 +94,8 @@ class _Binaries:
         # For each processor, the oldest system that it claims. Later ones have all that it has.
         oldest = {p.machine: p for p in sorted(parsed, key=lambda p: p.glibc, reverse=True)}
         self._platforms = list(oldest.values())
-        self._interpreters = {tag.interpreter for tag in name.tags}
-        self._searched: set[str] = set()
-        self._needed: dict[str, str] = {}  # Bundled libraries, each with a file that needs it.
+        self._name = name
+        self._linkages: dict[str, Linkage] = {}  # By where each is installed.
         self._members = [member for member in files_of(archive) if self._is_binary(member)]
         self._bundled = {member.filename.rpartition("/")[2] for member in self._members}
         self._with_bazel_run_paths = 0
@@ -118,7 +113,7 @@ class _Binaries:
                 shutil.copyfileobj(file, copy, 1 << 20)
                 try:
                     self._check(member.filename, Binary(copy))
-                except (*_UNREADABLE, OSError, MemoryError) as error:
+                except (*UNREADABLE, OSError, MemoryError) as error:
                     audit.add("platform", [f"is a damaged ELF file: {error}"], member.filename)
         self._check_bundled()
         if self._limits.architectures and not audit.gpu_code:
@@ -132,19 +127,16 @@ class _Binaries:
 
     def _check(self, name: str, binary: Binary) -> None:
         audit = self._audit
-        if binary.machine in ("EM_CUDA", "EM_AMDGPU"):  # Data for a driver, not for the loader.
+        if binary.is_for_a_gpu:
             return
         audit.binaries += 1
         if "any" in self._tags:
             audit.add("platform", ["is a binary, and the tag says any platform"], name)
-        self._searched |= platform.searched_directories(name, binary)
-        self._needed |= dict.fromkeys(self._bundled.intersection(binary.needed), name)
-        if (
-            built := re.search(r"\.cpython-(\d+)", name)
-        ) and f"cp{built[1]}" not in self._interpreters:
-            audit.add("platform", [f"is for cp{built[1]}, and the tag is not"], name)
+        self._linkages[installed_name(name) or name] = binary.linkage
+        audit.add("platform", self._extension_faults(name), name)
         for tag in self._platforms:
             audit.add("platform", platform.symbol_faults(binary, tag, self._bundled), name)
+            audit.add("platform", platform.stack_faults(binary, tag), name)
             allowed = self._limits.allowed_libraries
             audit.add("library", platform.library_faults(binary, tag, self._bundled, allowed), name)
         audit.add("run path", platform.run_path_faults(binary), name)
@@ -155,14 +147,33 @@ class _Binaries:
             )
             self._check_architectures(name, {c for c in code if c.startswith("sm_")})
 
+    def _extension_faults(self, name: str) -> Iterator[str]:
+        """A Python imports an extension module only if its suffix names that Python's ABI."""
+        if not (built := re.fullmatch(r"(.*)\.cpython-(\d+)([a-z]*)-[\w-]+\.so", name)):
+            return
+        module, python, abi = built[1], f"cp{built[2]}", f"cp{built[2]}{built[3]}"
+        tags = self._name.tags
+        if not any(t.abi == abi or (t.interpreter == python and t.abi[:2] != "cp") for t in tags):
+            yield f"is for {abi}, and the tag is not"
+        elif any(tag.abi == "abi3" for tag in tags):
+            for_others = {f"{module}{suffix}" for suffix in (".abi3.so", ".so", ".py")}
+            if for_others.isdisjoint(self._archive.namelist()):
+                yield f"is for {abi} alone, and the tag abi3 lets later Pythons install it"
+
+    def _unreachable(self, entry: str) -> Iterator[str]:
+        """Each must load by itself, since users import modules in any order."""
+        allowed, platforms = self._limits.allowed_libraries, self._platforms
+        is_musl = bool(platforms) and all(tag.is_musl for tag in platforms)
+        for library in loader.not_found(entry, self._linkages, is_musl):
+            is_on_system = bool(platforms) and all(tag.provides(library) for tag in platforms)
+            is_allowed = any(fnmatchcase(library, glob) for glob in allowed)
+            if library in self._bundled and not (is_on_system or is_allowed):
+                yield f"needs {library}, and no run path of its own leads to it"
+
     def _check_bundled(self) -> None:
         """Checks that the loader can find each bundled library, and that none is empty."""
-        # Any binary's run path will do, since the loader passes those on to what it loads.
-        places = [posixpath.split(member.filename) for member in self._members]
-        reached = {name for folder, name in places if (folder or ".") in self._searched}
-        for library in sorted(self._needed.keys() - reached):
-            text = f"needs {library}, and no run path in the wheel leads to it"
-            self._audit.add("library", [text], self._needed[library])
+        for entry in loader.entry_points(self._linkages):
+            self._audit.add("library", self._unreachable(entry), entry)
         empty = [
             m.filename
             for m in files_of(self._archive)

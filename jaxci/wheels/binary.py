@@ -4,12 +4,20 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+from elftools.common.exceptions import ELFError
+from elftools.construct import ConstructError
+from elftools.elf.constants import P_FLAGS, VER_FLAGS
 from elftools.elf.dynamic import DynamicSection
 from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_DT_FLAGS_1
 from elftools.elf.gnuversions import GNUVerNeedSection, GNUVerSymSection
 from elftools.elf.sections import SymbolTableSection
 
 MAGIC = b"\x7fELF"
+UNREADABLE = (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError)
+_GPUS = ("EM_CUDA", "EM_AMDGPU")
+# Where glibc gives a library that says nothing of its stack an executable one.
+_EXECUTABLE_STACK_BY_DEFAULT = ("EM_X86_64", "EM_386")
 _FATBIN = struct.Struct("<IHHQ")  # Magic number, version, header size, size of the entries.
 _FATBIN_MAGIC = 0xBA55ED50
 _ENTRY = struct.Struct("<HHIQ12xI")  # Kind, version, header size, payload size, architecture.
@@ -22,6 +30,16 @@ class VersionNeed(NamedTuple):
     number: int
 
 
+class Linkage(NamedTuple):
+    """What the dynamic loader reads of a file."""
+
+    needed: tuple[str, ...]
+    soname: str
+    rpath: tuple[str, ...]
+    runpath: tuple[str, ...]
+    is_library: bool  # And not a program or an object file.
+
+
 class Binary:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -29,19 +47,44 @@ class Binary:
         self.machine = str(self._elf["e_machine"])
         sections = [s for s in self._elf.iter_sections() if isinstance(s, DynamicSection)]
         dynamic = [tag for section in sections for tag in section.iter_tags()]
-        self.needed: list[str] = [v for tag in dynamic if (v := getattr(tag, "needed", None))]
-        paths = [getattr(tag, key, "") for tag in dynamic for key in ("rpath", "runpath")]
-        self.run_paths: list[str] = [entry for path in paths if path for entry in path.split(":")]
+
+        def values(key: str) -> tuple[str, ...]:
+            return tuple(value for tag in dynamic if (value := getattr(tag, key, None)))
+
+        flags = sum(tag["d_val"] for tag in dynamic if tag["d_tag"] == "DT_FLAGS_1")
+        is_program = flags & ENUM_DT_FLAGS_1["DF_1_PIE"] or any(
+            self._elf.iter_segments("PT_INTERP")
+        )
+        is_library = bool(dynamic) and self._elf["e_type"] == "ET_DYN" and not is_program
+        rpath, runpath = (
+            tuple(entry for path in values(key) for entry in path.split(":"))
+            for key in ("rpath", "runpath")
+        )
+        self.needed, self.run_paths = values("needed"), rpath + runpath
+        self.linkage = Linkage(self.needed, "".join(values("soname")), rpath, runpath, is_library)
+
+    @property
+    def is_for_a_gpu(self) -> bool:
+        """If so, it is data for a driver, and the loader never sees it."""
+        return self.machine in _GPUS
+
+    def has_executable_stack(self) -> bool:
+        if stack := next(self._elf.iter_segments("PT_GNU_STACK"), None):
+            return bool(stack["p_flags"] & P_FLAGS.PF_X)
+        return self.machine in _EXECUTABLE_STACK_BY_DEFAULT
 
     def versions(self) -> Iterator[VersionNeed]:
+        """Those without which the loader refuses it."""
         for section in self._elf.iter_sections():
             if isinstance(section, GNUVerNeedSection):
                 for library, versions in section.iter_versions():
                     yield from (
-                        VersionNeed(str(library.name), v.name, v["vna_other"]) for v in versions
+                        VersionNeed(str(library.name), version.name, version["vna_other"])
+                        for version in versions
+                        if not version["vna_flags"] & VER_FLAGS.VER_FLG_WEAK
                     )
 
-    def undefined_symbols(self) -> dict[str, object]:
+    def undefined_symbols(self, weak_too: bool) -> dict[str, object]:
         """Maps each to its version's index. This is slow, so call it only to explain a fault."""
         sections = list(self._elf.iter_sections())
         tables = [
@@ -55,6 +98,7 @@ class Binary:
             for table in tables
             for index, symbol in enumerate(table.iter_symbols())
             if symbol["st_shndx"] == "SHN_UNDEF"
+            if weak_too or symbol["st_info"]["bind"] != "STB_WEAK"
         }
 
     def gpu_code(self) -> set[str]:

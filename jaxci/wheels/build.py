@@ -127,14 +127,19 @@ def version_faults(wheel: Wheel, plan: WheelPlan) -> list[str]:
     return faults
 
 
-def build_again(
-    plan: WheelPlan, wheels: list[Wheel], scratch: Path, log: Path
-) -> dict[str, list[str]]:
-    """Rebuilds in a copy of the work tree, and returns the members that differ in each wheel."""
+def require_work_tree(plan: WheelPlan) -> None:
     if not (plan.repository and plan.commit):
         raise UsageError(
             "--reproduce copies a git work tree, and this is none.", "Commit the files."
         )
+
+
+def build_again(
+    plan: WheelPlan, wheels: list[Wheel], scratch: Path, log: Path
+) -> dict[str, list[str]]:
+    """Rebuilds in a copy of the work tree, and returns the members that differ in each wheel."""
+    assert plan.repository
+    assert plan.commit
     notify("building again in another directory")
     plan.repository.copy_to(scratch / "copy", plan.commit, plan.changes)
     root = scratch / "copy" / plan.config.root.relative_to(plan.repository.top)

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,8 +27,11 @@ from jaxci.text import plural, shorten
 from jaxci.toolchain import shipped
 from jaxci.toolchain.python import locked_requirements, python_of_version
 from jaxci.toolchain.uv import Unreachable, run_uv
-from jaxci.wheels.archive import Name, digest_of, files_of, open_wheel
+from jaxci.wheels import loader
+from jaxci.wheels.archive import Name, digest_of, files_of, installed_name, open_wheel
+from jaxci.wheels.binary import MAGIC, UNREADABLE, Binary
 from jaxci.wheels.output import read_manifest
+from jaxci.wheels.platform import GPU_LIBRARIES
 
 _SECONDS = 3600
 _MODULE = re.compile(r"^[^.]+\.(py|(cpython-[\w-]+|abi3)\.so)$")
@@ -154,8 +158,15 @@ class InstallTester:
         }
         environment["JAXCI_ACCELERATOR"] = self._inventory.accelerator
         environment["JAXCI_JAX_GIT_DIR"] = str(self._config.root)
-        request = json.dumps({"modules": _modules(wheel), "smoke": smoke})
-        result = _capture_ends(command, environment, scratch, request)
+        is_simulated = self._inventory.accelerator is Accelerator.SIMULATED
+        request = {
+            "modules": _modules(wheel),
+            "smoke": smoke,
+            "libraries": _libraries(wheel.path, scratch),
+            "may_be_absent": self._config.project.wheels.allowed_libraries,
+            "absent_without_gpu": GPU_LIBRARIES if is_simulated else (),
+        }
+        result = _capture_ends(command, environment, scratch, json.dumps(request))
         if result.status == 36 and "jaxci: error" in result.stderr:
             raise MachineError(result.stderr.strip(), "Run `jaxci doctor`.")
         output = shorten(f"{result.stdout}{result.stderr}".strip(), 3000)
@@ -174,20 +185,30 @@ def _capture_ends(
     return ProcessResult(result.status, output, errors + result.stderr)
 
 
-def _installed_name(member: str) -> str | None:
-    """The member's path in site-packages, or None if it is not copied there unchanged."""
-    top, _, rest = member.partition("/")
-    if top.endswith(".data"):
-        return rest.partition("/")[2] if rest.startswith(("purelib/", "platlib/")) else None
-    return None if top.endswith(".dist-info") else member
+def _site_packages(scratch: Path) -> Path:
+    return next((scratch / "environment").glob("lib/*/site-packages"))
+
+
+def _libraries(wheel: Path, scratch: Path) -> list[str]:
+    """The installed shared libraries that no other one loads."""
+    with open_wheel(wheel) as archive:
+        names = [installed_name(member.filename) for member in files_of(archive)]
+    site_packages, linkages = _site_packages(scratch), {}
+    with (scratch / "environment/bin/python").open("rb") as python:
+        machine = Binary(python).machine
+    for name in filter(None, names):
+        with (site_packages / name).open("rb") as file, suppress(*UNREADABLE):
+            if file.read(len(MAGIC)) == MAGIC and (binary := Binary(file)).machine == machine:
+                linkages[name] = binary.linkage
+    return [str(site_packages / n) for n in loader.entry_points(linkages) if linkages[n].is_library]
 
 
 def _changed_file(wheel: Path, scratch: Path) -> str:
     """Reports an installed file that another package has overwritten, or returns ""."""
-    site_packages = next((scratch / "environment").glob("lib/*/site-packages"))
+    site_packages = _site_packages(scratch)
     with open_wheel(wheel) as archive:
         for member in files_of(archive):
-            if name := _installed_name(member.filename):
+            if name := installed_name(member.filename):
                 path = site_packages / name
                 found = hashlib.sha256(path.read_bytes()).digest() if path.is_file() else None
                 if found != digest_of(archive, member):
@@ -199,7 +220,7 @@ def _modules(wheel: WheelUnderTest) -> list[dict[str, object]]:
     """What to import: the outermost packages, and the modules that are in no package."""
     with open_wheel(wheel.path) as archive:
         files = list(
-            filter(None, (_installed_name(member.filename) for member in files_of(archive)))
+            filter(None, (installed_name(member.filename) for member in files_of(archive)))
         )
     packages = {
         name.removesuffix("/__init__.py") for name in files if name.endswith("/__init__.py")

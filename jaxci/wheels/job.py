@@ -18,7 +18,14 @@ from jaxci.toolchain.python import choose_versions, python_of_version
 from jaxci.wheels import output, sdist
 from jaxci.wheels.archive import SDIST_SUFFIX, Name
 from jaxci.wheels.audit import Audit, audit_wheel, project_limits
-from jaxci.wheels.build import Wheel, build_again, build_all, manifest_entry, version_faults
+from jaxci.wheels.build import (
+    Wheel,
+    build_again,
+    build_all,
+    manifest_entry,
+    require_work_tree,
+    version_faults,
+)
 from jaxci.wheels.installed import InstallTester, WheelUnderTest
 from jaxci.wheels.plan import WheelPlan
 from jaxci.wheels.report import REPORT, WheelReport, result_of
@@ -50,6 +57,8 @@ class WheelTestRequest(NamedTuple):
 @job
 def build_wheels(config: Config, request: WheelBuildRequest) -> Result[WheelReport]:
     plan = WheelPlan(config, request.artifacts, request.pythons, request.flags)
+    if request.reproduce:
+        require_work_tree(plan)
     with fresh_results(request.results_dir or config.root / DEFAULT_RESULTS / "wheels") as results:
         report = _build_check_and_publish(plan, request, results.claim(BAZEL_LOG))
         results.write(REPORT, readable_json(report))

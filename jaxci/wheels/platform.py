@@ -1,6 +1,5 @@
 """Checks a binary against auditwheel's policy for the platform tag of its wheel."""
 
-import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -42,6 +41,7 @@ _MACHINES = {
     "s390x": "EM_S390",
 }
 _LOADER = re.compile(r"ld-linux|ld64\.so|ld-musl")
+_NAMES_OF_MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.so")  # Its loader answers to them.
 _BUILD_DIRECTORY = re.compile(
     r"bazel|execroot|_solib_|\.runfiles|/(build|_work|workspace|tmp)(/|$)"
 )
@@ -53,6 +53,14 @@ class PlatformTag(NamedTuple):
     machine: str
     policy: Policy
     glibc: tuple[int, ...]  # It can be later than the policy's, since not every release has one.
+
+    @property
+    def is_musl(self) -> bool:
+        return not self.glibc
+
+    def provides(self, library: str) -> bool:
+        is_musl_itself = self.is_musl and _NAMES_OF_MUSL.fullmatch(library)
+        return bool(library in self.policy.whitelist or _LOADER.match(library) or is_musl_itself)
 
 
 def parse_tag(tag: str) -> PlatformTag | None:
@@ -82,13 +90,15 @@ def symbol_faults(binary: Binary, tag: PlatformTag, bundled: Collection[str]) ->
         return
     system = [need for need in binary.versions() if need.library not in bundled]
     too_new = [need for need in system if not _allows(tag, need.version)]
-    forbidding = [name for name in binary.needed if name in tag.policy.blacklist]
-    symbols = binary.undefined_symbols() if too_new or forbidding else {}
+    symbols = binary.undefined_symbols(weak_too=True) if too_new else {}
     for need in too_new:
         names = sorted(name for name, number in symbols.items() if number == need.number)
         more = f" and {len(names) - _MAX_SYMBOLS} more" if len(names) > _MAX_SYMBOLS else ""
         which = f" for {', '.join(names[:_MAX_SYMBOLS])}{more}" if names else ""
         yield f"needs {need.version} of {need.library}{which}, which {tag.name} does not have"
+    forbidding = [name for name in binary.needed if name in tag.policy.blacklist]
+    # A weak symbol is null where the system lacks it, and its user checks for that.
+    symbols = binary.undefined_symbols(weak_too=False) if forbidding else {}
     for library in forbidding:
         for name in sorted(tag.policy.blacklist[library] & symbols.keys()):
             yield f"uses {name} of {library}, which {tag.name} forbids"
@@ -106,18 +116,16 @@ def library_faults(
 ) -> Iterator[str]:
     for library in binary.needed:
         is_listed = any(fnmatchcase(library, glob) for glob in (*GPU_LIBRARIES, *allowed))
-        is_provided = library in bundled or library in tag.policy.whitelist
-        if not (is_listed or is_provided or _LOADER.match(library)):
+        if not (is_listed or library in bundled or tag.provides(library)):
             yield f"needs {library}, which is not bundled, in {tag.name} or on the allow-list"
 
 
-def searched_directories(member: str, binary: Binary) -> set[str]:
-    """The directories within the wheel that the run paths of a binary lead to."""
-    origin = posixpath.dirname(member) or "."
-    paths = [
-        re.sub(r"^\$\{?ORIGIN\}?", lambda _: origin, p) for p in binary.run_paths if p[:1] == "$"
-    ]
-    return set(map(posixpath.normpath, paths))
+def stack_faults(binary: Binary, tag: PlatformTag) -> Iterator[str]:
+    if binary.linkage.is_library and not tag.is_musl and binary.has_executable_stack():
+        yield (
+            "needs an executable stack, so glibc 2.41 and later refuse to load it; "
+            "link it with -z noexecstack"
+        )
 
 
 def run_path_faults(binary: Binary) -> Iterator[str]:

@@ -108,6 +108,14 @@ def test_a_build_that_depends_on_its_directory_is_not_reproducible(releaser):
     assert "differs in" in releaser("wheel", "build", "--reproduce", "--no-test", status=3).stdout
 
 
+def test_reproducing_outside_git_is_refused_before_the_build(jaxci, tmp_path):
+    copy_fixture_workspace(root := tmp_path / "workspace")
+    write(root, {"jaxci.toml": (root / "jaxci.toml").read_text() + _SETTINGS})
+    said = jaxci("wheel", "build", "--reproduce", status=2, JAXCI_JAX_GIT_DIR=root).stderr
+    assert "copies a git work tree" in said
+    assert "building" not in said
+
+
 def test_a_dirty_release_and_an_unknown_artifact_are_refused(releaser):
     declare(releaser, smoke="pass")
     assert (
