@@ -77,7 +77,8 @@ def test_the_nearest_patch_release_runs_with_a_notice_and_without_colours(checko
 
 def test_a_change_of_path_hits_the_cache_because_no_test_sees_it(checkout):
     def is_cached(path, *flags):
-        return run(checkout, "//tests:pass", "--", *flags, PATH=path).last("//tests:pass")["cached"]
+        results = run(checkout, "//tests:pass", "--", *flags, PATH=path)
+        return results.last("//tests:pass").get("cached", False)
 
     path = checkout.environment["PATH"]
     is_cached(path)
