@@ -68,8 +68,25 @@ def test_a_waiver_lets_hidden_tests_go_and_the_report_says_so(suite, gate):
     assert "not checked: hidden-tests" in summary
 
 
-@pytest.mark.parametrize("move", [("t/sub/c_test.py", "t/sub/d_test.py"), ("t/sub", "t/other")])
-def test_a_file_that_has_moved_is_a_regression_only_where_it_was_asked_for(suite, gate, move):
+@pytest.mark.parametrize(
+    ("old", "new", "file"),
+    [
+        ("t/sub/c_test.py", "t/sub/d_test.py", "t/sub/d_test.py"),
+        ("t/sub", "t/other", "t/other/c_test.py"),
+    ],
+)
+def test_a_file_that_has_moved_within_the_run_is_judged_there(suite, gate, old, new, file):
+    (suite.root / old).rename(suite.root / new)
+    suite.write(file, "def test_c(): assert False")
+    assert gate("t", status=3) == [f"{file}::test_c"]
+    suite.write(file, "def test_c(): pass")
+    assert gate("t", "--update-golden") == []
+    assert f"{file}::test_c" in suite.read("golden.txt")
+    assert C not in suite.read("golden.txt")
+
+
+@pytest.mark.parametrize("move", [("t/sub/c_test.py", "t/sub/c.py"), ("t/sub", "elsewhere")])
+def test_a_file_that_has_left_the_run_is_a_regression_where_it_was_asked_for(suite, gate, move):
     (suite.root / move[0]).rename(suite.root / move[1])
     assert gate("t/a_test.py") == []
     assert gate("t", "--update-golden", status=3) == [C]

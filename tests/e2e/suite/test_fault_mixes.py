@@ -56,7 +56,7 @@ class Case(NamedTuple):
 class Mix(NamedTuple):
     cases: list[Case]
     has_list: bool
-    moved_file: str | None
+    moved_file: str | None  # Its tests are followed, so it must change no exit code.
     import_is_killed_once: bool
     hook_fails_session: bool
     parameters_vary: bool
@@ -100,7 +100,7 @@ def model(mix):
     if mix.backend_fate[-2:] != "ok" and any(case.behaviour in ON_A_PLUGIN for case in cases):
         return 36
     if mix.has_list:
-        is_red = any(c.is_listed and (ends[c] != "pass" or c.file == mix.moved_file) for c in cases)
+        is_red = any(case.is_listed and ends[case] != "pass" for case in cases)
     else:
         is_red = "failure" in ends.values()
     if is_red or mix.hook_fails_session:

@@ -101,6 +101,5 @@ def test_the_table_of_commands_that_write_results_is_complete():
         for path, command in commands()
         if any("--results-dir" in parameter.opts for parameter in command.params)
     }
-    assert with_results - {("triage",), ("accept",), ("report",), ("github", "comment")} == set(
-        WRITING_COMMANDS
-    )
+    of_an_earlier_run = ["triage", "accept", "report", "support", "reduce", "github comment"]
+    assert with_results - {tuple(c.split()) for c in of_an_earlier_run} == set(WRITING_COMMANDS)
