@@ -2,6 +2,9 @@
 
 import asyncio
 import re
+import sys
+import time
+import traceback
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -87,6 +90,19 @@ class CondaChannel:
                 f"Cannot get packages from the conda channel: {_clean(error)}",
                 "Check the network, the free space in the cache and JAXCI_CONDA_CHANNEL.",
             ) from None
+        finally:
+            # rattler's thread can still be in the call that handed over its result, and Python
+            # crashes if it exits then: https://github.com/PyO3/pyo3-async-runtimes/issues/40
+            while _a_thread_is_waking_an_event_loop():
+                time.sleep(0.001)
+
+
+def _a_thread_is_waking_an_event_loop() -> bool:
+    return any(
+        frame.f_code is asyncio.BaseEventLoop.call_soon_threadsafe.__code__
+        for innermost in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(innermost)
+    )
 
 
 def _clean(error: Exception) -> str:
