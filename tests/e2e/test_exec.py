@@ -111,8 +111,13 @@ def test_after_a_sigkill_nothing_runs_on_the_released_device(jaxci, victim):
 
 
 def test_no_child_survives_if_both_supervisors_are_killed(jaxci, tmp_path):
-    process, pids = hold(jaxci, script="sleep 600 & echo $$ $!; wait")
+    process, pids = hold(
+        jaxci, script="trap 'echo got it' USR1; sleep 600 & echo $$ $!; wait; wait"
+    )
     children = list(map(int, pids.split()))
+    # The monitor forwards signals only once it has told the kernel whom to kill.
+    process.send_signal(signal.SIGUSR1)
+    assert process.stdout.readline() == "got it\n"
     supervisors = [process.pid, psutil.Process(children[0]).ppid()]
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for supervisor in supervisors:
