@@ -37,6 +37,7 @@ from jaxci.suite.coverage import judge_coverage, require_whole_suite
 from jaxci.suite.execution import Execution
 from jaxci.suite.history import SuiteHistory
 from jaxci.suite.journal import Journal
+from jaxci.suite.last_session import run_last_session
 from jaxci.suite.lists import Lists
 from jaxci.suite.messages import Discovered
 from jaxci.suite.phases import Phases, SuiteWork
@@ -103,13 +104,15 @@ def _run_tests(
     if lists.upgraded_from:
         journal.recorder.emit(lists.upgrade(journal.recorder.run))
     if not work.execution.stopped:
+        if journal.lacks_session_verdict:
+            run_last_session(host, journal)
         if found.measures_coverage:
             judge_coverage(host, journal)
         phases.point_out_small_leases(found.files)
     if request.record_ops:
-        record_support(host, journal.recorder, results)
+        record_support(host, journal, results)
     if request.reduce_in:
-        reduce_failure(host, journal.recorder.run, request.reduce_in.absolute(), request.reduce_for)
+        reduce_failure(host, journal, request.reduce_in.absolute(), request.reduce_for)
     prepared.build.require_unchanged()
     is_subset = request.arguments or any(file.selectors for file in found.files)
     history.add(journal.recorder.run, results.path, not is_subset and request.shard == (1, 1))

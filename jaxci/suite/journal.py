@@ -48,7 +48,7 @@ class Journal:
         self._results = results
         self._prepared = prepared
         self._bad_exits = self._announced = 0
-        self._has_run_tests = self._has_failed_session = False
+        self._has_run_tests = self._has_failed_session = self._has_lost_session = False
         self._failed_without_tests: AttemptReport | None = None
         self._first: tuple[float, int] | None = None
 
@@ -120,16 +120,25 @@ class Journal:
         is_waived = self._prepared.host.config.settings.allows(Waiver.SESSION_FAILURE)
         if is_waived or worker.is_poisoned or worker.was_killed:
             self._note_bad_exit(ending)
+            self._has_lost_session |= bool(worker.tests_run)
         elif worker.tests_run:
-            self._fail_session(ending)
+            self.fail_session(ending)
         else:  # A hook may fail a session just because no test ran in it.
             self._failed_without_tests = ending
 
+    def session_lost(self) -> None:
+        self._has_lost_session = True
+
+    @property
+    def lacks_session_verdict(self) -> bool:
+        """Whether a session that did not end normally could still have failed the run."""
+        is_waived = self._prepared.host.config.settings.allows(Waiver.SESSION_FAILURE)
+        return self._has_lost_session and not (is_waived or self._has_failed_session)
+
     def conclude_sessions(self) -> None:
-        """If no worker had a test to run, as on a --resume, the other sessions have to decide."""
+        """If no worker had a test to run, as on a --resume, a last session has to decide."""
         if self._failed_without_tests and not self._has_run_tests:
-            if any(result.attempts for result in self.recorder.run.results()):
-                self._fail_session(self._failed_without_tests)
+            self._has_lost_session |= any(r.attempts for r in self.recorder.run.results())
         elif self._failed_without_tests and not self._has_failed_session:
             self._note_bad_exit(self._failed_without_tests)
 
@@ -143,7 +152,7 @@ class Journal:
             names = [f"{name} ({plural(count, 'file')})" for name, count in sorted(counts.items())]
             self.recorder.emit(Notice(f"The interpreter lacks {', '.join(names)}."))
 
-    def _fail_session(self, ending: AttemptReport) -> None:
+    def fail_session(self, ending: AttemptReport) -> None:
         if not self._has_failed_session:
             self._has_failed_session = True
             text = (

@@ -43,6 +43,7 @@ class Setup(Struct, frozen=True):
     operations: str = ""  # The directory for a log of the operations that each test uses.
     capture: str = ""  # The directory for the programs that may be why a test fails.
     jax_test_helpers: str = ""  # The directory with those modules of `jax` that its wheel lacks.
+    outcomes: dict[str, Outcome] = {}  # Of tests that ran elsewhere, for the session's hooks.
 
 
 class Discover(Struct, frozen=True, tag="discover"):

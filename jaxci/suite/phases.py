@@ -101,6 +101,7 @@ class Phases:
         if len(host.pool.group()) > 1 and len(check.backlog) and is_whole:
             notify("checking whether skipped tests would run on all devices")
             host = host.with_setup(coverage="", operations="", capture="")._replace(jobs=1)
-            with host.workers(Need(devices=None), WaitMonitor(), self._solitary) as pool:
+            monitor = WaitMonitor(journal.quarantine.check)
+            with host.workers(Need(devices=None), monitor, self._solitary) as pool:
                 pool.work(check)
             journal.recorder.emit(*map(Notice, check.advice(host.spec.setup.marker)))

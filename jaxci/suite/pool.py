@@ -29,6 +29,9 @@ class PoolMonitor(Protocol):
     def session_ended(self, worker: Worker, ending: AttemptReport) -> None:
         """A worker for tests has ended outside any task."""
 
+    def session_lost(self) -> None:
+        """A worker that ran tests has died in a task, so pytest's last hooks did not run."""
+
 
 class WorkerPool:
     def __init__(
@@ -120,9 +123,11 @@ class WorkerPool:
         self._selector.unregister(worker.socket)
         self._workers.remove(worker)
         ending, slot = worker.close(), self._slot_of(worker)
-        was_idle = worker.started and not (slot and slot.task)
-        if was_idle and worker.role is Role.TESTS and not self._is_aborted:
-            self._monitor.session_ended(worker, ending)
+        if worker.started and worker.role is Role.TESTS and not self._is_aborted:
+            if not (slot and slot.task):
+                self._monitor.session_ended(worker, ending)
+            elif worker.tests_run or slot.task.test:
+                self._monitor.session_lost()
         if source and slot:
             slot.handle_exit(source, ending)
 

@@ -73,8 +73,12 @@ def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) 
 
 
 def _smoke_test(host: WorkerHost, wanted: str, try_cache: bool) -> Backend:
-    query = Query(Role.SMOKE_TEST)
-    with host.with_setup(cache="try" if try_cache else "").workers(Need(), WaitMonitor()) as pool:
+    def clear_suspects() -> None:  # The smoke test that follows a killed one is itself a probe.
+        for device in host.session.suspects():
+            host.session.settle(device, broken=False)
+
+    query, monitor = Query(Role.SMOKE_TEST), WaitMonitor(clear_suspects)
+    with host.with_setup(cache="try" if try_cache else "").workers(Need(), monitor) as pool:
         pool.work(query)
     found = query.answer
     if not isinstance(found, Backend):

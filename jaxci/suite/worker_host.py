@@ -1,6 +1,6 @@
 """Where a suite's workers run: their interpreter, their leases and their limits."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -88,12 +88,17 @@ class Query:
 
 
 class WaitMonitor:
-    """For workers whose results are not a run's. It only says when they wait for a lease."""
+    """For workers whose results are not a run's. It says when they wait for a lease.
 
-    def __init__(self) -> None:
+    After a worker has crashed, the next one gets no lease until `probe` has cleared the device.
+    """
+
+    def __init__(self, probe: Callable[[], None]) -> None:
+        self._probe = probe
         self._said = False
 
     def tick(self, waiting: bool) -> None:
+        self._probe()
         if waiting and not self._said:
             self._said = True
             notify("waiting for devices; `jaxci doctor` shows who holds them")
@@ -102,4 +107,7 @@ class WaitMonitor:
         pass
 
     def session_ended(self, worker: Worker, ending: AttemptReport) -> None:
+        pass
+
+    def session_lost(self) -> None:
         pass

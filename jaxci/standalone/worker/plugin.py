@@ -66,7 +66,7 @@ class Plugin:
         self._collector = Collector(setup["marker"])
         self._watcher = watcher
         self._attribution = Attribution(watcher)
-        self._status = SessionStatus()
+        self._status = SessionStatus(setup["outcomes"])
         self._coverage = CoverageParts(channel, setup["coverage"], setup["role"] == "coverage")
         self.helpers = [self._attribution, self._status, self._coverage]  # Further pytest plugins.
         self._loaded = LoadedFiles()

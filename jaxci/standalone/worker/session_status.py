@@ -10,7 +10,8 @@ import pytest
 
 
 class SessionStatus:
-    def __init__(self) -> None:
+    def __init__(self, outcomes_elsewhere: dict[str, str]) -> None:
+        self._outcomes_elsewhere = outcomes_elsewhere
         self._failed_reports = 0
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -29,7 +30,16 @@ class SessionStatus:
     def finish(self, session: pytest.Session, collected: int) -> None:
         if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
             terminal.stats.pop("error", None)  # Of collection.
+            # Not through pytest_runtest_logreport, which has already had each test once.
+            for id, outcome in self._outcomes_elsewhere.items():
+                terminal.stats.setdefault(outcome, []).append(_report(id, outcome))
         session.testsfailed = max(0, session.testsfailed - self._failed_reports)
         session.testscollected = max(1, collected)
         if reason := session.shouldfail or session.shouldstop:
             raise session.Failed(reason)
+
+
+def _report(id: str, outcome: Any) -> pytest.TestReport:
+    file, _, name = id.partition("::")
+    reason = (file, 0, "Skipped in another process") if outcome == "skipped" else None
+    return pytest.TestReport(id, (file, 0, name), {}, outcome, reason, "call")

@@ -6,9 +6,9 @@ from pathlib import Path
 from jaxci.host.stored import readable_json
 from jaxci.redaction import redacted_variables
 from jaxci.results.reduction import CAPTURED, REDUCED, REDUCTION
-from jaxci.results.run import Run
 from jaxci.standalone.worker import replay
 from jaxci.suite.backend import PLUGINS_VARIABLE
+from jaxci.suite.journal import Journal
 from jaxci.suite.programs.server import program_server
 from jaxci.suite.programs.shrinking import Shrinker
 from jaxci.suite.worker_host import WorkerHost
@@ -16,13 +16,13 @@ from jaxci.suite.worker_host import WorkerHost
 _NEEDED_VARIABLES = (PLUGINS_VARIABLE, "XLA_FLAGS", "LIBTPU_INIT_ARGS")
 
 
-def reduce_failure(host: WorkerHost, run: Run, directory: Path, budget: float) -> None:
+def reduce_failure(host: WorkerHost, journal: Journal, directory: Path, budget: float) -> None:
     """Leaves a reproducer in `directory` if the run's one test failed by a program of its own."""
-    failures = [result for result in run.results() if result.outcome.is_failure]
+    failures = [result for result in journal.recorder.run.results() if result.outcome.is_failure]
     if not failures or not (directory / CAPTURED).is_dir():
         return
     (output := directory / REDUCED).mkdir()
-    with program_server(host) as server:
+    with program_server(host, journal.quarantine) as server:
         shrinker = Shrinker(server, output, host.timeouts.test, budget)
         reduction = shrinker.reduce(directory / CAPTURED, failures[0])
     if reduction:

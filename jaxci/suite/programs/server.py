@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 
 from jaxci.errors import MachineError
 from jaxci.host.clock import RunningClock
+from jaxci.job.quarantine import Quarantine
 from jaxci.model import Need
 from jaxci.results.causes import cause_of
 from jaxci.suite.messages import Role, Started, Tried
@@ -38,7 +39,8 @@ class ProgramServer:
 
 
 @contextmanager
-def program_server(host: WorkerHost) -> Iterator[ProgramServer]:
+def program_server(host: WorkerHost, quarantine: Quarantine) -> Iterator[ProgramServer]:
+    quarantine.check()  # A device on which a worker crashed is not leased until it is probed.
     variables = dict(host.spec.setup.variables)
     if (backend := host.spec.setup.backend) != "cpu":  # The CPU gives the right answers.
         variables["JAX_PLATFORMS"] = f"{backend},cpu"

@@ -10,9 +10,9 @@ from jaxci.host.stored import readable_json
 from jaxci.model import Notice, Outcome
 from jaxci.results.causes import cause_of
 from jaxci.results.directory import ResultsDirectory
-from jaxci.results.events import Recorder
 from jaxci.results.support import SUPPORT, Status
 from jaxci.standalone.worker.operation_log import sample_path
+from jaxci.suite.journal import Journal
 from jaxci.suite.programs.blame import Probe, keys_to_probe, support_of
 from jaxci.suite.programs.messages import OperationAlone
 from jaxci.suite.programs.server import ProgramServer, cause_of_try, program_server
@@ -30,7 +30,8 @@ _NO_ONE_ANSWER = (
 )
 
 
-def record_support(host: WorkerHost, recorder: Recorder, results: ResultsDirectory) -> None:
+def record_support(host: WorkerHost, journal: Journal, results: ResultsDirectory) -> None:
+    recorder = journal.recorder
     run, directory = recorder.run, Path(host.spec.setup.operations)
     usage, failed = read_usage(directory, run), [r for r in run.results() if r.outcome.is_failure]
     if not usage.keys:
@@ -42,7 +43,7 @@ def record_support(host: WorkerHost, recorder: Recorder, results: ResultsDirecto
         pending = deque(keys)
         for _ in range(_MAX_SERVERS):
             try:
-                with program_server(host) as server:
+                with program_server(host, journal.quarantine) as server:
                     while pending:
                         key = pending.popleft()
                         probes[key] = _probe(server, directory, key, causes, host.timeouts.test)

@@ -274,6 +274,31 @@ def test_a_hook_blames_neither_known_failures_nor_idle_workers(suite):
     suite.run("t", "--expected=golden.txt", "-j2", "--keep-order")
 
 
+@pytest.mark.parametrize(
+    ("condition", "status"),
+    [("True", 3), ("stats.get('skipped')", 3), ("not stats.get('passed')", 0)],
+)
+def test_a_known_crash_does_not_silence_a_hook(suite, condition, status):
+    hook = f"""
+        def pytest_sessionfinish(session):
+            stats = session.config.pluginmanager.get_plugin("terminalreporter").stats
+            if {condition}: session.exitstatus = 1
+    """
+    source = """
+        import os, pytest
+        def test_a(): pass
+        def test_b(): pytest.skip()
+        def test_c(): os.abort()
+    """
+    suite.write("t/conftest.py", hook)
+    suite.write("t/t_test.py", source)
+    suite.write("golden.txt", "t_test.py::test_a")
+    arguments = ["t", "--expected=golden.txt", "-j1", "--keep-order"]
+    suite.run(*arguments, status=status, PYTEST_ADDOPTS="-rA --durations=0")
+    suite.run(*arguments, "--resume", status=status, PYTEST_ADDOPTS="-rA --durations=0")
+    suite.run(*arguments, JAXCI_ALLOW="session-failure")
+
+
 def test_a_coverage_gate_judges_the_data_of_all_workers(suite):
     suite.write("lib.py", "def left():\n return 1\ndef right():\n return 2")
     suite.write(

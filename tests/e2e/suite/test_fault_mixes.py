@@ -103,7 +103,8 @@ def model(mix):
         is_red = any(case.is_listed and ends[case] != "pass" for case in cases)
     else:
         is_red = "failure" in ends.values()
-    if is_red or mix.hook_fails_session:
+    has_run_a_test = any(end != "nothing" for end in ends.values())
+    if is_red or (mix.hook_fails_session and has_run_a_test):
         return 3
     return 0 if "pass" in ends.values() else 4
 

@@ -84,6 +84,9 @@ class Suite:
     def observed(self, message):
         pass
 
+    def session_lost(self):
+        pass
+
     def session_ended(self, worker, ending):
         self.session_endings.append(ending.outcome)
 
