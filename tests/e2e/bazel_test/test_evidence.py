@@ -40,9 +40,10 @@ def test_a_test_that_prints_without_end_is_killed(workspace, targets):
 def test_a_kill_from_outside_and_time_spent_stopped_are_not_the_tests_fault(workspace, targets):
     targets('act("killed_once")', 'act("stopped_once", timeout = "short")')
     flags = ["--test_timeout=3,300,900,3600", "--local_termination_grace_seconds=1"]
-    run = workspace.test("//own:all", "--", *flags)
-    excuses = {id: test["attempts"][0]["interference"] for id, test in run.tests.items()}
-    assert excuses == {"//own:killed_once": "killed", "//own:stopped_once": "paused"}
+    # One at a time: the probe that follows the kill would make the other wait, a second excuse.
+    for target, excuse in (("//own:killed_once", "killed"), ("//own:stopped_once", "paused")):
+        run = workspace.test(target, "--", *flags)
+        assert run.tests[target]["attempts"][0]["interference"] == excuse
 
 
 def test_a_target_that_forces_the_cpu_is_no_pass_on_a_gpu(workspace, targets):
