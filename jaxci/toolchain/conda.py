@@ -31,23 +31,32 @@ class CondaChannel:
         self._name = name
         self._cache = cache
 
-    def solve(self, specs: Sequence[str]) -> list[Package]:
+    def solve(self, specs: Sequence[str], preferred: Sequence[Package] = ()) -> list[Package]:
+        """Takes the newest packages, except that a preferred one stays wherever it fits."""
         system = [
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
             )
             for name, version in _SYSTEM.items()
         ]
+        # The solver needs their dependencies, which only the channel's index has.
+        listed = self._listed([package.identity()[0] for package in preferred])
         solving = rattler.solve(
-            [self._name], specs, self._gateway(), self._platforms(), virtual_packages=system
+            [self._name],
+            specs,
+            self._gateway(),
+            self._platforms(),
+            locked_packages=[record for record in listed if _package(record) in preferred],
+            virtual_packages=system,
         )
-        records = self._wait(solving)
-        return sorted(Package(r.subdir, r.file_name, (r.sha256 or b"").hex()) for r in records)
+        return sorted(map(_package, self._wait(solving)))
 
     def versions(self, name: str) -> list[str]:
-        query = self._gateway().query([self._name], self._platforms(), [name], recursive=False)
-        found = {record.version for records in self._wait(query) for record in records}
-        return [str(version) for version in sorted(found)]
+        return [str(version) for version in sorted({r.version for r in self._listed([name])})]
+
+    def _listed(self, names: Sequence[str]) -> list[rattler.RepoDataRecord]:
+        query = self._gateway().query([self._name], self._platforms(), names, recursive=False)
+        return [record for records in self._wait(query) for record in records]
 
     def install(self, what: str, packages: Sequence[Package], prefix: Path) -> None:
         notify(f"installing {what} ({plural(len(packages), 'conda package')})")
@@ -95,6 +104,10 @@ class CondaChannel:
             # crashes if it exits then: https://github.com/PyO3/pyo3-async-runtimes/issues/40
             while _a_thread_is_waking_an_event_loop():
                 time.sleep(0.001)
+
+
+def _package(record: rattler.RepoDataRecord) -> Package:
+    return Package(record.subdir, record.file_name, (record.sha256 or b"").hex())
 
 
 def _a_thread_is_waking_an_event_loop() -> bool:

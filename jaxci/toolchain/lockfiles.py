@@ -74,9 +74,18 @@ def read_packages(path: Path) -> list[Package]:
     return packages
 
 
+def packages_in(text: str) -> list[Package]:
+    """The packages on the well-formed lines, so that `jaxci lock` can repair a damaged file."""
+    return [Package(*match) for match in _LINE.findall(text)]
+
+
 def pinned_versions(path: Path) -> dict[str, str]:
     """The version of each Python package in a requirements lock."""
-    return dict(re.findall(r"^\s*([\w.-]+)==([^\s;\\]+)", read_lock(path), re.MULTILINE))
+    return pins_in(read_lock(path))
+
+
+def pins_in(text: str) -> dict[str, str]:
+    return dict(re.findall(r"^\s*([\w.-]+)==([^\s;\\]+)", text, re.MULTILINE))
 
 
 def require_requirements(config: Config, python: str, cuda: str | None) -> None:
