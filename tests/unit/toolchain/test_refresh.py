@@ -23,8 +23,13 @@ class Registries:
         """Adds a release to both."""
         digest = hashlib.sha256(f"{name}{version}".encode()).hexdigest()
         self.records[f"{name}-{version}-0.conda"] = {
-            **{"name": name, "version": version, "build": "0", "build_number": 0},
-            **{"depends": depends, "sha256": digest, "subdir": "noarch"},
+            "name": name,
+            "version": version,
+            "build": "0",
+            "build_number": 0,
+            "depends": depends,
+            "sha256": digest,
+            "subdir": "noarch",
         }
         for subdir, records in (("noarch", self.records), (lockfiles.host_platform(), {})):
             (self.root / "channel" / subdir).mkdir(parents=True, exist_ok=True)
