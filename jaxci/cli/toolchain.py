@@ -34,6 +34,7 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> N
     """Install a locked tool and print its directory.
 
     TOOL is `python`, `cuda`, `xla`, or a name under [toolchain.conda] in jaxci.toml.
+    A name such as `cublas` stands for `cublas-12` or `cublas-13`, by JAXCI_CUDA_VERSION.
 
     Example: "$(jaxci toolchain cuda)/bin/nvcc" --version
     """
@@ -51,7 +52,8 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> N
     elif tool == "xla" and tool not in config.project.toolchain.conda:
         prefix, facts = _xla(config)
     else:
-        prefix = install_tool(config, tool)
+        per_cuda = f"{tool}-{cuda}"
+        prefix = install_tool(config, per_cuda if per_cuda in _tools(config) else tool)
     if into:
         link_tree(prefix, into)
     if as_json:

@@ -83,7 +83,7 @@ def initialise(root: Path, github: GitHubOptions | None) -> tuple[list[str], lis
     files, command = _files_for(root)
     if github:
         files |= _workflows(uses_bazel=command != "jaxci suite", defaults=defaults)
-    if github or "WORKSPACE" in files:
+    if github or "MODULE.bazel" in files:
         files[FILE_NAME] += _template("nightly.toml").replace("COMMAND", command.split()[1])
     kept = sorted(name for name in files if os.path.lexists(root / name))
     new = {root / name: text.encode() for name, text in files.items() if name not in kept}

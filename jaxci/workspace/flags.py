@@ -13,8 +13,9 @@ from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.devices.vendors import VENDORS
 from jaxci.errors import UsageError
+from jaxci.host.cache import Cache
 from jaxci.model import Accelerator, Inventory
-from jaxci.toolchain import lockfiles, shipped
+from jaxci.toolchain import lockfiles, modules, shipped
 from jaxci.toolchain.bazel import Bazel, find_bazel, with_rc_files_first
 from jaxci.toolchain.python import choose_version
 from jaxci.workspace.sandbox import mounts_for
@@ -36,6 +37,9 @@ def prepare_bazel(config: Config) -> Bazel:
     settings = with_python_version(config).settings
     _require_current_locks(config, settings.python_version)
     bazel = find_bazel(config)._replace(mounts=partial(mounts_for, config))
+    if set(RcFiles(config.root, config.environment).undefined("build", [])) & set(modules.CONFIGS):
+        rc_file = modules.rc_file(Cache(settings.cache_dir))
+        bazel = bazel._replace(startup=(*bazel.startup, f"--bazelrc={rc_file}"))
     bazel.environment["JAXCI_CUDA_VERSION"] = settings.cuda_version
     # For workspaces that take jaxci's rules from the jaxci that runs them.
     bazel.environment["JAXCI_STARLARK"] = str(shipped.directory())

@@ -143,7 +143,7 @@ class Pins:
 
     def _in_file(self, file: StarlarkFile, entry: str) -> Iterator[Pin]:
         for call, statement in file.calls() if "xla" in file.text else ():
-            if _function(call) == HEADERS:
+            if _function(call) == HEADERS or _uses_jaxci_headers(file, call):
                 yield Pin(Place(file, call), HEADERS, entry)
             elif _defines(call, "xla"):
                 try:
@@ -215,6 +215,15 @@ class Pins:
             return None
         place, checksum = commit.literals[0], checksum if isinstance(checksum, Text) else None
         return Pin(place, "XLA_COMMIT", "", _one_commit(place, [commit]), (commit,), checksum)
+
+
+def _uses_jaxci_headers(file: StarlarkFile, call: ast.Call) -> bool:
+    """Whether the call is `use_repo(jaxci, "xla")`, with jaxci's module extension."""
+    arguments = [ast.unparse(argument) for argument in call.args]
+    if _function(call) != "use_repo" or "'xla'" not in arguments:
+        return False
+    made = rf"^{re.escape(arguments[0])} = use_extension\(.*'@jaxci//:extensions\.bzl'"
+    return bool(re.search(made, ast.unparse(file.tree), re.MULTILINE))
 
 
 def _defines(call: ast.Call, name: str) -> bool:

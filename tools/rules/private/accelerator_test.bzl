@@ -1,5 +1,7 @@
 """Declaring what a test needs of the accelerators."""
 
+load("@rules_python//python:defs.bzl", "py_test")
+
 _TEST_MAIN = Label("//private:test_main.py")
 
 def _is_size(text):
@@ -56,7 +58,7 @@ def accelerator_test(name, srcs = None, devices = 1, memory = None, exclusive = 
     if "multiaccelerator" in tags:
         fail('tags must not hold "multiaccelerator"; say devices = "all" instead')
     srcs = srcs or [name + ".py"]
-    native.py_test(
+    py_test(
         name = name,
         srcs = srcs + [_TEST_MAIN],
         main = _TEST_MAIN,

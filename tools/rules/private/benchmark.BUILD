@@ -1,3 +1,5 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 cc_library(
     name = "benchmark",
     # It is built against a newer libstdc++ than the compiler's, so it brings that along.

@@ -1,4 +1,5 @@
 load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
+load("@rules_cc//cc:defs.bzl", "cc_toolchain")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -15,7 +16,6 @@ filegroup(
             "lib/gcc/**",
             "libexec/**",
             TRIPLE + "/bin/*",
-            TRIPLE + "/lib/*",
             TRIPLE + "/sysroot/lib*/*",
             TRIPLE + "/sysroot/usr/include/**",
             TRIPLE + "/sysroot/usr/lib*/*",
@@ -37,6 +37,8 @@ cc_toolchain_config(
         "-fstack-protector",
     ],
     compiler = "gcc",
+    coverage_compile_flags = ["--coverage"],
+    coverage_link_flags = ["--coverage"],
     cpu = "k8",
     cxx_flags = ["-std=c++17"],
     dbg_compile_flags = ["-g"],

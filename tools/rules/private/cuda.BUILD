@@ -1,4 +1,5 @@
 load("@jaxci//private:cuda.bzl", "cuda_compiler")
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load(":report.bzl", "REPORT")
 
 package(default_visibility = ["//visibility:public"])

@@ -1,6 +1,7 @@
 """Compiling CUDA with the hermetic nvcc."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common", "cc_library")
 
 _ENABLED = Label("//:cuda_enabled")
 
@@ -11,7 +12,7 @@ def if_cuda(then, otherwise = []):
 
 def requires_cuda():
     """For `target_compatible_with`: wildcards skip the target without --config=cuda."""
-    return if_cuda([], ["@platforms//:incompatible"])
+    return if_cuda([], [Label("@platforms//:incompatible")])
 
 cuda_compiler = rule(
     implementation = lambda ctx: [
@@ -25,10 +26,14 @@ cuda_compiler = rule(
 )
 
 def _architecture_flags(capabilities):
-    """A cubin for each, and PTX of the newest, which later GPUs can compile for themselves."""
+    """A cubin for each, and PTX of the newest portable one, which later GPUs compile themselves.
+
+    A target such as sm_90a has instructions, like wgmma, that no other GPU and no portable PTX has.
+    """
     numbers = [capability.removeprefix("sm_") for capability in capabilities]
     cubins = ["-gencode=arch=compute_{0},code=sm_{0}".format(number) for number in numbers]
-    return cubins + ["-gencode=arch=compute_{0},code=compute_{0}".format(numbers[-1].rstrip("a"))]
+    portable = sorted([int(number) for number in numbers if number.isdigit()])
+    return cubins + ["-gencode=arch=compute_{0},code=compute_{0}".format(number) for number in portable[-1:]]
 
 def _cuda_objects(ctx):
     compiler, host = ctx.attr._compiler[_CompilerInfo], find_cpp_toolchain(ctx)
@@ -37,7 +42,7 @@ def _cuda_objects(ctx):
     flags.add_all(["-c", "-std=c++17", "-O3", "--objdir-as-tempdir", "-I."])
     flags.add("-ccbin", host.compiler_executable.removesuffix("gcc") + "g++")
     flags.add("-Xcompiler=-fPIC,-no-canonical-prefixes")
-    flags.add_all(_architecture_flags(compiler.capabilities))
+    flags.add_all(_architecture_flags(ctx.attr.architectures or compiler.capabilities))
     flags.add_all(depset(transitive = [headers.includes, headers.quote_includes, headers.system_includes]), format_each = "-I%s")
     flags.add_all(headers.defines, format_each = "-D%s")
     flags.add_all(ctx.attr.copts)
@@ -61,6 +66,7 @@ def _cuda_objects(ctx):
 _objects = rule(
     implementation = _cuda_objects,
     attrs = {
+        "architectures": attr.string_list(),
         "copts": attr.string_list(),
         "deps": attr.label_list(providers = [CcInfo]),
         "hdrs": attr.label_list(allow_files = True),
@@ -70,7 +76,7 @@ _objects = rule(
     toolchains = use_cpp_toolchain(),
 )
 
-def cuda_library(name, srcs, hdrs = [], deps = [], copts = [], **kwargs):
+def cuda_library(name, srcs, hdrs = [], deps = [], copts = [], architectures = [], **kwargs):
     """A cc_library of .cu files, with CUDA's runtime linked in. It needs --config=cuda.
 
     Args:
@@ -79,10 +85,12 @@ def cuda_library(name, srcs, hdrs = [], deps = [], copts = [], **kwargs):
       hdrs: their headers.
       deps: C++ libraries.
       copts: flags for nvcc.
+      architectures: such as ["sm_90a"], in place of JAXCI_CUDA_COMPUTE_CAPABILITIES.
       **kwargs: passed to cc_library.
     """
     _objects(
         name = name + "_objects",
+        architectures = architectures,
         srcs = srcs,
         hdrs = hdrs,
         deps = deps,
@@ -90,11 +98,11 @@ def cuda_library(name, srcs, hdrs = [], deps = [], copts = [], **kwargs):
         target_compatible_with = requires_cuda(),
         visibility = ["//visibility:private"],
     )
-    native.cc_library(
+    cc_library(
         name = name,
         srcs = [name + "_objects"],
         hdrs = hdrs,
-        deps = deps + ["@jaxci_cuda//:runtime"],
+        deps = deps + [Label("@jaxci_cuda//:runtime")],
         alwayslink = True,
         linkstatic = True,
         target_compatible_with = requires_cuda(),

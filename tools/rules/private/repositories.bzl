@@ -18,6 +18,8 @@ def _install(ctx, tool, variables, flags = []):
     for lock in ctx.workspace_root.get_child(ctx.attr.locks).readdir():
         if lock.basename.startswith((tool, "requirements") if tool == "python" else tool):
             ctx.watch(lock)
+        if lock.basename.removeprefix(tool + "-").removesuffix(".lock").isdigit():
+            ctx.getenv(_CUDA)  # It has a lock file for each CUDA version.
     ctx.report_progress("Setting up %s" % tool)
     result = ctx.execute(
         ["/bin/sh", "-c", 'report=$1; shift; exec "$@" >"$report"', "sh", ctx.path("report.json")] +
@@ -39,7 +41,7 @@ def _wants_cuda_plugin(ctx):
         fail("JAXCI_CUDA_PLUGIN must be 0, 1 or auto, not %r" % choice)
     if choice != "auto":
         return choice == "1"
-    return ctx.read(Label("@jaxci_gpu//:found")) == "1"
+    return ctx.read(ctx.attr.gpu) == "1"
 
 def _gpu_repository(ctx):
     # Bazel would read a device that it watches, so it watches the directory. That changes more
@@ -73,7 +75,7 @@ def _tool_repository(ctx):
     if tool == "python" and _wants_cuda_plugin(ctx):
         ctx.getenv(_CUDA)
         flags.append("--cuda-plugin")
-    variables = {"cuda": [_CUDA, "JAXCI_CUDA_COMPUTE_CAPABILITIES"], "python": [_PYTHON, "JAXCI_WHEELS"]}
+    variables = {"cuda": ["JAXCI_CUDA_COMPUTE_CAPABILITIES"], "python": [_PYTHON, "JAXCI_WHEELS"]}
     report = _install(ctx, tool, variables.get(tool, []), flags)
     ctx.file("report.bzl", "REPORT = %r\n" % {k: v for k, v in report.items() if k != "prefix"})
     ctx.template("BUILD", ctx.attr.build_file, executable = False)
@@ -89,6 +91,7 @@ tool_repository = repository_rule(
     implementation = _tool_repository,
     attrs = _ATTRS | {
         "build_file": attr.label(mandatory = True),
+        "gpu": attr.label(),
         "tool": attr.string(mandatory = True),
     },
 )
@@ -139,3 +142,20 @@ xla_repository = repository_rule(
     implementation = _xla_repository,
     attrs = _ATTRS | {"series": attr.label()},
 )
+
+def declare_repositories(jaxci, libraries, locks, xla_patch_series):
+    """Declares every repository, for WORKSPACE and for the module extension alike.
+
+    Args:
+      jaxci: see jaxci_repositories.
+      libraries: see jaxci_repositories.
+      locks: see jaxci_repositories.
+      xla_patch_series: see jaxci_repositories.
+    """
+    own = {"google_benchmark": "benchmark", "jaxci_cc": "cc", "jaxci_cuda": "cuda", "jaxci_python": "python"}
+    tools = [(name, tool, Label("//private:%s.BUILD" % tool)) for name, tool in own.items()]
+    for name, tool, build_file in tools + [(name, name, file) for name, file in libraries.items()]:
+        tool_repository(name = name, build_file = build_file, gpu = Label("@jaxci_gpu//:found"), jaxci = jaxci, locks = locks, tool = tool)
+    xla_repository(name = "xla", jaxci = jaxci, locks = locks, series = xla_patch_series)
+    gpu_repository(name = "jaxci_gpu")
+    wheels_repository(name = "jaxci_wheels")

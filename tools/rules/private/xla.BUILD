@@ -1,5 +1,7 @@
 # The labels are those of XLA's own tree.
 
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(

@@ -1,0 +1,2 @@
+# BUILD files for locked conda packages.
+exports_files(glob(["*.BUILD"]))
