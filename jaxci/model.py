@@ -280,6 +280,23 @@ class ActionsCounted(Struct, frozen=True, tag="actions_counted"):
     cached: int
 
 
+class CoverageMeasured(Struct, frozen=True, tag="coverage_measured"):
+    report: str  # The LCOV file in the results directory.
+    files: dict[str, tuple[int, int]]  # The lines that ran, and all lines of code.
+
+    @property
+    def run(self) -> int:
+        return sum(run for run, _ in self.files.values())
+
+    @property
+    def total(self) -> int:
+        return sum(total for _, total in self.files.values())
+
+    def percentage(self) -> str:
+        """Rounded down, so that it never seems to reach a floor that it misses."""
+        return f"{self.run * 1000 // self.total / 10:.1f}%"
+
+
 class Notice(Struct, frozen=True, tag="notice"):
     text: str
 
@@ -306,6 +323,7 @@ Event = (
     | JaxUpgraded
     | AttemptFinished
     | ActionsCounted
+    | CoverageMeasured
     | Notice
     | Problem
     | RunFinished

@@ -69,6 +69,7 @@ class ShardFinished(NamedTuple):
     log: Path | None
     xml: Path | None
     remote: bool = False
+    coverage: Path | None = None
 
 
 class Metrics(NamedTuple):
@@ -205,6 +206,7 @@ def _shard_finished(identity: _Json, result: _Json) -> ShardFinished:
         seconds=int(result.get("testAttemptDurationMillis", 0)) / 1000,
         log=files.get("test.log"),
         xml=files.get("test.xml"),
+        coverage=files.get("test.lcov"),
         remote=not cached and execution.get("strategy") == "remote",
     )
 

@@ -9,9 +9,12 @@ from jaxci.bazel.cases import OUTCOMES
 from jaxci.bazel.events import ShardFinished
 from jaxci.devices.testlog import LeaseLog
 from jaxci.model import Accelerator, Attempt, Interference, Inventory, Outcome
+from jaxci.results.causes import SANITIZER_FINDING
+from jaxci.standalone.sanitizer_reports import essentials
+from jaxci.standalone.sanitizing import REPORT_FOLLOWS
 from jaxci.text import shorten, signal_name
 
-_EXCERPT_LINES = 30
+_EXCERPT_LINES, _REPORT_LINES = 30, 8
 # A shorter wait than this share of the time allowed is not what made a test time out.
 _TELLING_WAIT = 0.01
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -60,6 +63,8 @@ def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
         return outcome, f"stopped after {result.seconds:.0f} s"
     if outcome is Outcome.FAILED and lease.refusal:
         return Outcome.NOT_RUN, lease.refusal
+    if outcome is Outcome.FAILED and SANITIZER_FINDING.match(lease.failure):
+        return outcome, lease.failure
     if outcome is Outcome.FAILED and lease.failure:
         return Outcome.CRASHED, lease.failure
     if outcome is Outcome.FAILED and lease.signal:
@@ -69,8 +74,12 @@ def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
 
 def _excerpt(log_tail: str) -> str:
     own_output = log_tail.rpartition("\njaxci: lease granted:")[2].partition("\n")[2]
-    lines = [line for line in own_output.splitlines() if not line.startswith("jaxci: lease ")]
-    return shorten("\n".join(lines[-_EXCERPT_LINES:]).strip(), 8000)
+    own_output, *reports = own_output.split(f"\njaxci: {REPORT_FOLLOWS}\n")
+    lines = essentials(reports[0]) if reports else own_output.splitlines()
+    lines = [line for line in lines if not line.startswith("jaxci: lease ")]
+    # A sanitizer's report starts with the error, and other output ends with it.
+    kept = lines[:_REPORT_LINES] if reports else lines[-_EXCERPT_LINES:]
+    return shorten("\n".join(kept).strip(), 8000)
 
 
 def excused(

@@ -1,5 +1,8 @@
 """`jaxci test`: plan the Bazel commands, list the tests, run each phase, write the reports."""
 
+from collections.abc import Iterator
+
+from jaxci.bazel_test.coverage import Coverage
 from jaxci.bazel_test.listing import TargetListing
 from jaxci.bazel_test.phase import PhaseRun, Tools
 from jaxci.bazel_test.placing import Local, Paths, remote_inventory
@@ -16,7 +19,7 @@ from jaxci.host.machine import measure
 from jaxci.job.contract import job
 from jaxci.job.quarantine import Quarantine
 from jaxci.job.recording import context_of, recording
-from jaxci.model import Inventory, Notice, SoftwareFound
+from jaxci.model import Cause, Event, Inventory, Notice, Outcome, Problem, SoftwareFound
 from jaxci.report.html.document import load_engine
 from jaxci.results.directory import ResultsDirectory, fresh_results
 from jaxci.results.envelope import Result, result_of_run
@@ -104,6 +107,7 @@ class TestJob:
         with self._session.opened():
             plan, ledger = self._plan(probed=True)
             inventory, software = plan.pool.inventory, locked_software(self._config)
+            software |= {"sanitizer": self._request.sanitizer} if self._request.sanitizer else {}
             notify(f"testing on {inventory.describe()}")
             context = context_of(self._config, "test", inventory, software)
             with recording(self._config, context, results) as recorder:
@@ -135,9 +139,8 @@ class TestJob:
             runner = Runner(bazel, plan.remote, config.cwd, plan.paths.events, log, progress)
             runner.idle_tasks.append(lambda: load_engine(config.settings.cache_dir))
             quarantine = Quarantine(config, plan.pool.inventory, session, recorder, progress)
-            tools = Tools(
-                plan, runner, ledger, session, quarantine, recorder, results, config.settings, {}
-            )
+            shared = (plan, runner, ledger, session, quarantine, recorder, results, config.settings)
+            tools = Tools(*shared, versions={}, coverage=Coverage(), sanitized=set())
             listing = TargetListing(
                 plan, config.project, recorder, plan.rerun_command(self._program, results.path)
             )
@@ -145,5 +148,16 @@ class TestJob:
             progress.total = sum(len(phase.tests) for phase in phases)
             for phase in phases:
                 PhaseRun(tools, phase).run()
+            recorder.emit(*self._instrumentation_results(tools))
             # The commands that --dry-run prints can then be typed by hand.
             session.publish(ledger, {t.label: t.spec for phase in phases for t in phase.tests})
+
+    def _instrumentation_results(self, tools: Tools) -> Iterator[Event]:
+        request, outcomes = self._request, set(tools.recorder.run.counts())
+        if Outcome.PASSED not in outcomes or Outcome.BUILD_FAILED in outcomes:
+            return  # The run is red for a reason of its own.
+        if request.sanitizer and not tools.sanitized and not any(o.is_failure for o in outcomes):
+            text = f"No test ran code under --sanitizer {request.sanitizer}, so it checked nothing."
+            yield Problem(Cause.TESTS, f"{text} Name tests of native code that Bazel builds.")
+        if request.coverage:
+            yield from tools.coverage.report(tools.results, request.coverage_floor)

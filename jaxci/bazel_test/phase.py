@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from jaxci.bazel import events as bep
 from jaxci.bazel.cases import Target
 from jaxci.bazel_test import attempts
+from jaxci.bazel_test.coverage import Coverage
 from jaxci.bazel_test.listing import Phase, Test
 from jaxci.bazel_test.plan import BazelTestPlan
 from jaxci.config.settings import Settings
@@ -62,6 +63,8 @@ class Tools(NamedTuple):
     results: ResultsDirectory
     settings: Settings
     versions: dict[str, set[str]]  # Of jax and jaxlib, as the tests imported them.
+    coverage: Coverage
+    sanitized: set[str]  # The targets that ran code under the sanitizer.
 
 
 class PhaseRun:
@@ -189,6 +192,9 @@ class PhaseRun:
             self._stale.add(test.label)
             return
         self._note_software(lease)
+        self._tools.coverage.add(shard, result.coverage)
+        if lease.values("sanitized"):
+            self._tools.sanitized.add(test.label)
         if result.started < self._last_resumed or time.time() - self._last_tick > _PAUSE_SECONDS:
             lease = lease._replace(paused=True)
         attempt = self._judged(attempt, lease, test, target.name_of(shard))
@@ -207,7 +213,8 @@ class PhaseRun:
 
     def _is_stale(self, result: bep.ShardFinished, lease: LeaseLog, test: Test) -> bool:
         """Whether a cached result lacks its evidence, or depends on what Bazel's key leaves out."""
-        if not all(file and file.is_file() for file in (result.log, result.xml)):
+        measured = [result.coverage] if self._tools.plan.request.coverage else []
+        if not all(file and file.is_file() for file in (result.log, result.xml, *measured)):
             return True
         has_other_count = lease.devices and len(lease.devices) != test.spec.count
         return bool(has_other_count) or any(self._digests.of(p) != was for was, p in lease.files)

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.bazel.flags import shown, take_flag, values_of
+from jaxci.bazel_test.coverage import coverage_flags
 from jaxci.bazel_test.placing import Local, OnWorkers, Paths
+from jaxci.bazel_test.sanitizers import sanitizer_flags
 from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.devices.platform import require_no_platform_override
@@ -47,6 +49,9 @@ class BazelTestRequest(NamedTuple):
     startup: Sequence[str] = ()
     software: Mapping[str, str] = {}
     rerun: Callable[[str], str] | None = None
+    sanitizer: str | None = None
+    coverage: bool = False
+    coverage_floor: float | None = None  # A percentage.
 
 
 class BazelTestPlan:
@@ -85,6 +90,7 @@ class BazelTestPlan:
         passed = [each.partition("=") for each in values_of(self.remote.effective, "test_env")]
         variables = {k: v if given else config.environment.get(k, "") for k, given, v in passed}
         require_no_platform_override(variables, pool.inventory)
+        self._instrumenting = _instrumenting(config, request, self.remote, accelerator)
         self.placing = (
             OnWorkers(config, self.remote, accelerator)
             if is_remote
@@ -106,7 +112,7 @@ class BazelTestPlan:
         return [
             "test",
             *_DEFAULT_FLAGS,
-            *self.remote.around([*lean, *self.flags]),
+            *self.remote.around([*lean, *self._instrumenting, *self.flags]),
             *_FIXED_FLAGS,
             *self.xla_flags,
             *(f"--test_env={name}" for name in self._machine_variables),
@@ -167,9 +173,11 @@ class BazelTestPlan:
         settings = rerun_environment(
             self._config, inherited, ["JAXCI_OUTPUT_DIR"] if wheels else []
         )
+        options = [*wheels, *(["--coverage"] if self.request.coverage else [])]
+        options += [f"--sanitizer={self.request.sanitizer}"] if self.request.sanitizer else []
         start = [
             *settings,
-            *shown([program, "test", *wheels, rerun_results(self._config, results)]),
+            *shown([program, "test", *options, rerun_results(self._config, results)]),
         ]
         flags = ["--", *shown(self.request.flags)] if self.request.flags else []
         return lambda label: " ".join([*start, *shown([label]), *flags])
@@ -191,6 +199,27 @@ class BazelTestPlan:
             )
             blocks.append("\n".join([f"# {title}", *command]))
         return "\n\n".join(blocks)
+
+
+def _instrumenting(
+    config: Config, request: BazelTestRequest, remote: Remote, accelerator: Accelerator
+) -> list[str]:
+    """The flags for a sanitizer and for coverage."""
+    if not (request.sanitizer or request.coverage):
+        return []
+    option = "--sanitizer" if request.sanitizer else "--coverage"
+    if remote.executor:
+        raise UsageError(
+            f"{option} uses files of this machine, which a remote executor does not have.",
+            "Run it without the executor. A remote cache is fine.",
+        )
+    if request.wheels and (request.coverage or request.sanitizer != "cuda"):
+        raise UsageError(
+            "--wheels tests code that is already built, so it cannot be instrumented.",
+            "Leave --wheels out.",
+        )
+    flags = sanitizer_flags(config, request.sanitizer, accelerator) if request.sanitizer else []
+    return flags + (coverage_flags(config) if request.coverage else [])
 
 
 def _machine_variables(config: Config, inventory: Inventory) -> list[str]:

@@ -4,6 +4,7 @@ import click
 
 from jaxci.bazel_test.job import describe_tests, run_tests
 from jaxci.bazel_test.plan import BazelTestRequest
+from jaxci.bazel_test.sanitizers import SANITIZERS
 from jaxci.cli import common
 from jaxci.cli.reporting import run_and_print
 from jaxci.model import MULTI, SINGLE
@@ -14,6 +15,16 @@ from jaxci.results.exit_codes import Exit
 @click.argument("targets", nargs=-1, metavar="[TARGET]... [-- BAZEL_FLAG...]")
 @click.option("--phase", type=click.Choice([SINGLE, MULTI]), help="Run this phase alone.")
 @click.option("--wheels", is_flag=True, help="Use the wheels in JAXCI_OUTPUT_DIR, not the pinned.")
+@click.option(
+    "--sanitizer", type=click.Choice(SANITIZERS), help="Build and run native code under this one."
+)
+@click.option("--coverage", is_flag=True, help="Write the lines run, Python and C++, as LCOV.")
+@click.option(
+    "--coverage-floor",
+    type=click.FloatRange(0, 100),
+    metavar="PERCENT",
+    help="Measure coverage, and fail if fewer of the lines ran.",
+)
 @common.only_option
 @common.dry_run_option
 @common.results_dir_option()
@@ -23,6 +34,9 @@ def command(
     only: tuple[str, ...],
     phase: str | None,
     wheels: bool,
+    sanitizer: str | None,
+    coverage: bool,
+    coverage_floor: float | None,
     dry_run: bool,
     results_dir: Path | None,
     as_json: bool,
@@ -34,7 +48,16 @@ def command(
     """
     phases = [phase] if phase else [SINGLE, MULTI]
     targets = only or targets
-    request = BazelTestRequest(targets, phases, passed, wheels=wheels, results_dir=results_dir)
+    request = BazelTestRequest(
+        targets,
+        phases,
+        passed,
+        wheels=wheels,
+        results_dir=results_dir,
+        sanitizer=sanitizer,
+        coverage=coverage or coverage_floor is not None,
+        coverage_floor=coverage_floor,
+    )
     if dry_run:
         common.print_plan(describe_tests(common.current_config(), request), as_json)
         return Exit.SUCCESS

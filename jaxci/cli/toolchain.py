@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import click
@@ -29,8 +30,9 @@ def _xla(config: Config) -> tuple[Path, dict[str, object]]:
 @click.argument("tool", shell_complete=common.completing(_tools))
 @click.option("--cuda-plugin", is_flag=True, help="With `python`: add JAX's CUDA plugin.")
 @click.option("--into", type=common.DIRECTORY, help="Also put a copy of it in this directory.")
+@click.option("--no-links", is_flag=True, help="With --into: copy the files, with no hard links.")
 @json_option
-def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> None:
+def command(tool: str, cuda_plugin: bool, into: Path | None, no_links: bool, as_json: bool) -> None:
     """Install a locked tool and print its directory.
 
     TOOL is `python`, `cuda`, `xla`, or a name under [toolchain.conda] in jaxci.toml.
@@ -54,7 +56,9 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, as_json: bool) -> N
     else:
         per_cuda = f"{tool}-{cuda}"
         prefix = install_tool(config, per_cuda if per_cuda in _tools(config) else tool)
-    if into:
+    if into and no_links:
+        shutil.copytree(prefix, into, symlinks=True, dirs_exist_ok=True)
+    elif into:
         link_tree(prefix, into)
     if as_json:
         print_json({"prefix": prefix, **facts})

@@ -15,7 +15,7 @@ from jaxci.devices.vendors import vendors_of
 from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
 from jaxci.host.locks import locked
-from jaxci.standalone import bazel_evidence, launcher
+from jaxci.standalone import bazel_evidence, launcher, sanitizing
 from jaxci.standalone.lease_spec import LeaseSpec
 from jaxci.standalone.ledger import Ledger
 
@@ -26,8 +26,11 @@ sys.path.insert(0, __file__.rpartition("/")[0])
 from standalone.launcher import main
 main(sys.argv[1], sys.argv[2:])
 """
-# Loaded by a Bazel test's Python, to report which backend and libraries it used.
-_FOR_TESTS = ("test_hook/sitecustomize.py", "worker/jax_watcher.py", "worker/loaded_files.py")
+# Loaded by a Bazel test's Python, to report which backend, libraries and lines it used.
+_FOR_TESTS = (
+    "test_hook/sitecustomize.py",
+    *(f"worker/{name}.py" for name in ("jax_watcher", "loaded_files", "python_lines")),
+)
 
 
 def install_launcher(cache: Cache, dry_run: bool = False) -> Path:
@@ -87,7 +90,7 @@ class Session:
     def opened(self) -> Iterator[None]:
         with locked(self.directory / launcher.LOCK, "another jaxci test in this workspace"):
             marks = (launcher.SUSPECT, launcher.BROKEN, launcher.POISONED)
-            for state in (*marks, bazel_evidence.NOTES):
+            for state in (*marks, bazel_evidence.NOTES, sanitizing.REPORTS):
                 for mark in self.directory.glob(f"{state}*"):
                     mark.unlink()
             yield

@@ -41,6 +41,7 @@ def results_json(run: Run) -> Iterator[bytes]:
         document["new_tests"] = run.upgrade and run.upgrade.new_tests
     else:
         document["actions"] = msgspec.structs.asdict(run.actions)
+        document["coverage"] = run.coverage and msgspec.structs.asdict(run.coverage)
     # The headline moves up, so that the first line names the devices.
     head = msgspec.json.format(msgspec.json.encode(document)).replace(b"{\n  ", b"{ ", 1)
     yield head.removesuffix(b"\n}") + b',\n  "tests": ['

@@ -55,11 +55,15 @@ def tally(run: Run) -> str:
 
 
 def scores(run: Run) -> list[str]:
-    """Returns a suite's pass rate and golden-list counts, or a Bazel run's action counts."""
+    """Returns a suite's pass rate and golden-list counts, or a Bazel run's actions and coverage."""
     if not run.suite:
         done = run.actions
         counted = f"Actions: {done.local} local, {done.remote} remote, {done.cached} cached"
-        return [counted] if done.local or done.remote or done.cached else []
+        lines = [counted] if done.local or done.remote or done.cached else []
+        if measured := run.coverage:
+            share = f"{measured.percentage()} of {plural(measured.total, 'line')}"
+            lines.append(f"Coverage: {share}; see {measured.report}")
+        return lines
     counts, expected = run.counts(), Counter(result.expected for result in run.results())
     ran = counts[Outcome.PASSED] + sum(n for outcome, n in counts.items() if outcome.is_failure)
     rate = pass_rate(counts[Outcome.PASSED], ran)

@@ -56,10 +56,14 @@ _STACK = re.compile(
 _FRAME = re.compile(r'^  File "(?:.*/)?(.*)", line \d+ in (\S+)', re.MULTILINE)
 # These leave it to the plugin's own output to say what went wrong.
 _RUNTIME_ERROR = re.compile(r"RuntimeError|\b(?:INTERNAL|UNKNOWN|ABORTED)\b")
+# The launcher words these, with nothing in them that varies.
+SANITIZER_FINDING = re.compile(r"(?:\w+Sanitizer|compute-sanitizer): ")
 
 
 def cause_of(outcome: Outcome, message: str, output: str) -> str:
     message, output = printable(message[:5000]), printable(output)
+    if SANITIZER_FINDING.match(message):
+        return shorten(message.partition("\n")[0], 300)
     if outcome is Outcome.TIMED_OUT:
         return f"timed out{_location(output)}"
     if outcome is Outcome.CRASHED:

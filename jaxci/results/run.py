@@ -15,6 +15,7 @@ from jaxci.model import (
     AttemptFinished,
     Cause,
     Context,
+    CoverageMeasured,
     Event,
     Expectation,
     Expected,
@@ -94,6 +95,7 @@ class Run:
         self.notices: list[str] = []
         self.problems: list[Problem] = []
         self.actions = ActionsCounted(0, 0, 0)
+        self.coverage: CoverageMeasured | None = None
         self.collected: dict[tuple[str, str], TestPlanned] = {}  # By file and phase.
         self.loaded: dict[str, str] = {}  # The digest of each file that the tests loaded.
         self.parameters: dict[str, str] = {}  # Of each numbered test.
@@ -148,6 +150,8 @@ class Run:
                 self.context = replace(self.context, software=software)
             case Notice() if event.text not in self.notices:
                 self.notices.append(event.text)
+            case CoverageMeasured():
+                self.coverage = event
             case ActionsCounted():
                 self.actions = ActionsCounted(*map(add, astuple(self.actions), astuple(event)))
             case FilesLoaded():

@@ -14,7 +14,7 @@ _MAX_NOTES_BYTES = 1 << 20
 
 class BazelEvidence:
     def __init__(self, session: str, command: list[str], environment: dict[str, str]) -> None:
-        """Adds to `environment` what makes a test's Python processes report."""
+        """Adds what makes a test's Python processes report, and the sanitizer if one is named."""
         self._session = session
         self._notes = f"{session}/{NOTES}{posix.urandom(8).hex()}"
         self._environment = environment
@@ -26,9 +26,28 @@ class BazelEvidence:
         inherited = environment.get("PYTHONPATH")
         environment["PYTHONPATH"] = f"{hook}:{inherited}" if inherited else hook
         environment["JAXCI_TEST_HOOK"], environment["JAXCI_TEST_NOTES"] = hook, self._notes
+        self._sanitizing = None
+        if environment.get("JAXCI_TEST_SANITIZER"):
+            from .sanitizing import Sanitizing  # Slow to import.
 
-    def write(self) -> None:
-        """Called once the test has ended."""
+            self._sanitizing = Sanitizing(session, command, environment)
+
+    def finish(self, status: int) -> tuple[int, str]:
+        """Called once the test has ended. Returns its wait status, and any reason to fail it."""
+        failure = ""
+        try:
+            if self._sanitizing:
+                status, failure = self._sanitizing.ended(status)
+            if "JAXCI_TEST_GCOV" in self._environment:
+                from .line_counts import write_coverage  # Slow to import.
+
+                write_coverage(self._environment)
+        except Exception as error:  # Whatever it is, the test must not pass unchecked.
+            failure = failure or f"its reports cannot be collected: {error}"
+        self._write_notes()
+        return status, failure
+
+    def _write_notes(self) -> None:
         notes = [line.partition(" ") for line in self._read_notes()]
         loaded = [value for kind, _, value in notes if kind == "library"]
         lines = [f"used: {kind} {value}" for kind, _, value in notes if kind != "library"]

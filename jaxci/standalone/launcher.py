@@ -80,9 +80,10 @@ class _TestSupervisor(Supervisor):
                 mark(self._session, SUSPECT, device)
         if self._too_much_output:
             output_limit.keep_start()
+        failure = ""
         if self._evidence:
-            self._evidence.write()
-        failure = self._failure(status)
+            status, failure = self._evidence.finish(status)
+        failure = failure or self._failure(status)
         if failure or number:
             posix.write(2, b"\n")
             say(f"lease failed: {failure}" if failure else f"lease ended: signal={number}")

@@ -55,9 +55,6 @@ def rc_file(cache: Cache) -> Path:
     registry = cache.entry_path("modules", key)
     flags = [
         ("jaxci", f"--override_module=jaxci={rules}"),
-        # Tools share files through hard links. Bazel 9 would take each new link for an edit, and
-        # fetch the other tools again on every command.
-        ("jaxci", "--noexperimental_check_external_repository_files"),
         ("jaxci_standins", f"--registry={registry.as_uri()}"),
         # MODULE.bazel.lock would record this machine's paths.
         ("jaxci_standins", "--lockfile_mode=off"),

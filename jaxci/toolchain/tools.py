@@ -26,3 +26,10 @@ def install_tool(config: Config, tool: str) -> Path:
         format_packages(packages),
         lambda prefix: channel(config).install(tool, packages, prefix),
     )
+
+
+def locked_program(config: Config, name: str) -> Path | None:
+    """A program of the locked C++ toolchain, such as gcc, if the workspace locks one."""
+    if "cc" not in config.project.toolchain.conda:
+        return None
+    return next(install_tool(config, "cc").glob(f"bin/*-conda-linux-gnu-{name}"), None)

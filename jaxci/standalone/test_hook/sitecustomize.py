@@ -64,7 +64,26 @@ class _Reporter:
             pass
 
 
+def _preload(runtime: str) -> None:
+    """Starts this Python again with a sanitizer's runtime, which must be the first library.
+
+    Programs that it starts go without, since they are not instrumented.
+    """
+    restarted, _, own = os.environ.pop("_JAXCI_RESTARTED", "").partition(" ")
+    if restarted == str(os.getpid()):
+        os.environ["LD_PRELOAD"] = own
+        return
+    own = os.environ.get("LD_PRELOAD", "")
+    preload = f"{runtime} {own}"
+    environment = {**os.environ, "LD_PRELOAD": preload, "_JAXCI_RESTARTED": f"{os.getpid()} {own}"}
+    os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
 def _install() -> None:
+    if runtime := os.environ.get("JAXCI_TEST_PRELOAD"):
+        _preload(runtime)
+    if "JAXCI_TEST_GCOV" in os.environ:
+        _load("python_lines").measure()
     sys.path[:] = [entry for entry in sys.path if entry != _HERE]
     if notes := os.environ.get("JAXCI_TEST_NOTES"):
         sys.meta_path.insert(0, _Reporter(notes))

@@ -45,6 +45,11 @@ def _cuda_objects(ctx):
     flags.add_all(_architecture_flags(ctx.attr.architectures or compiler.capabilities))
     flags.add_all(depset(transitive = [headers.includes, headers.quote_includes, headers.system_includes]), format_each = "-I%s")
     flags.add_all(headers.defines, format_each = "-D%s")
+
+    # A sanitizer covers the host code here too, and its reports name lines.
+    options = [option for option in ctx.fragments.cpp.copts if option.startswith(("-g1", "-fsanitize=", "-fno-sanitize="))]
+    flags.add_all(options, format_each = "-Xcompiler=%s")
+    flags.add_all(["-lineinfo"] if "-g1" in options else [])
     flags.add_all(ctx.attr.copts)
     objects = []
     for source in ctx.files.srcs:
@@ -73,6 +78,7 @@ _objects = rule(
         "srcs": attr.label_list(allow_files = [".cu"]),
         "_compiler": attr.label(default = "@jaxci_cuda//:compiler"),
     },
+    fragments = ["cpp"],
     toolchains = use_cpp_toolchain(),
 )
 

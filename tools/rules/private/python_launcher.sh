@@ -5,8 +5,15 @@ runfiles="$0.runfiles"
 [ -d "$runfiles" ] || runfiles="${RUNFILES_DIR:-${TEST_SRCDIR:-}}"
 runfiles="$(cd "$runfiles" && pwd)" || exit 1
 
+python='%python_binary%' main='%main%' imports='%imports%:'
+# shellcheck disable=SC2194
+case '%stage2_bootstrap%' in
+  %*) ;;
+  # Recent rules_python has a program of its own that sets the imports up and runs the main file.
+  *) python="${python:-%python_binary_actual%}" main='%stage2_bootstrap%' imports='' ;;
+esac
+
 PYTHONPATH="$runfiles/%workspace_name%"
-imports='%imports%:'
 while [ -n "${imports%:}" ]; do
   PYTHONPATH="$PYTHONPATH:$runfiles/${imports%%:*}"
   imports="${imports#*:}"
@@ -18,4 +25,4 @@ PYTHONPATH="$PYTHONPATH${JAXCI_TEST_HOOK:+:$JAXCI_TEST_HOOK}"
 unset PYTHONHOME
 export PYTHONPATH PYTHONNOUSERSITE=1 PYTHONSAFEPATH=1 PYTHONDONTWRITEBYTECODE=1
 export RUNFILES_DIR="$runfiles"
-exec "$runfiles/%python_binary%" "$runfiles/%main%" "$@"
+exec "$runfiles/$python" "$runfiles/$main" "$@"

@@ -72,6 +72,9 @@ def _tool_repository(ctx):
 
     # Real files, not links into the cache: a sandbox or a remote worker cannot see that.
     flags = ["--into", ctx.path(".")]
+    if not native.bazel_version.startswith("7."):
+        # It takes a new hard link to a file for an edit, so tools would refetch each other forever.
+        flags.append("--no-links")
     if tool == "python" and _wants_cuda_plugin(ctx):
         ctx.getenv(_CUDA)
         flags.append("--cuda-plugin")
