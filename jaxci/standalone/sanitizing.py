@@ -25,7 +25,7 @@ _COMPUTE_SANITIZER = (
     *("--target-processes=all", "--require-cuda-init=no", "--strip-paths=no", "--padding=64"),
     "--report-api-errors=no",  # XLA and CUDA's libraries probe with calls that may fail.
 )
-# compute-sanitizer exits with 0 after a program that failed without using CUDA.
+# compute-sanitizer exits with 0 after a program that crashed before it used CUDA.
 _KEEP_STATUS = 'file=$1; shift; "$@"; echo $? >"$file"'
 _ADDR_NO_RANDOMIZE = 0x0040000
 _MAX_REPORT_BYTES, _MAX_SHOWN = 64 << 20, 10

@@ -10,6 +10,7 @@ import pytest
 from support import ROOT
 from support.bazelisk import install_bazelisk
 from support.containers import hidden_directory
+from support.new_workspace import CASES
 from support.processes import Jaxci, clean_environment
 from support.workspaces import Results, commit, copy_repository, git
 
@@ -56,8 +57,8 @@ def assert_a_new_workspace_passes(installed, directory):
         run("jaxci", "wheel", "build")
     finally:
         run("jaxci", "bazel", "clean", "--expunge")
-    assert list(Results(directory / "test-artifacts").outcomes.values()) == ["passed"] * 2
-    assert len(list(directory.glob("dist/my_kernels-*.whl"))) == 1
+    assert Results(directory / "test-artifacts").outcomes == CASES
+    assert len(list(directory.glob("dist/my_kernels-*-manylinux_2_28_x86_64.whl"))) == 1
     assert len(list(directory.glob("test-artifacts/**/report.html"))) == 3
 
 
