@@ -101,6 +101,9 @@ def run_tests(
     results_dir: StrPath | None = None,
     environment: Mapping[str, str] | None = None,
     listener: Listener | None = None,
+    sanitizer: str | None = None,
+    coverage: bool = False,
+    coverage_floor: float | None = None,
 ) -> Result[Any]:
     """Runs Bazel tests, as `jaxci test` does. `phase` is `single` or `multi`, or None for both."""
     with _job_of(("test",), results_dir, environment, listener) as config:
@@ -111,6 +114,9 @@ def run_tests(
             phases=[phase] if phase else [SINGLE, MULTI],
             flags=_words(bazel_flags),
             results_dir=_path(results_dir),
+            sanitizer=sanitizer,
+            coverage=coverage,
+            coverage_floor=coverage_floor,
         )
         return bazel_test_job.run_tests(config, request)
 

@@ -7,12 +7,14 @@ from jaxci.bazel_test.listing import TargetListing
 from jaxci.bazel_test.phase import PhaseRun, Tools
 from jaxci.bazel_test.placing import Local, Paths, remote_inventory
 from jaxci.bazel_test.plan import BazelTestPlan, BazelTestRequest
+from jaxci.bazel_test.sanitizers import SANITIZERS
 from jaxci.config.load import Config
 from jaxci.devices.discovery import assume_devices
 from jaxci.devices.lockdir import open_ledger
 from jaxci.devices.pool import Pool, open_pool
 from jaxci.devices.session import Session
 from jaxci.devices.vendors import vendors_of
+from jaxci.errors import UsageError
 from jaxci.host.listener import Progress, notify
 from jaxci.host.logs import open_text_log
 from jaxci.host.machine import measure
@@ -51,6 +53,7 @@ def describe_tests(config: Config, request: BazelTestRequest) -> str:
 
 def _as_requested(config: Config, request: BazelTestRequest) -> "TestJob":
     config.require_workspace()
+    request = _with_checked_instrumentation(request)
     if request.wheels:  # First, since a preset's targets depend on it.
         from jaxci.wheels.in_place import with_wheels  # Slow to import.
 
@@ -63,6 +66,21 @@ def _as_requested(config: Config, request: BazelTestRequest) -> "TestJob":
         flags=[word for word in request.flags if word not in subtracted],
     )
     return TestJob(config, request, config.program)
+
+
+def _with_checked_instrumentation(request: BazelTestRequest) -> BazelTestRequest:
+    sanitizer, floor = request.sanitizer, request.coverage_floor
+    if sanitizer not in (None, *SANITIZERS):
+        raise UsageError(f"There is no sanitizer {sanitizer!r}.", f"Use {', '.join(SANITIZERS)}.")
+    if floor is not None and not 0 <= floor <= 100:
+        raise UsageError(f"A coverage floor of {floor} is not valid.", "Give 0 to 100 percent.")
+    request = request._replace(coverage=request.coverage or floor is not None)
+    if request.wheels and (request.coverage or sanitizer not in (None, "cuda")):
+        raise UsageError(
+            "--wheels tests code that is already built, so it cannot be instrumented.",
+            "Leave --wheels out.",
+        )
+    return request
 
 
 class TestJob:

@@ -213,11 +213,6 @@ def _instrumenting(
             f"{option} uses files of this machine, which a remote executor does not have.",
             "Run it without the executor. A remote cache is fine.",
         )
-    if request.wheels and (request.coverage or request.sanitizer != "cuda"):
-        raise UsageError(
-            "--wheels tests code that is already built, so it cannot be instrumented.",
-            "Leave --wheels out.",
-        )
     flags = sanitizer_flags(config, request.sanitizer, accelerator) if request.sanitizer else []
     return flags + (coverage_flags(config) if request.coverage else [])
 

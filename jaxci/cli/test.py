@@ -21,7 +21,7 @@ from jaxci.results.exit_codes import Exit
 @click.option("--coverage", is_flag=True, help="Write the lines run, Python and C++, as LCOV.")
 @click.option(
     "--coverage-floor",
-    type=click.FloatRange(0, 100),
+    type=float,
     metavar="PERCENT",
     help="Measure coverage, and fail if fewer of the lines ran.",
 )
@@ -55,7 +55,7 @@ def command(
         wheels=wheels,
         results_dir=results_dir,
         sanitizer=sanitizer,
-        coverage=coverage or coverage_floor is not None,
+        coverage=coverage,
         coverage_floor=coverage_floor,
     )
     if dry_run:

@@ -87,3 +87,20 @@ def test_a_path_that_bazel_cannot_take_is_refused(jaxci, tmp_path):
     write(tmp_path, {"é/WORKSPACE": ""})
     said = jaxci("bazel", "info", status=2, cwd=tmp_path / "é", LOCPATH=tmp_path).stderr
     assert "its path is not ASCII" in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--sanitizer=cuda"], "needs an NVIDIA GPU"),
+        (["--sanitizer=thread", "--wheels"], "already built"),
+        (["--coverage-floor=50", "--wheels"], "already built"),
+        (["--coverage-floor=nan"], "0 to 100"),
+        (["--coverage-floor=101"], "0 to 100"),
+        (["--sanitizer=address"], "there is no absent-gcc"),
+        (["--coverage", "--", "--remote_executor=grpc://127.0.0.1:1"], "a remote executor"),
+    ],
+)
+def test_instrumentation_that_cannot_work_is_refused(jaxci, tmp_path, arguments, message):
+    (tmp_path / "WORKSPACE").touch()
+    assert message in jaxci("test", "--dry-run", *arguments, status=2, CC="absent-gcc").stderr

@@ -178,3 +178,18 @@ def test_a_lone_patch_goes_with_its_keyword(tmp_path):
     call, edits = f'f(name = "xla", {{}}commit = "{OLD}")', Edits()
     edits.remove(pins_of(tmp_path, call.format('patch_file = "//:a", '))[0].patches[0][1])
     assert edits.contents()[tmp_path / "WORKSPACE"].decode() == call.format("")
+
+
+@pytest.mark.parametrize(
+    ("extension", "used", "forms"),
+    [
+        ("@jaxci//:extensions.bzl", '"googletest", "xla"', ["jaxci_repositories"]),
+        ("@jaxci//:extensions.bzl", '"googletest"', []),
+        ("@other//:extensions.bzl", '"xla"', []),
+    ],
+)
+def test_xla_from_jaxcis_module_extension_is_the_locked_headers(tmp_path, extension, used, forms):
+    text = f'tools = use_extension(\n    "{extension}",\n    "jaxci",\n)\nuse_repo(tools, {used})\n'
+    write(tmp_path, {"MODULE.bazel": text})
+    pins = Pins(tmp_path, Mode(bzlmod=True, workspace=False)).all()
+    assert [pin.form for pin in pins if pin.live] == forms

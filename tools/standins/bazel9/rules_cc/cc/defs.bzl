@@ -1,6 +1,6 @@
 """Stands in for rules_cc on Bazel 9, which has no C++ rules built in. Libraries link statically."""
 
-load("//cc/private/toolchain:unix_cc_toolchain_config.bzl", _cc_toolchain = "cc_toolchain")
+load("//cc/private/toolchain:unix_cc_toolchain_config.bzl", _cc_toolchain = "cc_toolchain")  # buildifier: disable=bzl-visibility
 load(":compile.bzl", "compile", "merge_cc_infos", "merge_with_deps", _CcInfo = "CcInfo")
 load(":find_cc_toolchain.bzl", "find_cc_toolchain", "use_cc_toolchain")
 
