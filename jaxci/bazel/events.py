@@ -1,14 +1,19 @@
 """Reads Bazel's build event stream, in its JSON form, into the few events that matter here."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from jaxci.bazel.diagnostics import diagnose
+from jaxci.host.files import read_ends
+from jaxci.redaction import scrubbed
 from jaxci.text import undo_latin_1
 
 _Json = dict[str, Any]
+_OUTPUT_END_BYTES = 1 << 20
+_MAX_ACTIONS = 3  # Of one target, in its excerpt.
 
 
 class Shard(NamedTuple):
@@ -53,6 +58,14 @@ class TargetBuilt(NamedTuple):
 class BuildFailed(NamedTuple):
     label: str
     message: str
+    excerpt: str = ""  # Of the failed actions that it depends on.
+
+
+class ActionFailed(NamedTuple):
+    """A compiler, a linker or another tool failed, and printed why."""
+
+    cause: str
+    excerpt: str
 
 
 class LoadFailed(NamedTuple):
@@ -101,6 +114,7 @@ BuildEvent = (
     | Incompatible
     | TargetBuilt
     | BuildFailed
+    | ActionFailed
     | LoadFailed
     | ShardFinished
     | Metrics
@@ -115,8 +129,11 @@ _WANTED = (
 
 
 class Reader:
-    def __init__(self) -> None:
+    def __init__(self, command: Sequence[str] = ()) -> None:
+        """Credentials in Bazel's `command` are removed from what failed actions printed."""
+        self._command = command
         self._causes: dict[str, str] = {}
+        self._actions: dict[str, ActionFailed] = {}
 
     def read(self, line: bytes) -> Iterator[BuildEvent]:
         if line.removeprefix(b'{"id":{"').startswith(_WANTED):
@@ -136,9 +153,32 @@ class Reader:
             if "aspect" not in identity:
                 yield from self._target(identity["label"], event)
         elif message := _failure_message(event):
-            self._causes[json.dumps(event["id"], sort_keys=True)] = message
+            self._causes[_key(event["id"])] = message
             if kind.startswith("pattern"):
                 yield LoadFailed(message)
+            elif failed := self._failed_action(event.get("action", {})):
+                self._actions[_key(event["id"])] = failed
+                yield failed
+
+    def _failed_action(self, action: _Json) -> ActionFailed | None:
+        """None unless the tool itself failed: Bazel's message says more of a timeout or a kill."""
+        spawn = action.get("failureDetail", {}).get("spawn", {})
+        if spawn.get("code") != "NON_ZERO_EXIT":
+            return None
+        output = "\n".join(_text_of(action.get(name, {})) for name in ("stdout", "stderr"))
+        cause, excerpt = diagnose(scrubbed(output, self._command))
+        title = f"{action.get('type', 'An action')} of {action.get('label', 'a target')} failed:"
+        return ActionFailed(cause, f"{title}\n{excerpt}") if cause else None
+
+    def _build_failed(self, label: str, event: _Json) -> BuildFailed:
+        keys = sorted(map(_key, event.get("children", [])))
+        # One source may be compiled twice, with and without -fPIC.
+        if actions := list(dict.fromkeys(self._actions[k] for k in keys if k in self._actions)):
+            excerpt = "\n".join(action.excerpt for action in actions[:_MAX_ACTIONS])
+            return BuildFailed(label, actions[0].cause, excerpt)
+        causes = [self._causes.get(key, "") for key in keys]
+        message = _failure_message(event) or max(causes, default="")
+        return BuildFailed(label, scrubbed(message, self._command))
 
     def _target(self, label: str, event: _Json) -> Iterator[BuildEvent]:
         children = event.get("children", [])
@@ -152,8 +192,7 @@ class Reader:
                 label, [_shard(c["testResult"]) for c in children if "testResult" in c]
             )
         elif "completed" in event or reason in ("ANALYSIS_FAILURE", "LOADING_FAILURE"):
-            causes = [self._causes.get(json.dumps(c, sort_keys=True), "") for c in children]
-            yield BuildFailed(label, _failure_message(event) or max(causes, default=""))
+            yield self._build_failed(label, event)
         elif reason == "SKIPPED":
             yield Incompatible(label)
 
@@ -171,6 +210,18 @@ def _about_the_command(kind: str, event: _Json) -> BuildEvent | None:
     if kind == "buildMetrics":
         return _metrics(event.get(kind, {}).get("actionSummary", {}))
     return None
+
+
+def _key(identity: _Json) -> str:
+    return json.dumps(identity, sort_keys=True)
+
+
+def _text_of(file: _Json) -> str:
+    """Both ends of an action's output. Bazel keeps the file until its next command."""
+    path = _local(file.get("uri", ""))
+    head, tail = read_ends(path, _OUTPUT_END_BYTES) if path else ("", "")
+    # Whole lines only, since half a credential would not be recognised.
+    return head if head == tail else head.rpartition("\n")[0] + "\n" + tail.partition("\n")[2]
 
 
 def _failure_message(event: _Json) -> str:

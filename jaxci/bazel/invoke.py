@@ -45,7 +45,7 @@ def run_bazel(
         _start(command, environment, cwd) as process,
     ):
         try:
-            _pump(process, pipe, listener, interrupts)
+            _pump(process, pipe, Reader(command), listener, interrupts)
         except BaseException:
             process.send_signal(signal.SIGINT)
             raise
@@ -102,11 +102,14 @@ class _Lines:
 
 
 def _pump(
-    process: "subprocess.Popen[bytes]", pipe: int, listener: BazelListener, interrupts: list[int]
+    process: "subprocess.Popen[bytes]",
+    pipe: int,
+    reader: Reader,
+    listener: BazelListener,
+    interrupts: list[int],
 ) -> None:
     assert process.stdout
     output, events = _Lines(process.stdout.fileno(), 1 << 16), _Lines(pipe, 1 << 30)
-    reader = Reader()
     forwarded, last_forwarded, done = 0, 0.0, False
     with selectors.DefaultSelector() as selector:
         selector.register(output.fd, selectors.EVENT_READ)

@@ -174,7 +174,9 @@ class PhaseRun:
                 self._tools.recorder.emit(ActionsCounted(event.local, event.remote, event.cached))
             case bep.BuildFailed():
                 self._seen.add(Outcome.BUILD_FAILED)
-                attempt = Attempt(Outcome.BUILD_FAILED, message=event.message, log=BAZEL_LOG)
+                attempt = Attempt(
+                    Outcome.BUILD_FAILED, message=event.message, detail=event.excerpt, log=BAZEL_LOG
+                )
                 self._tools.recorder.emit(AttemptFinished(event.label, event.label, attempt))
                 self._announce(event.label, attempt, first=True)
             case bep.ShardFinished() if event.shard.label in self._targets:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from jaxci.bazel.events import BuildEvent, BuildFinished
+from jaxci.bazel.events import ActionFailed, BuildEvent, BuildFinished
 from jaxci.bazel.flags import shown
 from jaxci.bazel.invoke import run_bazel
 from jaxci.bazel.queue import QueueWatch
@@ -31,6 +31,7 @@ _MODULE_MISTAKE = re.compile(r"MODULE.bazel file for <root>|Error applying patch
 _REMOTE_CODES = (32, 34, 38, 39, 45)
 _INTERRUPTED = 8
 _MAX_ERRORS = 5
+_MAX_ACTIONS = 3
 
 
 class BazelExit(NamedTuple):
@@ -38,6 +39,7 @@ class BazelExit(NamedTuple):
     errors: list[str]
     finished: bool  # Whether the build events reached their end.
     log: str = BAZEL_LOG
+    actions: Sequence[ActionFailed] = ()  # The first few that failed.
 
     @property
     def failed(self) -> bool:
@@ -53,6 +55,8 @@ class BazelExit(NamedTuple):
         if any(_MODULE_MISTAKE.search(error) for error in self.errors):
             cause = Cause.BUILD
         said = " ".join(self.errors) or f"Its output is in {self.log}."
+        if self.actions and cause is Cause.BUILD:
+            said = "\n".join([self.actions[0].cause, *(each.excerpt for each in self.actions)])
         if self.status == 0:
             said = "It sent no complete build events, so nothing shows that tests ran."
         return Problem(cause, f"Bazel exited with {self.status}. {said}")
@@ -107,7 +111,9 @@ class Runner:
         status = run_bazel(command, self._bazel.environment, self._cwd, self._events, listener)
         if status == _INTERRUPTED:
             raise KeyboardInterrupt
-        return BazelExit(status, listener.errors, listener.finished, self._log_name)
+        return BazelExit(
+            status, listener.errors, listener.finished, self._log_name, listener.actions
+        )
 
     def _no_worker_error(self, action: str, seconds: float) -> RemoteError:
         asked = ", ".join(f"{key}={value}" for key, value in self.properties.items())
@@ -135,6 +141,7 @@ class _Listener:
         self._on_event = on_event
         self._on_tick = on_tick
         self.errors: list[str] = []
+        self.actions: list[ActionFailed] = []
         self.finished = False
 
     def output(self, line: str) -> None:
@@ -152,6 +159,8 @@ class _Listener:
 
     def event(self, event: BuildEvent) -> None:
         self.finished |= isinstance(event, BuildFinished)
+        if isinstance(event, ActionFailed) and len(self.actions) < _MAX_ACTIONS:
+            self.actions.append(event)
         self._on_event(event)
 
     def tick(self) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxci.bazel.diagnostics import first_error
 from jaxci.bench.comparison import BenchmarkVerdict, Comparison
 from jaxci.host.files import read_ends
 from jaxci.model import Attempt, Cause, Outcome
@@ -94,7 +95,9 @@ def cause_of_build(log: Path) -> str:
     """The first error of a compiler, else that of the build tool, else the last line."""
     head, tail = read_ends(log, 1 << 20)
     lines = [line for line in f"{head}\n{tail}".splitlines() if line.strip()]
-    errors = [line for line in lines if _BUILD_ERROR.search(line) and not line.startswith("ERROR")]
+    of_tools = [line for line in lines if not line.startswith("ERROR")]
+    known = first_error("\n".join(of_tools))
+    errors = [known] if known else [line for line in of_tools if _BUILD_ERROR.search(line)]
     errors += [line for line in lines if line.startswith("ERROR")]
     return BUILD_FAILED + cause_of(Outcome.FAILED, next(iter(errors + lines[-1:]), ""), "")
 

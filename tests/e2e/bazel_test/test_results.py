@@ -51,6 +51,7 @@ def test_every_way_to_go_wrong(workspace):
     assert run.last("//bad:crash")["message"] == "killed by SIGSEGV"
     assert "last words" in run.text(run.last("//bad:crash")["log"])
     assert "syntax error" in run.text(run.last("//bad:no_build")["log"])
+    assert "syntax error" in run.last("//bad:no_build")["message"]
     assert "its test.xml cannot be read" in run.last("//bad:broken_xml")["message"]
     assert junitparser.JUnitXml.fromfile(str(run.directory / "junit.xml")).tests == 10
     assert not running_with(f"{workspace.state}/hanging")
