@@ -5,26 +5,24 @@ from shlex import quote
 
 from click import style
 
+from jaxci.model import Outcome
 from jaxci.report import wording
+from jaxci.report.tracebacks import SharedFailure, shared_failures
 from jaxci.results.run import Run, TestResult
 from jaxci.results.verdict import Verdict, judge
 from jaxci.text import printable, shorten
 
 _MAX_SHOWN = 50
 _MAX_LISTED = 500
+_MAX_SHARING = 100
 _EXCERPT_LINES = 8
 
 
 def summary(run: Run, directory: Path) -> str:
     colour = "green" if judge(run) is Verdict.PASSED else "red"
     lines = [style(printable(wording.headline(run)), fg=colour, bold=True)]
-    failures = wording.failures(run)
-    for number, result in enumerate(failures[:_MAX_LISTED]):
-        lines += _failure(result, directory, with_excerpt=number < _MAX_SHOWN)
-    if len(failures) > _MAX_LISTED:
-        lines += ["", f"{len(failures) - _MAX_LISTED} more are in results.json."]
-    if failures:
-        lines.append("")
+    if failures := shared_failures(run):
+        lines += [*_failures(failures, directory), ""]
     for heading, text in wording.remarks(run):
         lines.append(f"{style(heading, fg='yellow')}: {' '.join(printable(text).split())}")
     lines += [wording.tally(run), *wording.scores(run)]
@@ -38,11 +36,29 @@ def summary(run: Run, directory: Path) -> str:
     return "\n".join([*lines, f"Results are in {directory}"])
 
 
+def _failures(failures: list[SharedFailure], directory: Path) -> list[str]:
+    lines, room = [], _MAX_LISTED
+    for number, failure in enumerate(failures[:_MAX_LISTED]):
+        lines += _failure(failure.first, directory, with_excerpt=number < _MAX_SHOWN)
+        if failure.others:
+            listed = failure.others[: min(room, _MAX_SHARING)]
+            room -= len(listed)
+            lines += [f"  {failure.heading}", *(f"    {printable(each.id)}" for each in listed)]
+            if unlisted := len(failure.others) - len(listed):
+                lines.append(f"    {unlisted} more are in results.json.")
+    if unlisted := sum(1 + len(failure.others) for failure in failures[_MAX_LISTED:]):
+        lines += ["", f"{unlisted} more are in results.json."]
+    return lines
+
+
 def _failure(result: TestResult, directory: Path, with_excerpt: bool) -> list[str]:
     attempt = result.last
     lines = ["", f"{style(wording.failure_label(result).upper(), fg='red')} {printable(result.id)}"]
     if with_excerpt:
-        excerpt = attempt.detail.splitlines()[-_EXCERPT_LINES:]
+        excerpt = attempt.detail.splitlines()
+        # A build's excerpt is chosen already, and its first error matters most.
+        if attempt.outcome is not Outcome.BUILD_FAILED:
+            excerpt = excerpt[-_EXCERPT_LINES:]
         if attempt.message not in attempt.detail:
             excerpt += attempt.message.splitlines()[:3]
         lines += [f"  | {shorten(printable(line), 300)}" for line in excerpt]

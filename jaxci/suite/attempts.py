@@ -82,7 +82,9 @@ def log_text(id: str, report: AttemptReport) -> str:
 def excerpt(report: AttemptReport) -> str:
     """The end of a traceback. For a crash or a hang, the last output and the top of the stack."""
     if report.detail:
-        return shorten("\n".join(report.detail.splitlines()[-_EXCERPT_LINES:]), 2000)
+        # Line by line, so that tests with the same traceback lose the same parts of it.
+        ending = report.detail.splitlines()[-_EXCERPT_LINES:]
+        return shorten("\n".join(shorten(line, 300) for line in ending), 4000)
     lines = [line for line in _own_output(report.output).splitlines() if line.strip()]
     starts = [n for n, line in enumerate(lines) if line.startswith("Current thread")]
     end = starts[0] + _STACK_LINES if starts else len(lines)
