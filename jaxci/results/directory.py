@@ -13,6 +13,7 @@ from jaxci.host.files import atomic_writer, read_ends, write_atomically
 from jaxci.host.listener import current_listener
 from jaxci.host.locks import locked
 from jaxci.host.logs import MAX_LOG_BYTES, gap
+from jaxci.results.gitignore import ignore
 
 EVENTS, RESULTS, JUNIT, SUMMARY = "events.jsonl", "results.json", "junit.xml", "summary.md"
 PAGE = "report.html"
@@ -46,7 +47,9 @@ class ResultsDirectory:
         write_atomically(self.path / name if name in self._names() else self.claim(name), content)
 
     def note(self, name: str) -> None:
-        """Lists a file as jaxci's, for the next run to remove."""
+        """Lists a file as jaxci's, for the next run to remove and for git to ignore."""
+        for each in (_MANIFEST, name):
+            ignore(self.path, each)
         with (self.path / _MANIFEST).open("a") as manifest:
             manifest.write(f"{name}\n")
 

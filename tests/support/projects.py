@@ -24,7 +24,7 @@ class Project:
         self.jaxci = jaxci
         self.root = jaxci.cwd = write(directory / "a project", {"t_test.py": TESTS})
         self.results = self.root / "test-artifacts"
-        write(self.root, {".gitignore": "test-artifacts\n__pycache__\n.pytest_cache\n"})
+        write(self.root, {".gitignore": "__pycache__\n.pytest_cache\n"})
         jaxci.environment |= {"JAXCI_PYTHON": sys.executable, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         jaxci.environment["JAXCI_CACHE_DIR"] = str(directory / "cache")
         git(self.root, "init", "-qb", "main")
