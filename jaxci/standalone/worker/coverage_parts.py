@@ -1,15 +1,37 @@
 """pytest-cov across workers: each keeps its own data, and a last one reports on all of it."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from .channel import Channel
+
+
+@contextmanager
+def _omitting_the_worker() -> Iterator[None]:
+    """A bare --cov measures all code outside the interpreter's directories, and so this package.
+
+    pytest-cov makes and starts its measurement in one call, with no hook between the two.
+    """
+    from coverage import Coverage
+
+    start = Coverage.start
+    pattern = re.sub(r"[][*]", "?", os.path.dirname(os.path.realpath(__file__))) + "/*"
+
+    def start_without(self: Any) -> None:
+        self.set_option("run:omit", [*self.get_option("run:omit"), pattern])
+        start(self)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Coverage, "start", start_without)
+        yield
 
 
 class CoverageParts:
@@ -28,12 +50,14 @@ class CoverageParts:
     def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, Any, None]:
         """pytest-cov starts here, and would erase and overwrite the other workers' data."""
         options = early_config.known_args_namespace
-        if getattr(options, "cov_source", None) and not options.no_cov:
+        is_wanted = getattr(options, "cov_source", None) and not options.no_cov
+        if is_wanted:
             vars(options).update(numprocesses=0, dist="no", distload=False)
             if not self._combines:
                 os.makedirs(self._directory, exist_ok=True)
                 os.environ["COVERAGE_FILE"] = f"{tempfile.mkdtemp(dir=self._directory)}/data"
-        yield
+        with _omitting_the_worker() if is_wanted else nullcontext():
+            yield
         plugin = early_config.pluginmanager.get_plugin("_cov")
         self._cov = plugin if plugin and plugin.cov_controller else None
         if self._cov:
