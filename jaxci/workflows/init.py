@@ -3,14 +3,18 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxci.bench.request import is_bazel_pattern
 from jaxci.config.preset import recognise
-from jaxci.config.project import FILE_NAME, is_workspace
+from jaxci.config.project import FILE_NAME, is_workspace, load_project
 from jaxci.errors import UsageError
 from jaxci.host.files import replace_together
+from jaxci.host.listener import notify
 from jaxci.toolchain import shipped
+from jaxci.workflows.pytest_project import PytestProject, survey
 
 _TEMPLATES = Path(__file__).parents[1] / "templates"
 _HEADER = "# What this repository is, for jaxci. The keys are described in its docs/settings.md.\n"
@@ -35,6 +39,17 @@ _PYTEST_SCRIPTS = {
         "exec jaxci suite --fresh-env",
     ),
 }
+_BENCH_TABLE = """
+[bench]
+# What `jaxci bench` measures when it is given no file.
+targets = {targets}
+# What they need besides JAX, with --base-jax and --head-jax. The project comes from its source.
+requirements = {requirements}
+"""
+_NO_BENCHMARKS = (
+    "wrote no benchmark workflow, since there is nothing to measure. Name Python files that use "
+    "google_benchmark in bench.targets of jaxci.toml, and run this again"
+)
 _PYTEST_SIGNS = ("pyproject.toml", "pytest.ini", "setup.cfg", "setup.py", "tox.ini", "conftest.py")
 _TEST_FILES = ("test_*.py", "*_test.py")
 # A repository that a hosting site has just made counts as empty.
@@ -81,10 +96,12 @@ def initialise(root: Path, github: GitHubOptions | None) -> tuple[list[str], lis
     defaults = github.defaults() if github else {}
     root.mkdir(parents=True, exist_ok=True)
     files, command = _files_for(root)
+    uses_bazel = command != "jaxci suite"
     if github:
-        files |= _workflows(uses_bazel=command != "jaxci suite", defaults=defaults)
-    if github or "MODULE.bazel" in files:
-        files[FILE_NAME] += _template("nightly.toml").replace("COMMAND", command.split()[1])
+        workflows = _workflows(defaults)
+        files |= workflows if uses_bazel else _pytest_workflows(root, workflows)
+    if uses_bazel and (github or "MODULE.bazel" in files):
+        files[FILE_NAME] += _nightly_table("test")
     kept = sorted(name for name in files if os.path.lexists(root / name))
     new = {root / name: text.encode() for name, text in files.items() if name not in kept}
     for path in new:
@@ -106,7 +123,9 @@ def _files_for(root: Path) -> tuple[dict[str, str], str]:
         scripts = _BAZEL_SCRIPTS | (_PYTEST_SCRIPTS if has_pytest else {})
         return _with_scripts(tables + _template("devices.toml"), scripts), "jaxci test --dry-run"
     if has_pytest:
-        tables = _template("pytest.toml") + _template("devices.toml")
+        tables = _pytest_tables(survey(root)) + _template("devices.toml")
+        # A runner has neither JAX nor the project. It is here without --github, for a later one.
+        tables += _nightly_table("suite", "--fresh-env")
         return _with_scripts(tables, _PYTEST_SCRIPTS), "jaxci suite"
     if any(not path.name.startswith(_IGNORED) for path in root.iterdir()):
         raise UsageError(
@@ -127,16 +146,53 @@ def _template(name: str) -> str:
     return (_TEMPLATES / name).read_text()
 
 
+def _array(texts: Sequence[str]) -> str:
+    """TOML reads a JSON array of strings as it is."""
+    line = json.dumps(texts, ensure_ascii=False)
+    return line if len(line) < 80 else json.dumps(texts, ensure_ascii=False, indent=4)
+
+
+def _nightly_table(*arguments: str) -> str:
+    return _template("nightly.toml").replace('["COMMAND"]', _array(arguments))
+
+
+def _pytest_tables(project: PytestProject) -> str:
+    tables = _template("pytest.toml")
+    if needed := project.test_requirements:
+        tables = tables.replace('# requirements = ["absl-py"]', f"requirements = {_array(needed)}")
+    if project.benchmarks:
+        targets, requirements = _array(project.benchmarks), _array(project.dependencies)
+        tables += _BENCH_TABLE.format(targets=targets, requirements=requirements)
+    return tables
+
+
+def _pytest_workflows(root: Path, workflows: dict[str, str]) -> dict[str, str]:
+    """Changes the commands for a runner that has only Python, and leaves out what cannot work."""
+    project = survey(root)
+    targets = project.benchmarks
+    if (root / FILE_NAME).exists():  # It is kept, so it decides.
+        targets = [t for t in load_project(root).bench.targets if not is_bazel_pattern(t, root)]
+    if not targets:
+        notify(_NO_BENCHMARKS)
+    jax = project.jax_release()
+    return {
+        name: text.replace("jaxci test", "jaxci suite --fresh-env").replace(
+            "jaxci bench ab", f"jaxci bench ab --base-jax={jax} --head-jax={jax}"
+        )
+        for name, text in workflows.items()
+        if targets or "jaxci bench ab" not in text
+    }
+
+
 def _with_scripts(tables: str, scripts: dict[str, tuple[str, str]]) -> dict[str, str]:
     texts = {f"ci/{name}": _SCRIPT.format(purpose=p, command=c) for name, (p, c) in scripts.items()}
     return {FILE_NAME: _HEADER + tables, **texts}
 
 
-def _workflows(uses_bazel: bool, defaults: dict[str, str]) -> dict[str, str]:
-    test = "jaxci test" if uses_bazel else "jaxci suite --fresh-env"
+def _workflows(defaults: dict[str, str]) -> dict[str, str]:
     workflows = {}
     for path in (_TEMPLATES / "github").iterdir():
-        text = path.read_text().replace("jaxci test", test)
+        text = path.read_text()
         for name, value in defaults.items():
             text = re.sub(rf"(?<=vars\.{name} \|\| )'[^']*'", f"'{value}'", text)
         workflows[f".github/workflows/jaxci-{path.name}"] = text
