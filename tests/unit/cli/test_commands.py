@@ -98,9 +98,14 @@ def test_a_path_that_bazel_cannot_take_is_refused(jaxci, tmp_path):
         (["--coverage-floor=nan"], "0 to 100"),
         (["--coverage-floor=101"], "0 to 100"),
         (["--sanitizer=address"], "there is no absent-gcc"),
-        (["--coverage", "--", "--remote_executor=grpc://127.0.0.1:1"], "a remote executor"),
     ],
 )
 def test_instrumentation_that_cannot_work_is_refused(jaxci, tmp_path, arguments, message):
     (tmp_path / "WORKSPACE").touch()
     assert message in jaxci("test", "--dry-run", *arguments, status=2, CC="absent-gcc").stderr
+
+
+def test_instrumentation_is_refused_with_a_remote_executor(jaxci, tmp_path):
+    (tmp_path / "WORKSPACE").touch()
+    remote = {"JAXCI_BUILD_ARTIFACT_WITH_RBE": 1, "JAXCI_REMOTE_EXECUTOR": "grpc://127.0.0.1:1"}
+    assert "remote executor" in jaxci("test", "--dry-run", "--coverage", status=2, **remote).stderr
