@@ -142,7 +142,7 @@ class Pins:
         return None
 
     def _in_file(self, file: StarlarkFile, entry: str) -> Iterator[Pin]:
-        for call, statement in file.calls() if "xla" in file.text else ():
+        for call, statement in file.calls() if "xla" in file.text or HEADERS in file.text else ():
             if _function(call) == HEADERS or _uses_jaxci_headers(file, call):
                 yield Pin(Place(file, call), HEADERS, entry)
             elif _defines(call, "xla"):

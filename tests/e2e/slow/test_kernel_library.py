@@ -64,6 +64,7 @@ def test_wgmma_compiles_for_sm_90a_alone(library):
 def test_the_named_xla_is_compiled_against(library, tmp_path):
     packages = Path(library.jaxci("toolchain", "python").stdout.strip())
     shutil.copytree(next(packages.glob("lib/*/site-packages/jaxlib/include")), tmp_path / "xla")
+    (tmp_path / "xla/WORKSPACE").touch()
     with (tmp_path / "xla/xla/ffi/api/c_api.h").open("a") as header:
         header.write("#error this is the named XLA\n")
     named = {"JAXCI_XLA_GIT_DIR": tmp_path / "xla"}

@@ -193,3 +193,7 @@ def test_xla_from_jaxcis_module_extension_is_the_locked_headers(tmp_path, extens
     write(tmp_path, {"MODULE.bazel": text})
     pins = Pins(tmp_path, Mode(bzlmod=True, workspace=False)).all()
     assert [pin.form for pin in pins if pin.live] == forms
+
+
+def test_jaxci_repositories_pins_the_locked_headers_without_naming_xla(tmp_path):
+    assert [pin.form for pin in pins_of(tmp_path, "jaxci_repositories()")] == ["jaxci_repositories"]

@@ -9,7 +9,7 @@ cc_library(
         library
         for library in glob(["targets/*/lib/libcublas*.so.*"])
         if library.rpartition(".so.")[2].isdigit()
-    ],
+    ] + ["lib/libgcc_s.so.1"],
     hdrs = HEADERS,
     includes = [HEADERS[0].partition("/include/")[0] + "/include"],
     visibility = ["//visibility:public"],
