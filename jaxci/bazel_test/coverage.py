@@ -7,12 +7,16 @@ from jaxci.bazel.events import Shard
 from jaxci.config.load import Config
 from jaxci.model import Cause, CoverageMeasured, Event, Problem
 from jaxci.results.directory import ResultsDirectory
-from jaxci.standalone.line_counts import Lines, add_lcov, format_lcov
+from jaxci.standalone.line_counts import MEASURED, Lines, add_lcov, format_lcov
 from jaxci.toolchain.tools import locked_program
 
 REPORT = "coverage.lcov"
 # A script that does nothing. The launcher has written the test's report by the time that it runs.
 _NO_MERGER = "@bazel_tools//tools/test:test_wrapper"
+_UNMEASURED = (
+    "Tests depend on {}, and none measured it. Python has to exit normally, and C++ has to be "
+    "compiled by GCC. To leave a package out, give Bazel an --instrumentation_filter."
+)
 
 
 def coverage_flags(config: Config) -> list[str]:
@@ -43,12 +47,16 @@ class Coverage:
         lines: Lines = defaultdict(Counter)
         for part in self._parts.values():
             add_lcov(lines, part)
-        files = {name: (sum(map(bool, c.values())), len(c)) for name, c in sorted(lines.items())}
-        measured = CoverageMeasured(REPORT, files)
-        if not measured.total:
+        unmeasured = [name for name, counts in lines.items() if not counts.pop(MEASURED, 1)]
+        lines = defaultdict(Counter, {name: counts for name, counts in lines.items() if counts})
+        if unmeasured:  # Leaving them out would raise the percentage.
+            return [Problem(Cause.TESTS, _UNMEASURED.format(", ".join(sorted(unmeasured)[:5])))]
+        if not lines:
             advice = "Only the libraries that tests depend on count, not their own sources."
             return [Problem(Cause.TESTS, f"No line of Python or C++ was measured. {advice}")]
         results.rewrite(REPORT, format_lcov(lines))
+        files = {name: (sum(map(bool, c.values())), len(c)) for name, c in sorted(lines.items())}
+        measured = CoverageMeasured(REPORT, files)
         if floor is None or measured.run * 100 >= floor * measured.total:
             return [measured]
         worst = sorted(files, key=lambda name: files[name][0] - files[name][1])[:5]

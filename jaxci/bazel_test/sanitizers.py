@@ -1,5 +1,6 @@
 """The Bazel flags that build native code with a sanitizer, and tell the launcher to run it so."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -55,7 +56,13 @@ def _runtime(config: Config, compiler: Path, name: str) -> Path:
     found = capture([compiler, f"-print-file-name={name}"], config.environment).stdout.strip()
     if not found.startswith("/"):  # A compiler repeats a name that it does not find.
         raise UsageError(f"{compiler} has no {name}.", "Install GCC's sanitizer libraries.")
-    return Path(found).resolve()
+    runtime = Path(found).resolve()
+    if re.search("[ :,]", str(runtime)):
+        raise UsageError(
+            f"The loader cannot preload {runtime}, whose path has a space, a colon or a comma.",
+            "Set JAXCI_CACHE_DIR to a directory without one.",
+        )
+    return runtime
 
 
 def _support(config: Config, compiler: Path, sanitizer: str) -> str:

@@ -13,6 +13,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 Lines = defaultdict[str, Counter[int]]  # Executions by file and line. A line may have none.
+# A line of no file. Its count says whether a tool measured the file, even if nothing in it ran.
+MEASURED = 0
+_COMPILED = (".c", ".cc", ".cpp", ".cxx")
 
 
 class NoCoverage(Exception):
@@ -44,9 +47,14 @@ def write_coverage(environment: Mapping[str, str]) -> None:
     lines: Lines = defaultdict(Counter)
     if (directory / "no-coverage-module").exists():
         raise NoCoverage("its Python has no `coverage` package. Add that to the requirements")
-    for part in directory.glob("python-*.lcov"):
+    parts = list(directory.glob("python-*.lcov"))
+    notes = [name for name in listed if name.endswith(".gcno")]
+    for name in listed:
+        if name.endswith((".py", *_COMPILED)):
+            lines[name][MEASURED] = len(parts if name.endswith(".py") else notes)
+    for part in parts:
         add_lcov(lines, part.read_text())
-    if notes := [name for name in listed if name.endswith(".gcno")]:
+    if notes:
         gcov = environment.get("JAXCI_TEST_GCOV") or environment.get("COVERAGE_GCOV_PATH", "gcov")
         for name in notes:  # gcov wants the compiler's notes beside the program's counts.
             (directory / name).parent.mkdir(parents=True, exist_ok=True)

@@ -106,3 +106,10 @@ def test_coverage_adds_up_across_tests_and_counts_what_never_ran(library):
     assert list(unused.values()) == [[0, 4], [0, 8], [0, 14]]
     results = library.test("--coverage", "//kernels/...", "//tests/...")
     assert "DA:10,48" in results.text("coverage.lcov").splitlines()  # 36 from Python, 12 from C++.
+
+
+def test_python_that_no_test_measured_does_not_raise_the_coverage(library):
+    edit(library.root / "tests/matmul_test.py", "absltest.main()", "__import__('os')._exit(0)")
+    arguments = ("--coverage-floor=50", "//kernels/...", "//tests:matmul_test")
+    results = library.test(*arguments, status=3, JAXCI_ALLOW="early-exit")
+    assert "my_kernels/__init__.py, and none measured it" in results.process.stdout
