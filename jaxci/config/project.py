@@ -10,6 +10,8 @@ import msgspec
 
 from jaxci.config import preset, values
 from jaxci.config.matrix import Cell, cells_of, text_of
+from jaxci.config.table import Table
+from jaxci.config.wheels import WheelsTable
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator
 from jaxci.text import read_text
@@ -20,17 +22,7 @@ _GATHERED_FLAGS = "NAME_flags"
 _WORKSPACE_FILES = ("MODULE.bazel", "REPO.bazel", "WORKSPACE.bazel", "WORKSPACE")
 
 
-class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    def _check(self, key: str, parse: Callable[[str], object]) -> None:
-        """Raises ValueError if the key is set to something that `parse` rejects."""
-        try:
-            if (value := getattr(self, key)) is not None:
-                parse(str(value).strip())
-        except ValueError as expected:
-            raise ValueError(f"`{key}` must be {expected}") from None
-
-
-class NeedRule(_Table, frozen=True):
+class NeedRule(Table, frozen=True):
     """The need of the tests that match, for those whose tags cannot be edited."""
 
     match: str
@@ -43,7 +35,7 @@ class NeedRule(_Table, frozen=True):
         self._check("memory", values.size)
 
 
-class TestTable(_Table, frozen=True):
+class TestTable(Table, frozen=True):
     targets: tuple[str, ...] = ("//...",)
     multi_tag: str = "multiaccelerator"
     flags: tuple[str, ...] = ()
@@ -53,7 +45,7 @@ class TestTable(_Table, frozen=True):
         self._check("device_memory", values.size)
 
 
-class _FlagsTable(_Table, frozen=True):
+class _FlagsTable(Table, frozen=True):
     """A table that takes `cuda_flags`, `tpu_flags` and so on. `project_from` gathers those."""
 
     accelerator_flags: dict[str, tuple[str, ...]] = msgspec.field(
@@ -68,7 +60,7 @@ class BazelTable(_FlagsTable, frozen=True):
     flags: tuple[str, ...] = ()
 
 
-class VendorTable(_Table, frozen=True):
+class VendorTable(Table, frozen=True):
     """How to lease the devices of a vendor that is not built in."""
 
     list: tuple[str, ...]
@@ -90,7 +82,7 @@ class VendorTable(_Table, frozen=True):
         self._check("platform", values.platform)
 
 
-class DevicesTable(_Table, frozen=True):
+class DevicesTable(Table, frozen=True):
     allow_simulated: bool = False
     probe: tuple[str, ...] = ()
     needs: tuple[NeedRule, ...] = ()
@@ -108,7 +100,7 @@ class DevicesTable(_Table, frozen=True):
                 ) from None
 
 
-class ToolchainTable(_Table, frozen=True):
+class ToolchainTable(Table, frozen=True):
     locks: str = "tools/locks"
     python_versions: tuple[str, ...] = ()
     python_locks: str | None = None
@@ -122,21 +114,21 @@ class ToolchainTable(_Table, frozen=True):
         return [*self.requirements, *extra]
 
 
-class XlaTable(_Table, frozen=True):
+class XlaTable(Table, frozen=True):
     patches: str | None = None
 
 
-class SuiteTable(_Table, frozen=True):
+class SuiteTable(Table, frozen=True):
     paths: tuple[str, ...] = ()
     expected: str | None = None
     requirements: tuple[str, ...] = ()
 
 
-class SupportTable(_Table, frozen=True):
+class SupportTable(Table, frozen=True):
     unsupported: tuple[str, ...] = ()
 
 
-class ThresholdRule(_Table, frozen=True):
+class ThresholdRule(Table, frozen=True):
     match: str
     threshold: str
 
@@ -144,7 +136,7 @@ class ThresholdRule(_Table, frozen=True):
         self._check("threshold", values.percentage)
 
 
-class BenchTable(_Table, frozen=True):
+class BenchTable(Table, frozen=True):
     targets: tuple[str, ...] = ("//...",)
     tag: str = "benchmark"
     threshold: str = "3%"
@@ -157,32 +149,6 @@ class BenchTable(_Table, frozen=True):
         self._check("threshold", values.percentage)
 
 
-class Artifact(_Table, frozen=True):
-    target: str
-    accelerator: Accelerator = Accelerator.SIMULATED
-    flags: tuple[str, ...] = ()
-    needs: tuple[str, ...] = ()
-    per_python: bool = True
-    check_architectures: bool = True
-    imports: tuple[str, ...] | None = None
-    smoke: str | None = None
-    default: bool = True
-    sdist: str | None = None
-    checks: tuple[str, ...] = ()
-
-
-class WheelsTable(_Table, frozen=True):
-    artifacts: dict[str, Artifact] = {}
-    flags: tuple[str, ...] = ()
-    allowed_libraries: tuple[str, ...] = ()
-    max_size: str = "500MiB"
-    requirements: tuple[str, ...] = ()
-    bazel_directory: str | None = None
-
-    def __post_init__(self) -> None:
-        self._check("max_size", values.size)
-
-
 class RemoteTable(_FlagsTable, frozen=True):
     flags: tuple[str, ...] = ()
     properties: dict[str, str] = {}
@@ -190,7 +156,7 @@ class RemoteTable(_FlagsTable, frozen=True):
     local_test_strategy: str = "sandboxed,local"
 
 
-class NightlyStep(_Table, frozen=True):
+class NightlyStep(Table, frozen=True):
     name: str
     jaxci: tuple[str, ...] = ()
     run: tuple[str, ...] = ()
@@ -224,7 +190,7 @@ class NightlyStep(_Table, frozen=True):
         return cells_of(of_project if self.matrix is True else self.matrix)
 
 
-class NightlyTable(_Table, frozen=True):
+class NightlyTable(Table, frozen=True):
     steps: tuple[NightlyStep, ...] = ()
     keep: Annotated[int, msgspec.Meta(ge=1)] = 14
     bisect_budget: Annotated[float, msgspec.Meta(ge=0)] = 0
@@ -238,7 +204,7 @@ class NightlyTable(_Table, frozen=True):
             raise ValueError("only one step can have `builds`")
 
 
-class TriageRule(_Table, frozen=True):
+class TriageRule(Table, frozen=True):
     match: str
     label: str
     link: str = ""
@@ -250,11 +216,11 @@ class TriageRule(_Table, frozen=True):
             raise ValueError(f"`match` is no regular expression: {error}") from None
 
 
-class TriageTable(_Table, frozen=True):
+class TriageTable(Table, frozen=True):
     rules: tuple[TriageRule, ...] = ()
 
 
-class Project(_Table, frozen=True):
+class Project(Table, frozen=True):
     version: int = 1
     extends: str | None = None
     test: TestTable = TestTable()
@@ -360,7 +326,7 @@ def _strings(value: object) -> Iterator[str]:
 def _advice(error: msgspec.ValidationError) -> str:
     from difflib import get_close_matches
 
-    tables = [*_Table.__subclasses__(), *_FlagsTable.__subclasses__()]
+    tables = [*Table.__subclasses__(), *_FlagsTable.__subclasses__()]
     keys = [key for table in tables for key in table.__struct_fields__]
     keys = [*(k for k in keys if k != "accelerator_flags"), *(f"{a}_flags" for a in Accelerator)]
     unknown = re.search(r"unknown field `(.*?)`", str(error))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from jaxci.config.load import Config
-from jaxci.config.project import Artifact
+from jaxci.config.wheels import Artifact
 from jaxci.devices.discovery import discover
 from jaxci.devices.platform import require_no_platform_override
 from jaxci.errors import JaxciError, MachineError, UsageError

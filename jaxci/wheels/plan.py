@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.config.load import Config
-from jaxci.config.project import Artifact
+from jaxci.config.wheels import Artifact
 from jaxci.errors import UsageError
 from jaxci.host import git
 from jaxci.host.cache import digest
