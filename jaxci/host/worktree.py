@@ -82,6 +82,21 @@ class Repository:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(source, copy, follow_symlinks=False)
 
+    def share_history(self, copy: Path) -> None:
+        """Gives a copy of the work tree a repository of its own, with the same refs and index."""
+        git = Git(copy, self._environment)
+        git("init", "--quiet", "--template=")
+        for name, content in self._alternates().items():
+            (copy / ".git" / name).write_bytes(content)
+        listing = ("for-each-ref", "--format=update %(refname) %(objectname)")
+        git("update-ref", "--stdin", stdin=self._git(*listing, "refs/heads", "refs/tags"))
+        if branch := self._git.attempt("symbolic-ref", "--quiet", "HEAD").stdout.strip():
+            git("symbolic-ref", "HEAD", branch)
+        else:
+            git("update-ref", "--no-deref", "HEAD", self.commit("HEAD"))
+        git("update-index", "-z", "--index-info", stdin=self._git("ls-files", "-z", "--stage"))
+        git("update-index", "-q", "--unmerged", "--refresh")
+
     def _alternates(self) -> dict[str, bytes]:
         objects, shallow = (
             self.top / self._git("rev-parse", "--git-path", name).removesuffix("\n")

@@ -1,17 +1,25 @@
 """The Python that a suite runs in: a named one, the hermetic one, or a clean environment."""
 
 import os
+import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.devices.vendors import VENDORS
 from jaxci.errors import UsageError
+from jaxci.host.cache import Cache, digest
 from jaxci.host.listener import current_listener, notify
+from jaxci.host.locks import locked
+from jaxci.job.sources import copy_sources
 from jaxci.model import Accelerator
+from jaxci.toolchain.pyproject import is_python_project
 from jaxci.toolchain.python import choose_version, install_python, locked_requirements
 from jaxci.toolchain.uv import run_uv
+
+_IN_THE_PROJECT = re.compile(r"\.($|[/\[])")
 
 
 def choose_python(config: Config, named: str | None, accelerator: Accelerator | None) -> str:
@@ -41,23 +49,42 @@ def fresh_environment(
         if wheels
         else jax_requirements(config, accelerator)
     )
+    python = str(directory / "bin" / "python")
+    run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
     if wheels:
         notify("the wheels stand for the project, so its source is not installed")
-    elif any((config.root / name).is_file() for name in ("pyproject.toml", "setup.py")):
-        wanted.append(str(config.root))
+    elif is_python_project(config.root):
+        wanted.append(".")
     else:
         notify(
             f"{config.root} has no pyproject.toml or setup.py, so there is no project to install"
         )
-    python = str(directory / "bin" / "python")
-    run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
     # In one step, so that the project's own requirements cannot replace the JAX that was named.
     options = ["--quiet", "--compile-bytecode", "--reinstall", "--python", python]
-    notify(f"installing {' '.join(os.path.basename(name) for name in wanted)}")
-    run_uv(config, ["pip", "install", *options, *wanted], "install JAX and the project")
+    names = (config.root.name if name == "." else os.path.basename(name) for name in wanted)
+    notify(f"installing {' '.join(names)}")
+    with _from_a_copy(config, wanted) as requirements:
+        run_uv(config, ["pip", "install", *options, *requirements], "install JAX and the project")
     packages = run_uv(config, ["pip", "list", "--quiet", "--python", python], "list the packages")
     current_listener().output(packages.removesuffix("\n"))
     return python
+
+
+@contextmanager
+def _from_a_copy(config: Config, requirements: list[str]) -> Iterator[list[str]]:
+    """Points those such as `.` and `.[test]` to a copy, since a build writes into its source."""
+    if not any(map(_IN_THE_PROJECT.match, requirements)):
+        yield requirements
+        return
+    # The same path each time: it gets into native code, by whose hash --resume knows a build.
+    copy = Cache(config.settings.cache_dir).directory("sources") / digest(str(config.root))
+    with locked(copy.with_suffix(".lock"), f"another jaxci to install {config.root}"):
+        shutil.rmtree(copy, ignore_errors=True)
+        try:
+            project = copy_sources(config, config.root, copy, with_ignored=True)
+            yield [f"{project}{r[1:]}" if _IN_THE_PROJECT.match(r) else r for r in requirements]
+        finally:
+            shutil.rmtree(copy, ignore_errors=True)
 
 
 def _with_pinned_jax(
