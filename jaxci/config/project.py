@@ -246,6 +246,8 @@ class Project(Table, frozen=True):
             if artifact.accelerator not in self.accelerators():
                 known = ", ".join(self.accelerators())
                 raise ValueError(f"`wheels.artifacts.{name}.accelerator` must be one of {known}")
+            if unknown := set(artifact.tools).difference(self.toolchain.conda):
+                raise ValueError(f"{name}'s tool `{min(unknown)}` is not in [toolchain.conda]")
         if self.matrix:
             cells_of(self.matrix)
         names = {step.name for step in self.nightly.steps}

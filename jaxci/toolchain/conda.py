@@ -16,14 +16,11 @@ from jaxci.errors import RemoteError, UsageError
 from jaxci.host.cache import Cache
 from jaxci.host.listener import notify
 from jaxci.text import plural, shorten
-from jaxci.toolchain.lockfiles import Package, host_platform
+from jaxci.toolchain.lockfiles import NEUTRAL_PREFIX, Package, host_platform
 
 _T = TypeVar("_T")
 # The oldest Linux that the tools must run on.
 _SYSTEM = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
-# Stands for the install path inside installed files. The tools find their parts relative to
-# themselves, and a constant makes the files, and so Bazel's cache keys, the same everywhere.
-_NEUTRAL_PREFIX = "/nonexistent/jaxci"
 
 
 class CondaChannel:
@@ -66,7 +63,7 @@ class CondaChannel:
                 prefix,
                 cache_dir=self._cache.directory("conda/packages"),
                 execute_link_scripts=False,
-                alternative_target_prefix=_NEUTRAL_PREFIX,
+                alternative_target_prefix=NEUTRAL_PREFIX,
             )
         )
 

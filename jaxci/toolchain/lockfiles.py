@@ -11,6 +11,9 @@ from jaxci.errors import MachineError, UsageError
 from jaxci.text import content_lines, read_text
 
 HEADER = "# Made by `jaxci lock`; do not edit.\n"
+# Stands for the install path inside installed files. The tools find their parts relative to
+# themselves, and a constant makes the files, and so Bazel's cache keys, the same everywhere.
+NEUTRAL_PREFIX = "/nonexistent/jaxci"
 _LINE = re.compile(r"([\w-]+)/([\w.+-]+-[\w.+!]+-[\w.+]+\.(?:conda|tar\.bz2))\s+([0-9a-f]{64})")
 
 
@@ -40,6 +43,10 @@ def conda_lock(config: Config, tool: str) -> Path:
 
 def requirements_lock(config: Config, python: str, cuda: str | None) -> Path:
     return lock_directory(config) / f"requirements-{python}{f'-cuda{cuda}' if cuda else ''}.lock"
+
+
+def build_lock(config: Config, artifact: str, python: str) -> Path:
+    return lock_directory(config) / f"build-{artifact}-{python}.lock"
 
 
 def format_packages(packages: Sequence[Package]) -> str:
@@ -90,23 +97,28 @@ def pins_in(text: str) -> dict[str, str]:
 
 def require_requirements(config: Config, python: str, cuda: str | None) -> None:
     """Raises if the Python lock file does not satisfy the requirements in jaxci.toml."""
+    wanted = config.project.toolchain.requirements_for(cuda)
+    require_pins(requirements_lock(config, python, cuda), wanted, python, "jaxci.toml")
+
+
+def require_pins(path: Path, requirements: Sequence[str], python: str, source: str) -> None:
+    """Raises if a lock file does not satisfy the requirements that the file `source` has."""
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.utils import canonicalize_name
 
-    toolchain, path = config.project.toolchain, requirements_lock(config, python, cuda)
     pins = {canonicalize_name(name): pin for name, pin in pinned_versions(path).items()}
-    for text in toolchain.requirements_for(cuda):
+    for text in requirements:
         try:
             wanted = Requirement(text)
         except InvalidRequirement:
-            problem = f"jaxci.toml requires {text!r}, which is no requirement."
+            problem = f"{source} requires {text!r}, which is no requirement."
             raise UsageError(problem, "Write it as pip does, such as einops>=0.8.") from None
         versions = {"python_version": python, "python_full_version": f"{python}.0"}
         if wanted.url or (wanted.marker and not wanted.marker.evaluate(versions)):
             continue
         pin = pins.get(canonicalize_name(wanted.name))
         if pin is None or not wanted.specifier.contains(pin, prereleases=True):
-            raise _out_of_date(path, text, pin)
+            raise _out_of_date(path, source, text, pin)
 
 
 def require_packages(config: Config, tool: str) -> None:
@@ -118,11 +130,11 @@ def require_packages(config: Config, tool: str) -> None:
         assert match
         version = locked.get(match[1].lower())
         if version is None or (match[2] and not f"{version}.0.0.".startswith(f"{match[2]}.")):
-            raise _out_of_date(path, spec, version)
+            raise _out_of_date(path, "jaxci.toml", spec, version)
 
 
-def _out_of_date(path: Path, wanted: str, locked: str | None) -> UsageError:
+def _out_of_date(path: Path, source: str, wanted: str, locked: str | None) -> UsageError:
     return UsageError(
-        f"{path} is out of date: jaxci.toml requires {wanted}, and it has {locked or 'none'}.",
+        f"{path} is out of date: {source} requires {wanted}, and it has {locked or 'none'}.",
         "Run `jaxci lock`.",
     )

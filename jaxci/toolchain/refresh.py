@@ -14,6 +14,8 @@ from jaxci.host.files import replace_together
 from jaxci.host.listener import notify
 from jaxci.text import read_text
 from jaxci.toolchain import lockfiles
+from jaxci.toolchain.pyproject import build_requirements
+from jaxci.toolchain.python import choose_version
 from jaxci.toolchain.tools import channel
 from jaxci.toolchain.uv import run_uv
 
@@ -32,7 +34,8 @@ class Upgrade(NamedTuple):
 
 def refresh_locks(config: Config, upgrade: Upgrade) -> list[Path]:
     """Returns the files that changed. Nothing is written unless everything resolves."""
-    locks = {**_conda_locks(config, upgrade), **_requirements_locks(config, upgrade)}
+    locks = _conda_locks(config, upgrade) | _requirements_locks(config, upgrade)
+    locks |= _build_locks(config, upgrade)
     if not locks:
         raise UsageError("jaxci.toml declares no tools.", "List them under [toolchain].")
     _require_known(upgrade, "".join(locks.values()))
@@ -84,6 +87,16 @@ def _requirements_locks(config: Config, upgrade: Upgrade) -> dict[Path, str]:
             previous = _existing(path) or locks.get(plain, "")
             wanted = toolchain.requirements_for(cuda)
             locks[path] = _resolve(config, path.name, python, wanted, previous, upgrade)
+    return locks
+
+
+def _build_locks(config: Config, upgrade: Upgrade) -> dict[Path, str]:
+    locks = {}
+    for artifact in config.project.wheels.projects():
+        wanted = build_requirements(config, artifact)
+        for python in config.project.toolchain.python_versions or [choose_version(config)]:
+            path = lockfiles.build_lock(config, artifact, python)
+            locks[path] = _resolve(config, path.name, python, wanted, _existing(path), upgrade)
     return locks
 
 

@@ -14,6 +14,7 @@ from jaxci.host.listener import current_listener
 from jaxci.text import shorten
 
 _NETWORK = re.compile(r"error sending request|Request failed after|HTTP status server error")
+_ADVICE = "Check the network and the versions asked for. PIP_INDEX_URL names a mirror."
 _FINDING = Lock()
 
 
@@ -21,24 +22,28 @@ class Unreachable(RemoteError):
     """The package index could not be reached, so the packages are not at fault."""
 
 
-def _program() -> str:
+def uv_program() -> str:
     from uv import find_uv_bin
 
     with _FINDING:  # It reads sysconfig, which Python 3.11 fills without a lock.
         return find_uv_bin()
 
 
-def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin: str = "") -> str:
-    """Runs uv and returns its stdout. Its stderr goes to the listener."""
+def uv_environment(config: Config) -> dict[str, str]:
     cache = Cache(config.settings.cache_dir).directory("uv")
     environment = {"UV_SYSTEM_CERTS": "1", **config.environment, "UV_CACHE_DIR": str(cache)}
     environment["UV_PYTHON_DOWNLOADS"] = "never"
     environment.pop("PYTHONPATH", None)
     if index := environment.get("PIP_INDEX_URL"):
         environment.setdefault("UV_DEFAULT_INDEX", index)
+    return environment
+
+
+def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin: str = "") -> str:
+    """Runs uv and returns its stdout. Its stderr goes to the listener."""
     result = subprocess.run(
-        [_program(), *arguments],
-        env=environment,
+        [uv_program(), *arguments],
+        env=uv_environment(config),
         cwd=config.root,
         input=stdin,
         capture_output=True,
@@ -48,15 +53,16 @@ def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin:
     if result.stderr:
         current_listener().output(result.stderr.removesuffix("\n"))
     if result.returncode:
-        raise _failure(f"uv could not {purpose}: {_last_words(result.stderr)}", result.stderr)
+        problem = f"uv could not {purpose}: {_last_words(result.stderr)}"
+        raise index_failure(problem, result.stderr) or RemoteError(problem, _ADVICE)
     return result.stdout
 
 
-def _failure(problem: str, stderr: str) -> JaxciError:
-    advice = "Check the network and the versions asked for. PIP_INDEX_URL names a mirror."
+def index_failure(problem: str, stderr: str) -> JaxciError | None:
+    """The error to raise if uv says that it could not get the packages."""
     if _NETWORK.search(stderr):
-        return Unreachable(problem, advice)
-    return (UsageError if "No solution found" in stderr else RemoteError)(problem, advice)
+        return Unreachable(problem, _ADVICE)
+    return UsageError(problem, _ADVICE) if "No solution found" in stderr else None
 
 
 def _last_words(stderr: str) -> str:

@@ -114,6 +114,13 @@ def files_of(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
     return [member for member in archive.infolist() if not member.is_dir()]
 
 
+def installed_files(wheel: Path) -> set[str]:
+    """The members that are not metadata."""
+    with open_wheel(wheel) as archive:
+        names = [member.filename for member in files_of(archive)]
+    return {name for name in names if not name.partition("/")[0].endswith(".dist-info")}
+
+
 def text_of(archive: zipfile.ZipFile, name: str) -> str:
     """The text of a member, or "" if it is missing."""
     try:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
@@ -41,7 +41,7 @@ class Linkage(NamedTuple):
 
 
 class Binary:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._elf = ELFFile(file)
         self.machine = str(self._elf["e_machine"])
@@ -72,6 +72,11 @@ class Binary:
         if stack := next(self._elf.iter_segments("PT_GNU_STACK"), None):
             return bool(stack["p_flags"] & P_FLAGS.PF_X)
         return self.machine in _EXECUTABLE_STACK_BY_DEFAULT
+
+    def comments(self) -> set[str]:
+        """The names and versions that its compilers and linker left."""
+        section = self._elf.get_section_by_name(".comment")
+        return set(section.data().decode(errors="replace").split("\0")) - {""} if section else set()
 
     def versions(self) -> Iterator[VersionNeed]:
         """Those without which the loader refuses it."""

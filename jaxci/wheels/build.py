@@ -1,4 +1,4 @@
-"""Builds the wheels of a plan with Bazel, and builds them again to see if they are reproducible."""
+"""Builds the wheels of a plan, and builds them again to see if they are reproducible."""
 
 import shutil
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,9 @@ from jaxci.host.cache import digest
 from jaxci.host.listener import notify
 from jaxci.model import Cause
 from jaxci.toolchain import lockfiles
-from jaxci.wheels.archive import SDIST_SUFFIX, Name, differing_members, sha256_of
-from jaxci.wheels.output import ManifestEntry
+from jaxci.wheels.archive import SDIST_SUFFIX, Name, differing_members, installed_files, sha256_of
+from jaxci.wheels.output import ManifestEntry, stage
+from jaxci.wheels.pep517 import build_project
 from jaxci.wheels.plan import CHECK_FLAGS, Targets, WheelBuild, WheelPlan
 from jaxci.wheels.report import WheelReport
 from jaxci.workspace.building import Builder, building, failure
@@ -25,20 +26,26 @@ from jaxci.workspace.flags import locked_software
 _NO_CACHES = ("--disk_cache=", "--noremote_accept_cached")
 
 
+class Logs(NamedTuple):
+    bazel: Path
+    projects: Path
+
+
 class Wheel(NamedTuple):
     path: Path
     step: WheelBuild
     software: dict[str, str]
-    bazel: str  # The version that built it.
+    toolchain: dict[str, str]
     sdist: Path | None = None
     failed_checks: Sequence[str] = ()
+    unlocked: Sequence[str] = ()  # What its build took from the host.
 
     def files(self) -> list[Path]:
         return [self.path, self.sdist] if self.sdist else [self.path]
 
 
 def build_all(
-    plan: WheelPlan, config: Config, staging: Path, log: Path, from_scratch: bool = False
+    plan: WheelPlan, config: Config, staging: Path, logs: Logs, from_scratch: bool = False
 ) -> list[Wheel]:
     """Copies the wheels into `staging`. `from_scratch` uses no cache, and leaves no output base."""
     staging.mkdir()
@@ -50,35 +57,45 @@ def build_all(
             if any(w.step.name == step.name and Name.of(w.path).fits(step.python) for w in wheels):
                 continue  # An abi3 wheel serves later versions of Python too.
             notify(f"building {step.name} with Python {step.python}")
+            if step.artifact.project:
+                wheels.append(_build_project(plan, step, staging, logs.projects))
+                continue
             with building(
                 plan.config_for(step, config),
                 step.artifact.accelerator,
                 [*plan.flags(step), *flags],
-                log,
+                logs.bazel,
             ) as builder:
                 targets = plan.targets(step)
                 checks = () if from_scratch else targets.checks
-                wheels += _build(builder, targets._replace(checks=checks), step, staging)
+                wheels += _build(plan, builder, targets._replace(checks=checks), step, staging)
     finally:
         if builder and from_scratch:
             builder.expunge()
     return wheels
 
 
-def _build(builder: Builder, targets: Targets, step: WheelBuild, staging: Path) -> list[Wheel]:
+def _build_project(plan: WheelPlan, step: WheelBuild, staging: Path, log: Path) -> Wheel:
+    built = build_project(plan, step, staging, log)
+    toolchain = {"flags": plan.command(step)} | _digests(built.locks)
+    return Wheel(built.path, step, {"python": step.python}, toolchain, unlocked=built.unlocked)
+
+
+def _digests(locks: Sequence[Path]) -> dict[str, str]:
+    return {lock.name: digest(lockfiles.read_lock(lock)) for lock in locks}
+
+
+def _build(
+    plan: WheelPlan, builder: Builder, targets: Targets, step: WheelBuild, staging: Path
+) -> list[Wheel]:
     """The first wheel carries the artifact's sdist and the results of its checks."""
     if not (found := _outputs(builder, targets.wheel, ".whl")):
         raise BuildError(
             f"{targets.wheel} made no wheel.", f"Correct the target of the artifact {step.name}."
         )
     software = locked_software(builder.config) | builder.software
-    for path in found:
-        if (staging / path.name).exists():
-            raise UsageError(
-                f"Two builds made {path.name}.", "Give each artifact its own name and tags."
-            )
-        shutil.copyfile(path, staging / path.name)
-    first, *others = [Wheel(staging / p.name, step, software, builder.version) for p in found]
+    toolchain = {"bazel": builder.version, "flags": " ".join(shown(plan.flags(step)))}
+    first, *others = [Wheel(stage(path, staging), step, software, toolchain) for path in found]
     sdist = _build_sdist(builder, targets.sdist, staging) if targets.sdist else None
     failed = list(_failed_checks(builder, targets.checks))
     return [first._replace(sdist=sdist, failed_checks=failed), *others]
@@ -115,37 +132,55 @@ def _failed_checks(builder: Builder, checks: Sequence[str]) -> Iterator[str]:
             yield f"{check} failed; its output is in {end.log}"
 
 
-def version_faults(wheel: Wheel, plan: WheelPlan) -> list[str]:
-    name, suffix = Name.of(wheel.path), plan.stamp.suffix
-    wanted = [wheel.step.python] if wheel.step.artifact.per_python else plan.pythons
-    faults = [f"it is not for Python {python}" for python in wanted if not name.fits(python)]
-    if str(name.version) != name.version.base_version + suffix:
-        expected = name.version.base_version + suffix
-        faults.append(
-            f"it is {name.version}, not {expected}; pass {{version_suffix}} in wheels.flags"
-        )
-    return faults
+def version_faults(wheel: Wheel, plan: WheelPlan) -> Iterator[str]:
+    name, artifact, settings = Name.of(wheel.path), wheel.step.artifact, plan.config.settings
+    wanted = [wheel.step.python] if artifact.per_python else plan.pythons
+    yield from (f"it is not for Python {python}" for python in wanted if not name.fits(python))
+    version, expected = name.version, name.version.base_version + plan.stamp.suffix
+    if str(version) == expected:
+        return
+    passed = [*artifact.env.values(), *artifact.config_settings.values()]
+    if artifact.target:
+        yield f"it is {version}, not {expected}; pass {{version_suffix}} in wheels.flags"
+    elif settings.wheel_rc_version or any("{version_suffix}" in text for text in passed):
+        yield f"it is {version}, not {expected}"
+    # Otherwise a project's version is its own.
+    elif settings.artifact_type == "release" and (version.is_devrelease or version.local):
+        yield f"it is {version}, which is no release; tag the commit, or set the version"
+
+
+def content_faults(wheel: Wheel) -> list[str]:
+    """A backend that finds no package makes an empty wheel, which passes every other check."""
+    if wheel.step.artifact.target or wheel.step.artifact.imports == ():
+        return []
+    advice = "if that is meant, set `imports = []`"
+    return [] if installed_files(wheel.path) else [f"it holds only metadata; {advice}"]
 
 
 def require_work_tree(plan: WheelPlan) -> None:
-    if not (plan.repository and plan.commit):
+    if plan.uses_bazel and not (plan.repository and plan.commit):
         raise UsageError(
             "--reproduce copies a git work tree, and this is none.", "Commit the files."
         )
 
 
-def build_again(
-    plan: WheelPlan, wheels: list[Wheel], scratch: Path, log: Path
-) -> dict[str, list[str]]:
-    """Rebuilds in a copy of the work tree, and returns the members that differ in each wheel."""
+def _in_a_copy(plan: WheelPlan, scratch: Path) -> Config:
     assert plan.repository
     assert plan.commit
-    notify("building again in another directory")
     plan.repository.copy_to(scratch / "copy", plan.commit, plan.changes)
     root = scratch / "copy" / plan.config.root.relative_to(plan.repository.top)
     moved = {"JAXCI_JAX_GIT_DIR": str(root), "JAXCI_BAZEL_OUTPUT_BASE": str(scratch / "output")}
-    config = load_config({**plan.config.environment, **moved}, root)
-    again = build_all(plan, config, scratch / "second", log, from_scratch=True)
+    return load_config({**plan.config.environment, **moved}, root)
+
+
+def build_again(
+    plan: WheelPlan, wheels: list[Wheel], scratch: Path, logs: Logs
+) -> dict[str, list[str]]:
+    """Rebuilds in a copy of the work tree, and returns the members that differ in each wheel."""
+    notify("building again in another directory")
+    # Every build of a project is in a new copy anyway.
+    config = _in_a_copy(plan, scratch) if plan.uses_bazel else plan.config
+    again = build_all(plan, config, scratch / "second", logs, from_scratch=True)
     second = {path.name: path for wheel in again for path in wheel.files()}
     return {
         path.name: differing_members(path, second[path.name])
@@ -160,8 +195,6 @@ def manifest_entry(plan: WheelPlan, wheel: Wheel, path: Path, report: WheelRepor
     """`path` is the wheel's own, or its sdist's."""
     config, name = plan.config, path.name
     locks = sorted(lockfiles.lock_directory(config).glob("*.lock"))
-    toolchain = {"jaxci": __version__, "bazel": wheel.bazel}
-    toolchain["flags"] = " ".join(shown(plan.flags(wheel.step)))
     return ManifestEntry(
         artifact=wheel.step.name,
         version=str(Name.of(wheel.path).version),
@@ -171,7 +204,7 @@ def manifest_entry(plan: WheelPlan, wheel: Wheel, path: Path, report: WheelRepor
         commit=plan.commit,
         dirty=bool(plan.changes),
         software=wheel.software,
-        toolchain=toolchain | {lock.name: digest(lockfiles.read_lock(lock)) for lock in locks},
+        toolchain={"jaxci": __version__} | _digests(locks) | wheel.toolchain,
         settings={key: value for key, value in shown_values(config.settings).items() if value},
         gpu_code=next(audit.gpu_code for audit in report.audits if audit.wheel == name),
         tested=[f"Python {t.python} on {t.devices}" for t in report.tests if t.wheel == name],

@@ -19,13 +19,16 @@ from jaxci.wheels import output, sdist
 from jaxci.wheels.archive import SDIST_SUFFIX, Name
 from jaxci.wheels.audit import Audit, audit_wheel, project_limits
 from jaxci.wheels.build import (
+    Logs,
     Wheel,
     build_again,
     build_all,
+    content_faults,
     manifest_entry,
     require_work_tree,
     version_faults,
 )
+from jaxci.wheels.build_log import BUILD_LOG
 from jaxci.wheels.installed import InstallTester, WheelUnderTest
 from jaxci.wheels.plan import WheelPlan
 from jaxci.wheels.report import REPORT, WheelReport, result_of
@@ -60,13 +63,16 @@ def build_wheels(config: Config, request: WheelBuildRequest) -> Result[WheelRepo
     if request.reproduce:
         require_work_tree(plan)
     with fresh_results(request.results_dir or config.root / DEFAULT_RESULTS / "wheels") as results:
-        report = _build_check_and_publish(plan, request, results.claim(BAZEL_LOG))
+        logs = Logs(results.claim(BAZEL_LOG), results.claim(BUILD_LOG))
+        report = _build_check_and_publish(plan, request, logs)
         results.write(REPORT, readable_json(report))
         add_page(results, report.page())
     return result_of(report, results.path)
 
 
-def _build_check_and_publish(plan: WheelPlan, request: WheelBuildRequest, log: Path) -> WheelReport:
+def _build_check_and_publish(
+    plan: WheelPlan, request: WheelBuildRequest, logs: Logs
+) -> WheelReport:
     config, directory = plan.config, output.output_directory(plan.config)
     directory.mkdir(parents=True, exist_ok=True)
     with (
@@ -78,12 +84,14 @@ def _build_check_and_publish(plan: WheelPlan, request: WheelBuildRequest, log: P
         # Made first, so that a missing device or smoke test does not waste a long build.
         planned = [WheelUnderTest.of(config, Path(), step.artifact) for step in plan.steps()]
         tester = InstallTester(config, planned, plan.pythons) if request.test else None
-        wheels = build_all(plan, config, scratch / "first", log)
+        wheels = build_all(plan, config, scratch / "first", logs)
         report = WheelReport()
         for wheel in wheels:
             audit = audit_wheel(wheel.path, plan.limits(wheel.step.artifact), scratch)
             audit.add("version", version_faults(wheel, plan))
             audit.add("check", wheel.failed_checks)
+            audit.add("toolchain", wheel.unlocked)
+            audit.add("content", content_faults(wheel))
             report.audits.append(audit)
             if wheel.sdist:
                 report.audits.append(_check_sdist(plan, wheel, wheel.sdist, request.test, scratch))
@@ -91,7 +99,7 @@ def _build_check_and_publish(plan: WheelPlan, request: WheelBuildRequest, log: P
             built = [WheelUnderTest.of(config, w.path, w.step.artifact) for w in wheels]
             report.tests = tester.test(built)
         if request.reproduce and report.passed:
-            report.differences = build_again(plan, wheels, scratch, log)
+            report.differences = build_again(plan, wheels, scratch, logs)
         if report.passed:
             entries = {p: manifest_entry(plan, w, p, report) for w in wheels for p in w.files()}
             output.publish(directory, entries)

@@ -67,6 +67,15 @@ def retire_other_builds(directory: Path, build: str) -> list[str]:
     return stale
 
 
+def stage(wheel: Path, staging: Path) -> Path:
+    """Copies a wheel that was just built to the others of its build."""
+    if (staging / wheel.name).exists():
+        raise UsageError(
+            f"Two builds made {wheel.name}.", "Give each artifact its own name and tags."
+        )
+    return shutil.copyfile(wheel, staging / wheel.name)
+
+
 def publish(directory: Path, files: Mapping[Path, ManifestEntry]) -> None:
     manifest, names = read_manifest(directory), set(map(_distribution, files))
     # Nobody knows what these were built from, and an installer might prefer them.

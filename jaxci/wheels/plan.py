@@ -1,11 +1,12 @@
 """What `jaxci wheel build` is to build: artifacts, Python versions and the version's suffix."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from jaxci.bazel.flags import shown
 from jaxci.config.load import Config
 from jaxci.config.wheels import Artifact
 from jaxci.errors import UsageError
@@ -14,6 +15,7 @@ from jaxci.host.cache import digest
 from jaxci.host.worktree import Repository
 from jaxci.model import Accelerator
 from jaxci.results.locations import DEFAULT_RESULTS
+from jaxci.toolchain.pyproject import project_directory
 from jaxci.toolchain.python import choose_versions
 from jaxci.wheels.audit import Limits, project_limits
 from jaxci.wheels.output import output_directory
@@ -22,6 +24,7 @@ from jaxci.workspace.building import planned_flags
 from jaxci.workspace.flags import compute_capabilities, fill, format_command, project_flags
 
 CHECK_FLAGS = ("--test_output=errors", "--test_tag_filters=", "--build_tag_filters=")
+_EARLIEST_IN_A_ZIP = 315532800  # 1980-01-01
 
 
 class WheelBuild(NamedTuple):
@@ -43,13 +46,18 @@ class WheelPlan:
         self, config: Config, names: Sequence[str], pythons: Sequence[str], flags: Sequence[str]
     ) -> None:
         self.config, self.pythons, self._flags = config, choose_versions(config, pythons), flags
-        config.require_workspace()
         self.artifacts = _artifacts(config, names)
+        self.uses_bazel = any(artifact.target for artifact in self.artifacts.values())
+        self._require_buildable()
         settings = config.settings
         self.commit, _ = git.describe(config.root, config.environment)
         self.repository = Repository(config.root, config.environment) if self.commit else None
-        generated = [output_directory(config), config.root / DEFAULT_RESULTS, settings.cache_dir]
-        self.changes = self.repository.changes(generated) if self.repository else []
+        self.generated = [
+            output_directory(config),
+            config.root / DEFAULT_RESULTS,
+            settings.cache_dir,
+        ]
+        self.changes = self.repository.changes(self.generated) if self.repository else []
         if settings.artifact_type == "release":
             self._require_clean()
         self.stamp = stamp_for(
@@ -59,6 +67,23 @@ class WheelPlan:
             bool(self.changes),
             self._timestamp(),
         )
+
+    def _require_buildable(self) -> None:
+        projects = [name for name, artifact in self.artifacts.items() if artifact.project]
+        for name in projects:
+            project_directory(self.config, name)
+        if self.uses_bazel:
+            self.config.require_workspace()
+        elif self._flags:
+            raise UsageError(
+                f"The flags after -- are for Bazel, which does not build {projects[0]}.",
+                "Use the artifact's `config_settings` or `env`.",
+            )
+        elif self.config.settings.names_xla:
+            raise UsageError(
+                f"An XLA is named, and only Bazel can build with it, which {projects[0]} does not.",
+                "Unset JAXCI_XLA_GIT_DIR, JAXCI_XLA_COMMIT and JAXCI_CLONE_MAIN_XLA.",
+            )
 
     def _timestamp(self) -> float:
         if self.repository and self.commit and self.config.settings.artifact_type != "nightly":
@@ -117,14 +142,33 @@ class WheelPlan:
         )
         return Targets(wheel, sdist, checks)
 
+    def _stamped(self, text: str) -> str:
+        stamp = self.stamp
+        fills = {"version_suffix": stamp.suffix, "date": stamp.date, "commit": stamp.commit}
+        for name, value in fills.items():
+            text = text.replace(f"{{{name}}}", value)
+        return text
+
+    def _filled(self, step: WheelBuild, table: Mapping[str, str]) -> dict[str, str]:
+        texts = fill(self.config_for(step), list(map(self._stamped, table.values())))
+        return dict(zip(table, texts, strict=True))
+
+    def uv_options(self, step: WheelBuild) -> list[str]:
+        """Those of `uv build` for a project."""
+        settings = self._filled(step, step.artifact.config_settings)
+        return ["--wheel", *(f"--config-setting={key}={text}" for key, text in settings.items())]
+
+    def variables(self, step: WheelBuild) -> dict[str, str]:
+        """What a project's build gets besides its tools."""
+        if self.repository and self.commit:
+            seconds = self.repository.age(self.commit)[0]
+        else:
+            seconds = _EARLIEST_IN_A_ZIP
+        epoch = self.config.environment.get("SOURCE_DATE_EPOCH") or str(seconds)
+        return {"SOURCE_DATE_EPOCH": epoch} | self._filled(step, step.artifact.env)
+
     def flags(self, step: WheelBuild) -> list[str]:
-        stamp, own = self.stamp, [*self.config.project.wheels.flags, *step.artifact.flags]
-        for name, value in {
-            "version_suffix": stamp.suffix,
-            "date": stamp.date,
-            "commit": stamp.commit,
-        }.items():
-            own = [flag.replace(f"{{{name}}}", value) for flag in own]
+        own = list(map(self._stamped, [*self.config.project.wheels.flags, *step.artifact.flags]))
         flags = project_flags(self.config_for(step), step.artifact.accelerator, None, own)
         if not (step.artifact.check_architectures or self.config.settings.compute_capabilities):
             # The project's own list is then the one for a release.
@@ -140,15 +184,28 @@ class WheelPlan:
         suffix = self.stamp.suffix or "none"
         blocks = [f"# Version suffix: {suffix}. Output: {output_directory(self.config)}."]
         for step in self.steps():
-            config, targets = self.config_for(step), self.targets(step)
-            flags = planned_flags(config, step.artifact.accelerator, self.flags(step))
-            commands = [["build", *flags, "--", *filter(None, (targets.wheel, targets.sdist))]]
-            commands += [["test", *flags, *CHECK_FLAGS, "--", check] for check in targets.checks]
             pythons = step.python if step.artifact.per_python else ", ".join(self.pythons)
-            variable = f"JAXCI_HERMETIC_PYTHON_VERSION={step.python}"
-            lines = [f"{variable} {format_command(config, config.program, c)}" for c in commands]
+            lines = self._uv_lines(step) if step.artifact.project else self._bazel_lines(step)
             blocks.append("\n".join([f"# {step.name} for Python {pythons}", *lines]))
         return "\n\n".join(blocks)
+
+    def _bazel_lines(self, step: WheelBuild) -> list[str]:
+        config, targets = self.config_for(step), self.targets(step)
+        flags = planned_flags(config, step.artifact.accelerator, self.flags(step))
+        commands = [["build", *flags, "--", *filter(None, (targets.wheel, targets.sdist))]]
+        commands += [["test", *flags, *CHECK_FLAGS, "--", check] for check in targets.checks]
+        variable = f"JAXCI_HERMETIC_PYTHON_VERSION={step.python}"
+        return [f"{variable} {format_command(config, config.program, c)}" for c in commands]
+
+    def _uv_lines(self, step: WheelBuild) -> list[str]:
+        tools = " and ".join(["compilers", *step.artifact.tools])
+        where = f"# In a copy of {project_directory(self.config, step.name)}"
+        return [f"{where}, with the locked {tools}; then auditwheel repair.", self.command(step)]
+
+    def command(self, step: WheelBuild) -> str:
+        """A project's build for a shell, without the locked tools and without secrets."""
+        variables = [f"{name}={value}" for name, value in self.variables(step).items()]
+        return " ".join(shown(["env", *variables, "uv", "build", *self.uv_options(step)]))
 
 
 def _artifacts(config: Config, names: Sequence[str]) -> dict[str, Artifact]:

@@ -95,15 +95,9 @@ def rebuild_faults(
     except JaxciError:
         return ["no wheel can be built from it; uv's message says why"]
     (built,) = directory.glob("*.whl")
-    ours, theirs = _installed_files(built), _installed_files(wheel)
+    ours, theirs = archive.installed_files(built), archive.installed_files(wheel)
     return [
         *mismatches(sdist, built),
         *(f"a wheel built from it lacks {name}" for name in sorted(theirs - ours)),
         *(f"a wheel built from it also has {name}" for name in sorted(ours - theirs)),
     ]
-
-
-def _installed_files(wheel: Path) -> set[str]:
-    with archive.open_wheel(wheel) as opened:
-        names = [member.filename for member in archive.files_of(opened)]
-    return {name for name in names if not name.partition("/")[0].endswith(".dist-info")}
