@@ -70,6 +70,13 @@ def fresh_environment(
     return python
 
 
+def fresh_variables(config: Config) -> dict[str, str]:
+    """With these, tests import the installed project, and pytest writes nothing into its source."""
+    caches = Cache(config.settings.cache_dir).directory("pytest") / digest(str(config.root))
+    # pytest puts .pytest_cache there. Unlike `-o cache_dir`, it is no error without that plugin.
+    return {"PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1", "TOX_ENV_DIR": str(caches)}
+
+
 @contextmanager
 def _from_a_copy(config: Config, requirements: list[str]) -> Iterator[list[str]]:
     """Points those such as `.` and `.[test]` to a copy, since a build writes into its source."""

@@ -14,7 +14,7 @@ from jaxci.devices.session import Session
 from jaxci.errors import UsageError
 from jaxci.host.cache import Cache, digest
 from jaxci.host.machine import measure
-from jaxci.job.interpreter import choose_python, fresh_environment
+from jaxci.job.interpreter import choose_python, fresh_environment, fresh_variables
 from jaxci.model import Accelerator, Need, Waiver
 from jaxci.suite import backend
 from jaxci.suite.build import BuildFingerprint, CompilationCache
@@ -106,7 +106,7 @@ def _worker_host(
         home = session.directory / "environment"
         python = fresh_environment(config, python, accelerator, home, wheels)
         environment.pop("PYTHONPATH", None)
-        environment["PYTHONSAFEPATH"] = "1"  # The installed project, not its source tree.
+        environment |= fresh_variables(config)
     if not wanted.name:
         wanted = backend.installed_backend(python, environment, cwd, detected)
     config = config._replace(settings=replace(settings, accelerator=wanted.accelerator(detected)))

@@ -9,6 +9,7 @@ from support import ROOT
 from support.device_tools import L4, install_nvidia_smi
 from support.processes import Jaxci
 from support.workspaces import Results, commit, git
+from support.xla import snapshot, write
 
 LINALG = """
     import jax.numpy as jnp, pytest
@@ -179,23 +180,44 @@ def test_jaxs_tests_are_fetched_at_the_installed_version(jax_suite, jax_version)
     assert run.outcomes == {"tests/t_test.py::test_tagged": "passed"}
 
 
-def test_a_library_is_tested_as_installed_with_the_named_jax(jaxci):
-    (jaxci.cwd / "library.py").write_text("import jax")
-    (jaxci.cwd / "pyproject.toml").write_text(
-        "[project]\nname = 'library'\nversion = '1'\ndependencies = ['jax']\n"
-        "[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n"
-        "[tool.hatch.build.targets.wheel]\nonly-include = ['library.py']\n"
-    )
-    (jaxci.cwd / "tests").mkdir()
-    test = "import library\ndef test_it(): assert 'site-packages' in library.__file__"
-    (jaxci.cwd / "tests/it_test.py").write_text(test)
-    assert (
-        "has no wheel of jax"
-        in jaxci("suite", "--fresh-env", status=2, JAXCI_OUTPUT_DIR=".").stderr
-    )
-    process = jaxci("suite", "--fresh-env", JAXCI_JAX_VERSION="0.10.1")
+LIBRARY = {
+    "pyproject.toml": """
+        build-system.requires = ["setuptools", "setuptools-scm"]
+        tool.setuptools.packages = ["library"]
+        tool.setuptools_scm.version_file = "library/version.py"
+        [project]
+        name = "library"
+        dynamic = ["version"]
+        dependencies = ["jax"]
+        optional-dependencies.test = ["portpicker"]
+    """,
+    "jaxci.toml": 'suite.requirements = [".[test]"]',
+    ".gitignore": "/build\ngenerated.py",
+    "library/__init__.py": "import jax",
+    "library/generated.py": "",
+    "build/lib/library/deleted.py": "",
+    "tests/it_test.py": """
+        import importlib.util, portpicker
+        from library import generated, version
+        def test_it():
+            assert "site-packages" in generated.__file__
+            assert version.version == "2.5"
+            assert not importlib.util.find_spec("library.deleted")
+    """,
+}
+
+
+def test_a_library_is_tested_as_installed_with_the_named_jax_and_its_tree_stays(jaxci, tmp_path):
+    jaxci.cwd = write(tmp_path / "project", LIBRARY)
+    git(jaxci.cwd, "init", "-q")
+    commit(jaxci.cwd)
+    git(jaxci.cwd, "tag", "v2.5")
+    before, arguments = snapshot(jaxci.cwd), ["suite", "--fresh-env", f"--logdir={tmp_path}/out"]
+    assert "has no wheel of jax" in jaxci(*arguments, status=2, JAXCI_OUTPUT_DIR=".").stderr
+    process = jaxci(*arguments, JAXCI_JAX_VERSION="0.10.1", PYTHONDONTWRITEBYTECODE=None)
     assert "jax 0.10.1" in process.stdout
-    assert Results(jaxci.cwd / "test-artifacts").document["counts"]["passed"] == 1
+    assert Results(tmp_path / "out").document["counts"]["passed"] == 1
+    assert snapshot(jaxci.cwd) == before
 
 
 def test_a_bare_run_of_the_script_checks_the_acceptance_suite(tmp_path):
