@@ -97,6 +97,8 @@ def _from_a_copy(config: Config, requirements: list[str]) -> Iterator[list[str]]
 def _with_pinned_jax(
     config: Config, accelerator: Accelerator | None, wheels: Sequence[Path]
 ) -> list[str]:
+    if config.settings.jax_version not in (None, "wheels"):  # As a matrix or a bisection sets it.
+        return [*jax_requirements(config, accelerator), *map(str, wheels)]
     replaced = [path.name.partition("-")[0] for path in wheels]
     pins = locked_requirements(config, choose_version(config), replaced)
     pinned = [pin for pin in pins if pin.startswith("jax==")]

@@ -15,7 +15,7 @@ PYPROJECT = """
     [project]
     name = "demo"
     version = "1.0"
-    dependencies = ["jax=={jax}"]
+    dependencies = ["jax"]
 """
 CMAKE = """
 cmake_minimum_required(VERSION 3.24)
@@ -105,7 +105,8 @@ def test_a_kernel_that_uses_a_locked_library_is_reproduced_and_computes(jaxci, r
     with zipfile.ZipFile(root / "dist" / name) as wheel:
         assert any(member.startswith("demo.libs/libfftw3-") for member in wheel.namelist())
         assert b".debug_info" in wheel.read("demo/libkernel.so")
-    jaxci("suite", "--wheels", "tests")
+    said = jaxci("suite", "--wheels", "tests", JAXCI_JAX_VERSION="0.10.1").stdout
+    assert "jax 0.10.1" in said
     assert Results(root / "test-artifacts").outcomes == {"tests/dct_test.py::test_it": "passed"}
 
 
