@@ -55,6 +55,12 @@ class Repository:
             and not (self.top / name).is_dir()  # A submodule, or one of Bazel's links.
         ]
 
+    def changed_submodules(self) -> list[str]:
+        """Those that are at another commit, or in which a tracked file differs."""
+        status = self._git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
+        names = [entry[3:] for entry in status.split("\0") if entry]
+        return [name for name in names if (self.top / name / ".git").exists()]
+
     def _is_generated(self, name: str, ignored: Sequence[Path]) -> bool:
         return "__pycache__/" in name or any((self.top / name).is_relative_to(p) for p in ignored)
 

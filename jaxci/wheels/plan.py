@@ -57,7 +57,9 @@ class WheelPlan:
             config.root / DEFAULT_RESULTS,
             settings.cache_dir,
         ]
-        self.changes = self.repository.changes(self.generated) if self.repository else []
+        self.changes: list[str] = []
+        if repository := self.repository:
+            self.changes = [*repository.changes(self.generated), *repository.changed_submodules()]
         if settings.artifact_type == "release":
             self._require_clean()
         self.stamp = stamp_for(

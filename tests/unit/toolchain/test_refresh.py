@@ -92,3 +92,18 @@ def test_lock_files_that_git_checked_out_with_crlf_keep_their_versions(registrie
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b" \r\n"))
     assert registries.lock("tool") == {"tool": "1", "base": "1"}
     assert registries.changed == []
+
+
+def test_a_projects_build_requirements_are_locked_and_kept(registries, tmp_path):
+    def lock(requirement):
+        (tmp_path / "pyproject.toml").write_text(f"build-system.requires = ['{requirement}']")
+        config = registries.configure(
+            "wheels.artifacts.demo.project = '.'",
+            JAXCI_HERMETIC_PYTHON_VERSION="3.11",
+            UV_FIND_LINKS=tmp_path / "wheels",
+            UV_OFFLINE="1",
+        )
+        refresh_locks(config, Upgrade())
+        return lockfiles.pinned_versions(tmp_path / "tools/locks/build-demo-3.11.lock")["tool"]
+
+    assert [lock("tool==1"), lock("tool"), lock("tool>1")] == ["1", "1", "2"]

@@ -1,10 +1,13 @@
 """What is refused before a project's build starts."""
 
+import os
+
 import pytest
 
 from jaxci.errors import UsageError
 from jaxci.wheels.job import WheelBuildRequest, build_wheels, describe_build
 from support.pep517 import ARTIFACT
+from support.workspaces import commit, git
 from support.xla import write
 
 TABLE = "[wheels.artifacts.demo]\n"
@@ -55,6 +58,17 @@ def test_a_stale_lock_of_the_build_requirements(configure, tmp_path):
     write(tmp_path, {"tools/locks/build-demo-3.12.lock": "hatchling==1.0"})
     with pytest.raises(UsageError, match=r"pyproject.toml requires hatchling>=2, and it has 1\.0"):
         build_wheels(configure(ARTIFACT, **PYTHON), UNTESTED)
+
+
+def test_a_release_is_refused_if_a_submodule_has_changes(configure, tmp_path):
+    config = configure(ARTIFACT, JAXCI_ARTIFACT_TYPE="release", PATH=os.environ["PATH"])
+    for repository in (write(tmp_path / "vendor", {"a.c": ""}), tmp_path):
+        git(repository, "init", "-q")
+        commit(repository)
+    describe_build(config, UNTESTED)
+    write(tmp_path, {"vendor/a.c": "int changed;"})
+    with pytest.raises(UsageError, match="this has changes: vendor"):
+        describe_build(config, UNTESTED)
 
 
 def test_a_dry_run_fills_placeholders_and_hides_secrets(configure):
