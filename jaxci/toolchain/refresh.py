@@ -40,7 +40,9 @@ def refresh_locks(config: Config, upgrade: Upgrade) -> list[Path]:
         raise UsageError("jaxci.toml declares no tools.", "List them under [toolchain].")
     _require_known(upgrade, "".join(locks.values()))
     lockfiles.lock_directory(config).mkdir(parents=True, exist_ok=True)
-    changed = [p for p, text in locks.items() if _words(_existing(p)) != _words(text)]
+    changed = [
+        p for p, text in locks.items() if not p.exists() or _words(_existing(p)) != _words(text)
+    ]
     replace_together({path: locks[path].encode() for path in changed})
     return changed
 

@@ -107,3 +107,12 @@ def test_a_projects_build_requirements_are_locked_and_kept(registries, tmp_path)
         return lockfiles.pinned_versions(tmp_path / "tools/locks/build-demo-3.11.lock")["tool"]
 
     assert [lock("tool==1"), lock("tool"), lock("tool>1")] == ["1", "1", "2"]
+
+
+def test_a_python_without_requirements_gets_its_empty_lock_file(registries, tmp_path):
+    (tmp_path / "tools/locks/requirements-3.11.lock").unlink()
+    channel = (tmp_path / "channel").as_uri()
+    config = registries.configure(
+        "toolchain.python_versions = ['3.11']", JAXCI_CONDA_CHANNEL=channel
+    )
+    assert [path.name for path in refresh_locks(config, Upgrade())] == ["requirements-3.11.lock"]
