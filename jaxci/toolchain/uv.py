@@ -14,7 +14,6 @@ from jaxci.host.listener import current_listener
 from jaxci.text import shorten
 
 _NETWORK = re.compile(r"error sending request|Request failed after|HTTP status server error")
-_ADVICE = "Check the network and the versions asked for. PIP_INDEX_URL names a mirror."
 _FINDING = Lock()
 
 
@@ -53,16 +52,15 @@ def run_uv(config: Config, arguments: Sequence[str | Path], purpose: str, stdin:
     if result.stderr:
         current_listener().output(result.stderr.removesuffix("\n"))
     if result.returncode:
-        problem = f"uv could not {purpose}: {_last_words(result.stderr)}"
-        raise index_failure(problem, result.stderr) or RemoteError(problem, _ADVICE)
+        raise uv_failure(f"uv could not {purpose}: {_last_words(result.stderr)}", result.stderr)
     return result.stdout
 
 
-def index_failure(problem: str, stderr: str) -> JaxciError | None:
-    """The error to raise if uv says that it could not get the packages."""
+def uv_failure(problem: str, stderr: str) -> JaxciError:
+    advice = "Check the network and the versions asked for. PIP_INDEX_URL names a mirror."
     if _NETWORK.search(stderr):
-        return Unreachable(problem, _ADVICE)
-    return UsageError(problem, _ADVICE) if "No solution found" in stderr else None
+        return Unreachable(problem, advice)
+    return (UsageError if "No solution found" in stderr else RemoteError)(problem, advice)
 
 
 def _last_words(stderr: str) -> str:

@@ -1,6 +1,7 @@
 """Runs a step of a project's build, with its output in a log."""
 
 import os
+import re
 import signal
 from collections import deque
 from collections.abc import Sequence
@@ -14,10 +15,11 @@ from jaxci.host.logs import open_text_log
 from jaxci.host.process import Environment, start_piped
 from jaxci.redaction import scrubbed
 from jaxci.text import printable, shorten, signal_name
-from jaxci.toolchain.uv import index_failure
+from jaxci.toolchain.uv import uv_failure
 
 BUILD_LOG = "logs/build.log"
 _SHOWN_LINES = 40
+_NO_REQUIREMENTS = re.compile(r"cause: Failed to (resolve|install) requirements from `build-system")
 
 
 def run_logged(
@@ -46,5 +48,6 @@ def run_logged(
     advice = f"Its output is in {log}."
     if process.returncode < 0:
         raise MachineError(f"{what} was ended by {signal_name(-process.returncode)}.", advice)
-    problem = "The build requirements cannot be installed."
-    raise index_failure(problem, ending) or BuildError(f"{what} failed.", advice)
+    if _NO_REQUIREMENTS.search(ending):  # The project's code has not run, so it is not at fault.
+        raise uv_failure("uv could not install the build requirements.", ending)
+    raise BuildError(f"{what} failed.", advice)

@@ -78,6 +78,11 @@ def test_a_build_that_fails_says_why(jaxci, project, message):
     assert published(jaxci.cwd) == {}
 
 
+def test_a_build_requirement_that_does_not_exist_is_no_fault_of_the_code(jaxci):
+    write(write_project(jaxci.cwd), {"pyproject.toml": 'build-system.requires = ["setuptools<0"]'})
+    assert "could not install the build requirements" in jaxci("wheel", "build", status=2).stderr
+
+
 def test_a_wheel_that_differs_each_time_fails_and_no_secret_is_logged(jaxci):
     setup = """
         import os, setuptools
