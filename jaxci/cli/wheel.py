@@ -58,6 +58,8 @@ def build(
 ) -> int:
     """Build the artifacts of jaxci.toml into JAXCI_OUTPUT_DIR, if they all pass every check.
 
+    An artifact is a Bazel target, or a PEP 517 project that is built with the locked compilers.
+
     Example: JAXCI_ARTIFACT_TYPE=release jaxci wheel build --python-version all --reproduce
     """
     from jaxci.wheels.job import WheelBuildRequest, build_wheels, describe_build
