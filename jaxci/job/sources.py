@@ -78,6 +78,8 @@ class _Copier:
     def _is_source(self, path: Path) -> bool:
         if path in self._tracked:
             return True
+        if self._with_ignored and not (path.is_symlink() or os.access(path, os.R_OK)):
+            return False  # Such as a container's data, which no build could read either.
         return not (path.name == ".git" or path in self._left_out or self._is_generated(path))
 
     def _is_generated(self, path: Path) -> bool:
