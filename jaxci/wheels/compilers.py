@@ -7,7 +7,7 @@ are wrappers that carry their own flags, under the usual names at the front of P
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,6 @@ from jaxci.host.listener import notify
 from jaxci.host.process import Environment, capture
 from jaxci.model import Accelerator
 from jaxci.toolchain.tools import install_own_or_shipped, install_tool, with_real_paths
-from jaxci.workspace.flags import compute_capabilities
 
 _COMPILER = re.compile(
     r"(\w+-){0,4}(cc|c\+\+|c89|c99|gcc|g\+\+|clang|clang\+\+|gfortran|f77|f95|flang|icx|icpx"
@@ -53,6 +52,8 @@ for argument; do
 done"""
 # A static libstdc++ whose symbols were exported would be mixed up with the one that jaxlib loads.
 _HIDE_LIBSTDCXX = "*link:\n+ --exclude-libs libstdc++.a\n\n"
+# Without -D, these put the time into a static library, whatever SOURCE_DATE_EPOCH says.
+_WRITE_ARCHIVES = ("ar", "gcc-ar", "ranlib", "gcc-ranlib", "objcopy", "strip")
 _CMAKE_TOOLCHAIN = "set(CMAKE_SYSTEM_IGNORE_PREFIX_PATH / /usr /usr/local /opt)\n"
 
 
@@ -134,24 +135,13 @@ def build_environment(config: Config, tools: BuildTools, directory: Path) -> dic
         "PYTHONHASHSEED": "0",
     }
     if tools.cuda:
-        variables |= _cuda_variables(config, tools.cuda, wrappers)
+        variables |= {"CUDACXX": str(wrappers / "nvcc"), "CUDAHOSTCXX": str(wrappers / "g++")}
+        variables["CUDA_HOME"] = str(tools.cuda)
     return {name: value for name, value in inherited.items() if name not in ignored} | variables
 
 
 def _joined(paths: list[Path | str]) -> str:
     return ":".join(map(str, paths))
-
-
-def _cuda_variables(config: Config, cuda: Path, wrappers: Path) -> Mapping[str, str]:
-    numbers = [name.removeprefix("sm_") for name in compute_capabilities(config, None)]
-    # A cubin for each, and PTX of the newest, which later GPUs can compile for themselves.
-    architectures = [*(f"{n}-real" for n in numbers), f"{numbers[-1].rstrip('a')}-virtual"]
-    return {
-        "CUDACXX": str(wrappers / "nvcc"),
-        "CUDAHOSTCXX": str(wrappers / "g++"),
-        "CUDAARCHS": ";".join(architectures),
-        "CUDA_HOME": str(cuda),
-    }
 
 
 def _write_wrappers(config: Config, tools: BuildTools, directory: Path) -> None:
@@ -162,8 +152,10 @@ def _write_wrappers(config: Config, tools: BuildTools, directory: Path) -> None:
     flags = _compiler_flags(config, tools, directory)
     for program in tools.cc.glob(f"bin/{prefix}*"):
         name, start = program.name.removeprefix(prefix), f"exec {shlex.quote(str(program))}"
-        is_compiler = _COMPILER.fullmatch(name)
-        scripts[name] = f'{_NOT_NATIVE}\n{start} {flags} "$@"' if is_compiler else f'{start} "$@"'
+        if _COMPILER.fullmatch(name):
+            scripts[name] = f'{_NOT_NATIVE}\n{start} {flags} "$@"'
+        else:
+            scripts[name] = f'{start} "$@"{" -D" if name in _WRITE_ARCHIVES else ""}'
     if tools.cuda:
         steady = _STEADY_NVCC.replace('"$JAXCI_BUILD_DIR"', shlex.quote(str(directory)))
         scripts["nvcc"] = f'{steady}\nexec {shlex.quote(str(tools.cuda / "bin/nvcc"))} "$@"'

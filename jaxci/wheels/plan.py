@@ -167,12 +167,18 @@ class WheelPlan:
         else:
             seconds = _EARLIEST_IN_A_ZIP
         epoch = self.config.environment.get("SOURCE_DATE_EPOCH") or str(seconds)
-        return {"SOURCE_DATE_EPOCH": epoch} | self._filled(step, step.artifact.env)
+        variables, artifact = {"SOURCE_DATE_EPOCH": epoch}, step.artifact
+        if artifact.accelerator is Accelerator.CUDA and not self._has_own_architectures(artifact):
+            variables["CUDAARCHS"] = _cmake_architectures(compute_capabilities(self.config, None))
+        return variables | self._filled(step, artifact.env)
+
+    def _has_own_architectures(self, artifact: Artifact) -> bool:
+        return not (artifact.check_architectures or self.config.settings.compute_capabilities)
 
     def flags(self, step: WheelBuild) -> list[str]:
         own = list(map(self._stamped, [*self.config.project.wheels.flags, *step.artifact.flags]))
         flags = project_flags(self.config_for(step), step.artifact.accelerator, None, own)
-        if not (step.artifact.check_architectures or self.config.settings.compute_capabilities):
+        if self._has_own_architectures(step.artifact):
             # The project's own list is then the one for a release.
             flags = [flag for flag in flags if "CUDA_COMPUTE_CAPABILITIES=" not in flag]
         return ["--compilation_mode=opt", *flags, *self._flags]
@@ -208,6 +214,12 @@ class WheelPlan:
         """A project's build for a shell, without the locked tools and without secrets."""
         variables = [f"{name}={value}" for name, value in self.variables(step).items()]
         return " ".join(shown(["env", *variables, "uv", "build", *self.uv_options(step)]))
+
+
+def _cmake_architectures(capabilities: Sequence[str]) -> str:
+    """A cubin for each, and PTX of the newest, which later GPUs can compile for themselves."""
+    numbers = [name.removeprefix("sm_") for name in capabilities]
+    return ";".join([*(f"{n}-real" for n in numbers), f"{numbers[-1].rstrip('a')}-virtual"])
 
 
 def _artifacts(config: Config, names: Sequence[str]) -> dict[str, Artifact]:

@@ -37,7 +37,9 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3)
 add_library(kernel MODULE kernel.cc)
 target_link_libraries(kernel PRIVATE PkgConfig::FFTW)
-install(TARGETS kernel DESTINATION demo)
+file(WRITE ${CMAKE_BINARY_DIR}/generated.cc "const char *Where() { return __FILE__; }")
+add_library(archive STATIC ${CMAKE_BINARY_DIR}/generated.cc)
+install(TARGETS kernel archive DESTINATION demo)
 """,
     "kernel.cc": """
         #include <fftw3.h>

@@ -71,6 +71,13 @@ def test_a_release_is_refused_if_a_submodule_has_changes(configure, tmp_path):
         describe_build(config, UNTESTED)
 
 
+@pytest.mark.parametrize("checked", ["true", "false"])
+def test_cmake_is_told_the_gpus_unless_the_project_has_its_own_list(configure, checked):
+    toml = f"{ARTIFACT}accelerator = 'cuda'\ncheck_architectures = {checked}"
+    plan = describe_build(configure(toml, **PYTHON), UNTESTED)
+    assert ("CUDAARCHS=80-real;89-real;90-real;90-virtual" in plan) == (checked == "true")
+
+
 def test_a_dry_run_fills_placeholders_and_hides_secrets(configure):
     toml = ARTIFACT + "config_settings.cuda = '{cuda_version}'\nenv.A_TOKEN = 'hunter22'"
     plan = describe_build(configure(toml, JAXCI_CUDA_VERSION=13, **PYTHON), UNTESTED)
