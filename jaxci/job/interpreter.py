@@ -15,7 +15,7 @@ from jaxci.host.listener import current_listener, notify
 from jaxci.host.locks import locked
 from jaxci.job.sources import copy_sources
 from jaxci.model import Accelerator
-from jaxci.toolchain.pyproject import is_python_project
+from jaxci.toolchain.pyproject import is_python_project, only_configures_tools
 from jaxci.toolchain.python import choose_version, install_python, locked_requirements
 from jaxci.toolchain.uv import run_uv
 
@@ -53,6 +53,8 @@ def fresh_environment(
     run_uv(config, ["venv", "--quiet", "--python", base, directory], "make an environment")
     if wheels:
         notify("the wheels stand for the project, so its source is not installed")
+    elif only_configures_tools(config.root):
+        notify("pyproject.toml declares no project, so tests import from the source tree")
     elif is_python_project(config.root):
         wanted.append(".")
     else:
@@ -70,11 +72,14 @@ def fresh_environment(
     return python
 
 
-def fresh_variables(config: Config) -> dict[str, str]:
+def fresh_variables(config: Config, wheels: Sequence[Path]) -> dict[str, str]:
     """With these, tests import the installed project, and pytest writes nothing into its source."""
     caches = Cache(config.settings.cache_dir).directory("pytest") / digest(str(config.root))
     # pytest puts .pytest_cache there. Unlike `-o cache_dir`, it is no error without that plugin.
-    return {"PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1", "TOX_ENV_DIR": str(caches)}
+    variables = {"PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1", "TOX_ENV_DIR": str(caches)}
+    if not wheels and only_configures_tools(config.root):
+        variables["PYTHONPATH"] = str(config.root)
+    return variables
 
 
 @contextmanager

@@ -106,7 +106,7 @@ def _worker_host(
         home = session.directory / "environment"
         python = fresh_environment(config, python, accelerator, home, wheels)
         environment.pop("PYTHONPATH", None)
-        environment |= fresh_variables(config)
+        environment |= fresh_variables(config, wheels)
     if not wanted.name:
         wanted = backend.installed_backend(python, environment, cwd, detected)
     config = config._replace(settings=replace(settings, accelerator=wanted.accelerator(detected)))

@@ -17,8 +17,24 @@ class _Pyproject(Struct, frozen=True):
     build_system: _BuildSystem = field(default=_BuildSystem(), name="build-system")
 
 
+class _Packaging(Struct, frozen=True, rename="kebab"):
+    project: object = None
+    build_system: object = None
+
+
 def is_python_project(directory: Path) -> bool:
     return any((directory / name).is_file() for name in ("pyproject.toml", "setup.py"))
+
+
+def only_configures_tools(directory: Path) -> bool:
+    """Whether its pyproject.toml is there for pytest and the like, with no package to build."""
+    path = directory / "pyproject.toml"
+    # setuptools can find a package from any of these alone.
+    if not path.is_file() or any(
+        (directory / n).exists() for n in ("setup.py", "setup.cfg", "src")
+    ):
+        return False
+    return load_table(path, _Packaging) == _Packaging()
 
 
 def project_directory(config: Config, artifact: str) -> Path:

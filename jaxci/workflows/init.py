@@ -54,7 +54,7 @@ _PYTEST_SIGNS = ("pyproject.toml", "pytest.ini", "setup.cfg", "setup.py", "tox.i
 _TEST_FILES = ("test_*.py", "*_test.py")
 # A repository that a hosting site has just made counts as empty.
 _IGNORED = (".", "README", "LICENSE", "COPYING")
-_OWN_LOCKS = ("jaxci", "jaxci-dev", "buildifier", "bubblewrap", "linters")
+_OWN_LOCKS = ("jaxci", "jaxci-dev", "buildifier", "bubblewrap", "linters", "patchelf")
 _CONTAINER_OPTIONS = "--gpus all --shm-size=1g"
 
 

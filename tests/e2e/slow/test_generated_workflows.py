@@ -50,6 +50,10 @@ LOOSE = {
     "library.py": LIBRARY,
     "tests/test_it.py": TEST,
 }
+CONFIGURED = {name: text for name, text in LOOSE.items() if name != "conftest.py"} | {
+    "pyproject.toml": "[tool.pytest.ini_options]\ntestpaths = ['tests']",
+    "another_module.py": "",
+}
 
 
 @pytest.fixture
@@ -82,7 +86,9 @@ def adopt(runner, files):
     }
 
 
-@pytest.mark.parametrize("files", [PACKAGED, LOOSE], ids=["packaged", "loose"])
+@pytest.mark.parametrize(
+    "files", [PACKAGED, LOOSE, CONFIGURED], ids=["packaged", "loose", "configured"]
+)
 def test_the_presubmit_and_the_nightly_run_the_tests(runner, tmp_path, files):
     commands = adopt(runner, files)
     assert "1 passed computing on cpu" in runner(commands["presubmit"]).stdout
