@@ -2,12 +2,16 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from jaxci.bench.calibration import Measurement
-from jaxci.bench.comparison import ALPHA, BenchmarkVerdict, Rules, compare, paired_row
+from jaxci.bench.comparison import Comparison, compare
+from jaxci.bench.inspecting import inspect_cases
 from jaxci.bench.program import ProgramHost
 from jaxci.bench.request import BUDGET
+from jaxci.bench.rows import BenchmarkVerdict, Row, Rules
 from jaxci.bench.sampler import BenchmarkCase, SampledSide, Sampler
 from jaxci.bench.samples import Samples
 from jaxci.bench.session import BenchSession
@@ -20,16 +24,26 @@ _SECONDS_BETWEEN_NOTICES = 10
 
 
 def measure_sides(
-    session: BenchSession, host: ProgramHost, base: BuiltSide, head: BuiltSide, budget: float | None
+    session: BenchSession,
+    host: ProgramHost,
+    base: BuiltSide,
+    head: BuiltSide,
+    budget: float | None,
+    inspects: bool = True,
 ) -> Measurement:
     started, pairing = time.monotonic(), os.urandom(8).hex()
     rules = Rules(session.config.project.bench)
     old, new = (_unsampled(side, session.blank_samples(), pairing) for side in (base, head))
     sampler = Sampler([old, new], host)
     cases = sampler.discover(values.pattern(session.request.filter))
-    _sample_until_decided(sampler, cases, rules, started + (budget or BUDGET))
-    comparison = compare(old.samples, new.samples, rules)
-    has_files = any(not title.startswith(("/", "@")) for title in head.built.programs)
+    so_far = partial(compare, old.samples, new.samples, rules)
+    _sample_until_decided(sampler, cases, so_far, started + (budget or BUDGET))
+    if inspects:
+        slower = {row.name for row in so_far().rows if row.verdict.fails}
+        inspect_cases(cases, [old, new], host, profiled=slower)
+    comparison = so_far()
+    comparison.notes += _busy_cores_note(sampler.core_counts)
+    has_files = any(title.endswith(".py") for title in head.built.programs)
     if has_files and base.source != head.source:
         comparison.notes.append(head.imports.note())
     return Measurement(old.samples, new.samples, comparison, time.monotonic() - started)
@@ -39,30 +53,41 @@ def _unsampled(side: BuiltSide, samples: Samples, pairing: str) -> SampledSide:
     samples.commit, samples.dirty = side.source.commit, bool(side.source.changes)
     samples.committed, samples.pairing = side.committed, pairing
     samples.software |= side.built.software
-    return SampledSide(side.name, side.built.programs, samples)
+    return SampledSide(side.name, side.built.programs, samples, set())
 
 
 def _sample_until_decided(
-    sampler: Sampler, cases: Sequence[BenchmarkCase], rules: Rules, deadline: float
+    sampler: Sampler,
+    cases: Sequence[BenchmarkCase],
+    so_far: Callable[[], Comparison],
+    deadline: float,
 ) -> None:
-    both, notified = [case for case in cases if len(case.sides) == 2], time.monotonic()
+    notified, pairs = time.monotonic(), 1
     # The first pair of processes ignores the deadline, so that every error is found.
     sampler.sample([case for case in cases if case.works()])
-    pairs = 1
-    while undecided := [case for case in both if _is_undecided(case, rules, ALPHA / len(both))]:
+    while names := {row.name for row in so_far().rows if _is_undecided(row)}:
         if time.monotonic() > notified + _SECONDS_BETWEEN_NOTICES:
             notified = time.monotonic()
-            notify(f"{plural(pairs, 'pair')} of processes so far; {len(undecided)} undecided")
+            notify(f"{plural(pairs, 'pair')} of processes so far; {len(names)} undecided")
         if time.monotonic() >= deadline:
             return
-        sampler.sample(undecided, deadline)
+        sampler.sample([case for case in cases if case.name in names], deadline)
         pairs += 1
 
 
-def _is_undecided(case: BenchmarkCase, rules: Rules, alpha: float) -> bool:
-    if not case.works():
+def _is_undecided(row: Row) -> bool:
+    if not row.samples or row.verdict is BenchmarkVerdict.COUNTER:
         return False
-    base, head = case.results()
-    row = paired_row(case.name, base, head, rules, alpha)
     # The wide margin is only for when time runs out before there is an interval.
     return row.verdict is BenchmarkVerdict.INCONCLUSIVE or row.low is None
+
+
+def _busy_cores_note(counts: Counter[int]) -> list[str]:
+    cores = len(os.sched_getaffinity(0))
+    if 2 * counts[cores] >= counts.total():
+        return []
+    usual = counts.most_common(1)[0][0]
+    return [
+        f"Other programs kept cores busy, so both sides mostly ran on {usual} "
+        f"of {cores}. A change in how well they use more cores would not show."
+    ]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from jaxci.bench.comparison import ALPHA, BenchmarkVerdict, Comparison, Row
+from jaxci.bench.comparison import ALPHA, Comparison
+from jaxci.bench.rows import TIME, BenchmarkVerdict, Row
 from jaxci.bench.samples import Benchmark, Samples
 from jaxci.report.tables import table
 
@@ -92,14 +93,21 @@ def summarize_rounds(rounds: list[Measurement], identical: bool) -> Calibration:
     )
 
 
+def _judged_rows(each: Measurement) -> list[Row]:
+    return [
+        r for r in each.comparison.rows if r.ratio and r.verdict is not BenchmarkVerdict.COUNTER
+    ]
+
+
 def _calls(each: Measurement) -> dict[tuple[str, str], int]:
     """By benchmark and method: 1 for slower, -1 for faster and 0 for neither."""
     calls = {}
-    for row in [row for row in each.comparison.rows if row.ratio]:
+    for row in _judged_rows(each):
         base, head = each.base.benchmarks[row.name], each.head.benchmarks[row.name]
-        calls[row.name, "jaxci"] = _SIGNS.get(row.verdict, 0)
-        calls[row.name, "one"] = _mann_whitney(base, head, 1)
-        calls[row.name, "pooled"] = _mann_whitney(base, head, row.samples)
+        calls[row.label, "jaxci"] = _SIGNS.get(row.verdict, 0)
+        if row.metric == TIME:
+            calls[row.label, "one"] = _mann_whitney(base, head, 1)
+            calls[row.label, "pooled"] = _mann_whitney(base, head, row.samples)
     return calls
 
 
@@ -121,7 +129,7 @@ def _sensitivity(
     identical: bool,
 ) -> Sensitivity:
     counts = Counter((m, each.get((name, m), 0)) for each in calls for m in _METHODS)
-    rows = [row for r in rounds for row in r.comparison.rows if row.name == name and row.ratio]
+    rows = [row for r in rounds for row in _judged_rows(r) if row.label == name]
     needed = sorted(map(_slowdown_needed, rows))[math.ceil(0.9 * len(rows)) - 1]
     return Sensitivity(
         name,

@@ -4,58 +4,22 @@ import math
 import re
 import statistics
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
-from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from jaxci.bench import intervals
+from jaxci.bench.exact import exact_rows
+from jaxci.bench.explanation import Explanation, explain
 from jaxci.bench.intervals import Interval
-from jaxci.bench.request import MARGIN
+from jaxci.bench.rows import COMPILE_TIME, LEAST_COMPILE_SECONDS, TIME, BenchmarkVerdict, Row, Rules
 from jaxci.bench.samples import Benchmark, Samples, is_usable
-from jaxci.config import values
-from jaxci.config.project import BenchTable
 from jaxci.results.verdict import Verdict
 
 COMPARISON = "comparison.json"
 ALPHA = 0.05  # The chance of any false alarm in a whole comparison.
-TIME = "time"
+_ALPHA_OF_OTHERS = 0.01  # The part of that for paired compile times and counters, if there are any.
+_MIRRORS_OF_TIME = ("items_per_second", "bytes_per_second")
 _THROUGHPUT = re.compile(r"per_sec|/s(ec)?$|flops|throughput|bandwidth|qps", re.IGNORECASE)
-
-
-class BenchmarkVerdict(StrEnum):
-    """In the order of a report."""
-
-    SLOWER = "slower"
-    BROKEN = "errors on head"
-    FASTER = "faster"
-    INCONCLUSIVE = "inconclusive"
-    ERRORS = "errors on both"
-    REPAIRED = "errors on base"
-    SKIPPED = "skipped"
-    REMOVED = "removed"
-    ADDED = "added"
-    UNCHANGED = "unchanged"
-    COUNTER = "not judged"  # A counter of which more may be better or worse.
-
-    @property
-    def fails(self) -> bool:
-        return self in (BenchmarkVerdict.SLOWER, BenchmarkVerdict.BROKEN)
-
-
-class Row(Struct, omit_defaults=True):
-    name: str
-    metric: str
-    verdict: BenchmarkVerdict
-    base: float | None = None  # Seconds, or the counter's value.
-    head: float | None = None
-    ratio: float | None = None  # Head over base.
-    low: float | None = None
-    high: float | None = None
-    threshold: float | None = None
-    samples: int = 0
-    message: str = ""
 
 
 class Side(Struct):
@@ -73,31 +37,34 @@ class Comparison(Struct):
     rows: list[Row]
     notes: list[str]
     format: int = 1
-
-
-class Rules(NamedTuple):
-    table: BenchTable = BenchTable()
-    margin: float = MARGIN
-
-    def threshold(self, name: str) -> float:
-        matching = [rule for rule in self.table.thresholds if fnmatchcase(name, rule.match.strip())]
-        return values.percentage((matching[-1] if matching else self.table).threshold.strip())
+    explanations: list[Explanation] = []
 
 
 def compare(base: Samples, head: Samples, rules: Rules) -> Comparison:
     paired = bool(base.pairing) and base.pairing == head.pairing
     names = list(dict.fromkeys([*head.benchmarks, *base.benchmarks]))
     sides = [(name, base.benchmarks.get(name), head.benchmarks.get(name)) for name in names]
-    if paired:  # The same alpha as in sampling. Rates are left out, as they only mirror the time.
-        alpha = ALPHA / max(1, len(base.benchmarks.keys() & head.benchmarks.keys()))
-    else:
-        counts = [1 + len(_counters(b, h, judged=True)) for _, b, h in sides if b and h]
-        alpha = ALPHA / max(1, sum(counts))
-    rows = [row for side in sides for row in _rows(*side, rules, alpha, paired)]
+    alphas = _alphas([(b, h) for _, b, h in sides if b and h], paired)
+    rows = [row for side in sides for row in _rows(*side, rules, alphas, paired)]
     rank = {verdict: index for index, verdict in enumerate(BenchmarkVerdict)}
     rows.sort(key=lambda row: (rank[row.verdict], -abs(math.log(row.ratio or 1)), row.name))
     notes = list(_notes(rows, rules, paired))
-    return Comparison(overall(rows), _side(base), _side(head), paired, rows, notes)
+    worse = dict.fromkeys(
+        row.name for row in rows if row.verdict.fails and row.name in base.benchmarks
+    )
+    why = [explain(name, base.benchmarks[name], head.benchmarks[name]) for name in worse]
+    found = list(filter(None, why))
+    return Comparison(
+        overall(rows), _side(base), _side(head), paired, rows, notes, explanations=found
+    )
+
+
+def _alphas(both: Sequence[tuple[Benchmark, Benchmark]], paired: bool) -> tuple[float, float]:
+    """The chance of a false alarm that each time may have, and each other noisy measure."""
+    others = sum(len(_judged_others(base, head, paired)) for base, head in both)
+    if paired and others:
+        return (ALPHA - _ALPHA_OF_OTHERS) / len(both), _ALPHA_OF_OTHERS / others
+    return (ALPHA / max(1, len(both) + others),) * 2
 
 
 def _side(samples: Samples) -> Side:
@@ -115,25 +82,65 @@ def _rows(
     base: Benchmark | None,
     head: Benchmark | None,
     rules: Rules,
-    alpha: float,
+    alphas: tuple[float, float],
     paired: bool,
 ) -> Iterator[Row]:
     if not (base and head and _has_times(base) and _has_times(head)):
         yield _unmeasured(name, base, head)
-    elif paired:
-        yield paired_row(name, base, head, rules, alpha)
+        return
+    if paired:
+        time = paired_row(name, base, head, rules, alphas[0])
     else:
         times = [[statistics.median(p.seconds) for p in side.processes] for side in (base, head)]
-        yield _unpaired_row(name, TIME, times[0], times[1], rules, alpha)
-        for key in _counters(base, head, judged=False):
-            found = [[p.counters[key] for p in side.processes] for side in (base, head)]
-            row = _unpaired_row(name, key, found[0], found[1], rules, alpha)
-            if row.verdict is not BenchmarkVerdict.COUNTER or row.base != row.head:
-                yield row
-        usable = _counters(head, head, judged=True)
-        for key in set(_counters(base, base, judged=True)).difference(usable):
-            message = f"{key} is missing, zero or not a number"
-            yield Row(name, key, BenchmarkVerdict.BROKEN, message=message)
+        time = _unpaired_row(name, TIME, times[0], times[1], rules, alphas[0])
+    yield time
+    judged = _judged_others(base, head, paired)
+    for metric, (old, new) in _others(base, head, paired).items():
+        row = (_paired_values if paired else _unpaired_row)(
+            name, metric, old, new, rules, alphas[1]
+        )
+        if metric not in judged:
+            row.verdict = BenchmarkVerdict.COUNTER
+        if paired or metric in judged or row.base != row.head:
+            yield row
+    usable = _counters(head, head, judged=True)
+    for key in set(_counters(base, base, judged=True)).difference(usable):
+        yield Row(
+            name, key, BenchmarkVerdict.BROKEN, message=f"{key} is missing, zero or not a number"
+        )
+    yield from exact_rows(time, base, head, rules)
+
+
+def _others(base: Benchmark, head: Benchmark, paired: bool) -> dict[str, list[list[float]]]:
+    """The compile time and the counters: each side's value in each process."""
+    sides = base.processes, head.processes
+    found = {
+        key: [[p.counters[key] for p in side] for side in sides]
+        for key in _counters(base, head, judged=False)
+        if not (paired and key in _MIRRORS_OF_TIME and _does_the_same_work(base, head, key))
+    }
+    compiling = [[p.compile_seconds for p in side] for side in sides]
+    if all(side and all(side) for side in compiling):
+        found[COMPILE_TIME] = compiling
+    return found
+
+
+def _does_the_same_work(base: Benchmark, head: Benchmark, rate: str) -> bool:
+    """Whether an iteration processes as much on both sides. The rate then repeats the time."""
+    work = [
+        statistics.median(p.counters[rate] * statistics.median(p.seconds) for p in side.processes)
+        for side in (base, head)
+    ]
+    return math.isclose(work[0], work[1], rel_tol=0.25)
+
+
+def _judged_others(base: Benchmark, head: Benchmark, paired: bool) -> list[str]:
+    if not (_has_times(base) and _has_times(head)):
+        return []
+    found = _others(base, head, paired)
+    longest = max(map(statistics.median, found.get(COMPILE_TIME, [[0]])))
+    compiling = [COMPILE_TIME] if longest >= LEAST_COMPILE_SECONDS else []
+    return [*compiling, *filter(_THROUGHPUT.search, found)]
 
 
 def _has_times(benchmark: Benchmark) -> bool:
@@ -173,6 +180,17 @@ def paired_row(name: str, base: Benchmark, head: Benchmark, rules: Rules, alpha:
     return _judged(row, intervals.sequential(samples, alpha), (min(samples), max(samples)), rules)
 
 
+def _paired_values(
+    name: str, metric: str, base: list[float], head: list[float], rules: Rules, alpha: float
+) -> Row:
+    samples = [math.log(h / b) for b, h in zip(base, head, strict=False)]
+    typical = statistics.median(base), statistics.median(head)
+    row = Row(name, metric, BenchmarkVerdict.INCONCLUSIVE, *typical, samples=len(samples))
+    # One pair's value is no median of slices, and a pause can double it.
+    extremes = (min(samples), max(samples)) if len(samples) > 2 else (0, 0)
+    return _judged(row, intervals.sequential(samples, alpha), extremes, rules)
+
+
 def _unpaired_row(
     name: str, metric: str, base: list[float], head: list[float], rules: Rules, alpha: float
 ) -> Row:
@@ -180,22 +198,19 @@ def _unpaired_row(
     typical, count = (statistics.median(base), statistics.median(head)), min(len(base), len(head))
     row = Row(name, metric, BenchmarkVerdict.INCONCLUSIVE, *typical, samples=count)
     extremes = min(logs[1]) - max(logs[0]), max(logs[1]) - min(logs[0])
-    row = _judged(row, intervals.unpaired(logs[0], logs[1], alpha), extremes, rules)
-    if metric != TIME and not _THROUGHPUT.search(metric):
-        row.verdict = BenchmarkVerdict.COUNTER
-    return row
+    return _judged(row, intervals.unpaired(logs[0], logs[1], alpha), extremes, rules)
 
 
 def _judged(row: Row, interval: Interval, extremes: tuple[float, float], rules: Rules) -> Row:
     """`extremes` are the least and the greatest log ratio that any two processes gave."""
-    (centre, low, high), row.threshold = interval, rules.threshold(row.name)
+    (centre, low, high), row.threshold = interval, rules.threshold(row.name, row.metric)
     effect, margin = math.log1p(row.threshold), math.log(rules.margin)
     row.ratio = _exp(centre)
     if high - low < 100:
         row.low, row.high = _exp(low), _exp(high)
     beyond_margin = extremes[0] > margin or extremes[1] < -margin
     if abs(centre) > effect and (low > 0 or high < 0 or beyond_margin):
-        is_worse = (centre > 0) == (row.metric == TIME)
+        is_worse = (centre > 0) == (row.metric in (TIME, COMPILE_TIME))
         row.verdict = BenchmarkVerdict.SLOWER if is_worse else BenchmarkVerdict.FASTER
     elif -effect <= low and high <= effect:
         row.verdict = BenchmarkVerdict.UNCHANGED
@@ -215,7 +230,7 @@ def _notes(rows: Sequence[Row], rules: Rules, paired: bool) -> Iterator[str]:
         )
     elif not paired:
         yield "The sides were not measured together, so the machine's drift can pass for a change."
-    elif any(row.ratio and row.low is None for row in rows):
+    elif any(row.samples and row.low is None and row.metric == TIME for row in rows):
         yield f"Some benchmarks have too few pairs for an interval. {wide} Raise --budget."
     elif any(row.verdict is BenchmarkVerdict.INCONCLUSIVE for row in rows):
         yield "What is inconclusive could be anywhere in its interval. Raise --budget to narrow it."

@@ -12,9 +12,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from jaxci.bench.comparison import Rules
-from jaxci.bench.report import duration
-from jaxci.bench.samples import SAMPLES, Samples, read_samples
+from jaxci.bench.rows import (
+    COMPILE_TIME,
+    LEAST_COMPILE_SECONDS,
+    MEMORY,
+    TIME,
+    Rules,
+    label_of,
+    shown_value,
+)
+from jaxci.bench.samples import SAMPLES, Benchmark, Samples, read_samples
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
@@ -32,10 +39,12 @@ class LevelShift(Struct):
     before: str  # The last commit at the old level.
     after: str
     ratio: float
+    metric: str = TIME
 
     @property
     def word(self) -> str:
-        return "slower" if self.ratio > 1 else "faster"
+        worse, better = ("larger", "smaller") if self.metric == MEMORY else ("slower", "faster")
+        return worse if self.ratio > 1 else better
 
     @property
     def commits(self) -> str:
@@ -46,8 +55,9 @@ class Series(Struct):
     machine: str
     name: str
     commits: list[str]
-    seconds: list[float]
+    seconds: list[float]  # Or bytes, if the metric is memory.
     steps: list[LevelShift] = []
+    metric: str = TIME
 
 
 class History(Struct):
@@ -66,16 +76,15 @@ class History(Struct):
             commits = plural(
                 len({commit for series in found for commit in series.commits}), "commit"
             )
-            lines.append(
-                f"{', '.join(facts.values())}: {plural(len(found), 'benchmark')}, {commits}"
-            )
+            count = plural(sum(series.metric == TIME for series in found), "benchmark")
+            lines.append(f"{', '.join(facts.values())}: {count}, {commits}")
             rows = [
                 [
                     f"  {step.word}",
                     series.name,
                     f"{step.ratio:.3f}",
                     step.commits,
-                    f"now {duration(series.seconds[-1])}",
+                    f"now {shown_value(series.metric, series.seconds[-1])}",
                 ]
                 for series in found
                 for step in series.steps
@@ -123,7 +132,7 @@ def _machine_of(samples: Samples) -> str:
 
 def read_history(directory: Path, name_filter: re.Pattern[str], rules: Rules) -> History:
     history = History({}, [], [])
-    times: dict[tuple[str, str], dict[str, list[float]]] = {}
+    times: dict[tuple[str, str, str], dict[str, list[float]]] = {}
     age: dict[str, tuple[int, int, float]] = {}
     for path in sorted(directory.glob("*/*.json")):
         try:
@@ -136,18 +145,30 @@ def read_history(directory: Path, name_filter: re.Pattern[str], rules: Rules) ->
         age.setdefault(commit, (*samples.committed, samples.started))
         for name, found in samples.benchmarks.items():
             if found.processes and not found.error and name_filter.search(name):
-                times.setdefault((machine, name), {}).setdefault(commit, []).append(found.seconds())
-    for (machine, name), by_commit in sorted(times.items()):
+                for metric, value in _measures(found).items():
+                    by_commit = times.setdefault((machine, name, metric), {})
+                    by_commit.setdefault(commit, []).append(value)
+    for (machine, name, metric), by_commit in sorted(times.items()):
         commits = sorted(by_commit, key=age.__getitem__)
         seconds = [statistics.median(by_commit[commit]) for commit in commits]
-        found_steps = steps(
-            [math.log(value) for value in seconds], math.log1p(rules.threshold(name))
-        )
+        if metric == COMPILE_TIME and max(seconds) < LEAST_COMPILE_SECONDS:
+            continue
+        effect = math.log1p(rules.threshold(name, metric))
+        found_steps = steps([math.log(value) for value in seconds], effect)
         named = [
-            LevelShift(commits[at - 1], commits[at], math.exp(size)) for at, size in found_steps
+            LevelShift(commits[at - 1], commits[at], math.exp(size), metric)
+            for at, size in found_steps
         ]
-        history.series.append(Series(machine, name, commits, seconds, named))
+        history.series.append(
+            Series(machine, label_of(name, metric), commits, seconds, named, metric)
+        )
     return history
+
+
+def _measures(found: Benchmark) -> dict[str, float]:
+    memory = found.compiled.peak_memory if found.compiled else 0
+    values = {TIME: found.seconds(), COMPILE_TIME: found.compile_seconds(), MEMORY: memory}
+    return {metric: value for metric, value in values.items() if value > 0}
 
 
 def steps(levels: Sequence[float], effect: float) -> Iterator[tuple[int, float]]:

@@ -11,8 +11,19 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 
 class ImportCheck:
-    def __init__(self, side: str, tree: Path, foreign: Sequence[Path]) -> None:
-        """`foreign` are the trees that this side must not import from."""
+    def __init__(
+        self,
+        side: str,
+        tree: Path,
+        foreign: Sequence[Path],
+        cache: Path,
+        loaded_by: dict[str, set[str]] | None,
+    ) -> None:
+        """`foreign` are the trees that this side must not import from.
+
+        Where the sides' code differs, both note in `loaded_by` the libraries that they load.
+        """
+        self._cache, self._loaded_by = cache.resolve(), loaded_by
         self._side, self._tree = side, tree.resolve()
         self._foreign = [path.resolve() for path in foreign]
         packages = [*tree.glob("*/__init__.py"), *tree.glob("*/*/__init__.py")]
@@ -22,7 +33,9 @@ class ImportCheck:
         self._checked: set[str] = set()
         self._imported: set[str] = set()
 
-    def __call__(self, modules: Mapping[str, str]) -> None:
+    def __call__(self, modules: Mapping[str, str], libraries: Sequence[str]) -> None:
+        for library in libraries:
+            self._check_library(Path(library))
         for name, file in modules.items():
             if file not in self._checked and name != "__main__":
                 self._check(name, Path(os.path.realpath(file)))
@@ -37,6 +50,22 @@ class ImportCheck:
             "bench.python_path in jaxci.toml says where its modules are."
         )
 
+    def _check_library(self, path: Path) -> None:
+        is_installed = _INSTALLED & set(path.parts) or path.is_relative_to(self._cache)
+        if (
+            self._loaded_by is None
+            or is_installed
+            or not any(map(path.is_relative_to, self._foreign))
+        ):
+            return
+        (sides := self._loaded_by.setdefault(str(path), set())).add(self._side)
+        if len(sides) > 1:
+            raise UsageError(
+                f"Both sides load {path} from the work tree, so a change to it would not show.",
+                "Say how to build it in bench.build of jaxci.toml, and load it from beside the "
+                "sources. If it is not built from them, move it out of the repository.",
+            )
+
     def _check(self, name: str, path: Path) -> None:
         if path.is_relative_to(self._tree):
             self._imported.add(name)
@@ -48,5 +77,5 @@ class ImportCheck:
             raise UsageError(
                 f"The {self._side} side imported {name} from {path}, which is not its own code.",
                 "Add the directory that holds it to bench.python_path in jaxci.toml. "
-                "Code that must be compiled needs a Bazel target.",
+                "Code that must be compiled needs bench.build.",
             )

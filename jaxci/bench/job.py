@@ -5,11 +5,13 @@ from pathlib import Path
 from jaxci.bench import history
 from jaxci.bench.adaptive import measure_sides
 from jaxci.bench.calibration import CALIBRATION, Calibration, round_file, summarize_rounds
-from jaxci.bench.comparison import COMPARISON, Comparison, Rules
+from jaxci.bench.comparison import COMPARISON, Comparison
+from jaxci.bench.inspecting import inspect_cases, keep_files
 from jaxci.bench.page import calibration_page, comparison_page, samples_page
 from jaxci.bench.programs import work_tree_programs
 from jaxci.bench.report import comparison_markdown, tally
 from jaxci.bench.request import BenchmarkRequest, CalibrationRequest, ComparisonRequest
+from jaxci.bench.rows import Rules
 from jaxci.bench.sampler import SampledSide, Sampler
 from jaxci.bench.samples import SAMPLES, Samples
 from jaxci.bench.session import open_session
@@ -39,15 +41,18 @@ def run_benchmarks(config: Config, request: BenchmarkRequest) -> Result[Samples]
     with fresh_results(directory) as results, open_session(config, request, results) as session:
         built, samples = work_tree_programs(session), session.blank_samples()
         samples.software |= built.software
+        samples.machine |= {"backend": request.backend} if request.backend else {}
         samples.commit, samples.dirty = git.describe(config.root, config.environment)
         if samples.commit:
             samples.committed = Repository(config.root, config.environment).age(samples.commit)
         with session.leased(built.needs, sides=1) as host:
-            sampler = Sampler([SampledSide("run", built.programs, samples)], host)
+            side = SampledSide("run", built.programs, samples, set())
+            sampler = Sampler([side], host)
             if cases := sampler.discover(name_filter):
                 for number in range(1, request.processes + 1):
                     notify(f"process {number} of {request.processes}")
                     sampler.sample([case for case in cases if case.works()])
+                inspect_cases(cases, [side], host)
         results.write(SAMPLES, samples.encode())
         history_dir = history.history_directory(config)
         if samples.commit and not samples.dirty and samples.verdict() is not Verdict.NOTHING_RAN:
@@ -73,6 +78,8 @@ def compare_benchmarks(config: Config, request: ComparisonRequest) -> Result[Com
             base, head = sides.build(session)
             with session.leased([*base.built.needs, *head.built.needs], sides=2) as host:
                 measured = measure_sides(session, host, base, head, request.budget)
+                for explanation in measured.comparison.explanations:
+                    keep_files(explanation, host, results)
         results.write("base.json", measured.base.encode())
         results.write("head.json", measured.head.encode())
         results.write(COMPARISON, readable_json(measured.comparison))
@@ -97,7 +104,9 @@ def calibrate(config: Config, request: CalibrationRequest) -> Result[Calibration
         base, head = sides.build(session)
         with session.leased([*base.built.needs, *head.built.needs], sides=2) as host:
             for number in range(1, count + 1):
-                rounds.append(measured := measure_sides(session, host, base, head, each.budget))
+                # What an inspection finds is exact, so it raises no false alarm.
+                measured = measure_sides(session, host, base, head, each.budget, inspects=False)
+                rounds.append(measured)
                 outcome = tally(measured.comparison)
                 notify(f"comparison {number} of {count}, {measured.seconds:.0f} s: {outcome}")
                 if not any(row.ratio for row in measured.comparison.rows):

@@ -2,23 +2,29 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from shlex import quote
 from typing import NamedTuple
 
 from jaxci.bench import report
 from jaxci.bench.calibration import Calibration
-from jaxci.bench.comparison import BenchmarkVerdict, Comparison, Row
+from jaxci.bench.comparison import Comparison
+from jaxci.bench.explanation import Explanation
 from jaxci.bench.history import History, Series
 from jaxci.bench.plots import Point, RatioAxis, line
+from jaxci.bench.rows import TIME, BenchmarkVerdict, Row, shown_value
 from jaxci.bench.samples import Samples
 from jaxci.report.html.document import Advice, Page, plain_page, tone_of
 from jaxci.results.changes import Change
 
 _MAX_ROWS, _MAX_SERIES, _MAX_COMMITS = 1000, 200, 100
 _TONES = {
+    BenchmarkVerdict.WRONG: "bad",
     BenchmarkVerdict.SLOWER: "bad",
+    BenchmarkVerdict.LARGER: "bad",
     BenchmarkVerdict.BROKEN: "bad",
     BenchmarkVerdict.FASTER: "good",
+    BenchmarkVerdict.SMALLER: "good",
 }
 
 
@@ -27,6 +33,7 @@ class Ratios(NamedTuple):
     axis: RatioAxis
     left_out: int
     notes: list[str]
+    explanations: list[Explanation]
 
 
 class Trend(NamedTuple):
@@ -46,7 +53,8 @@ class Trends(NamedTuple):
 def ratios(comparison: Comparison) -> Ratios:
     rows = comparison.rows[:_MAX_ROWS]
     shown = [(row, report.cells(row), _TONES.get(row.verdict, "plain")) for row in rows]
-    return Ratios(shown, RatioAxis(rows), len(comparison.rows) - len(rows), comparison.notes)
+    left_out, why = len(comparison.rows) - len(rows), comparison.explanations[:_MAX_SERIES]
+    return Ratios(shown, RatioAxis(rows), left_out, comparison.notes, why)
 
 
 def comparison_page(comparison: Comparison) -> Page:
@@ -55,7 +63,7 @@ def comparison_page(comparison: Comparison) -> Page:
     changes = [
         Change("", verdict, verdict.fails, names)
         for verdict in listed
-        if (names := [row.name for row in comparison.rows if row.verdict is verdict])
+        if (names := [row.label for row in comparison.rows if row.verdict is verdict])
     ]
     return Page(
         report.headline(comparison),
@@ -102,7 +110,8 @@ def trends(history: History) -> Trends:
 
 def _trend(series: Series, machine: str) -> Trend:
     commits, seconds = series.commits[-_MAX_COMMITS:], series.seconds[-_MAX_COMMITS:]
-    titles = [f"{c[:12]}: {report.duration(s)}" for c, s in zip(commits, seconds, strict=True)]
+    shown = partial(shown_value, series.metric)
+    titles = [f"{c[:12]}: {shown(s)}" for c, s in zip(commits, seconds, strict=True)]
     marks = {
         commits.index(step.after): "bad" if step.ratio > 1 else "good"
         for step in series.steps
@@ -112,7 +121,7 @@ def _trend(series: Series, machine: str) -> Trend:
         series.name,
         machine,
         line(seconds, titles, marks, least=0.2 * max(seconds)),
-        report.duration(seconds[-1]),
+        shown(seconds[-1]),
         [f"{step.word}, {step.ratio:.2f} times, in {step.commits}" for step in series.steps],
     )
 
@@ -137,8 +146,8 @@ def samples_page(samples: Samples, history: History) -> Page:
 def history_page(history: History) -> Page:
     steps = [(series, step) for series in history.series for step in series.steps]
     changes = [
-        Change("", f"{word} for good", word == "slower", names)
-        for word in ("slower", "faster")
+        Change("", f"{word} for good", word in ("slower", "larger"), names)
+        for word in ("slower", "larger", "faster", "smaller")
         if (names := [f"{s.name} in {step.commits}" for s, step in steps if step.word == word])
     ]
     worst = max((step for _, step in steps), key=lambda step: step.ratio, default=None)
@@ -149,7 +158,7 @@ def history_page(history: History) -> Page:
         advice.append(Advice(text, command))
     machines = [", ".join(facts.values()) for facts in history.machines.values()]
     return Page(
-        f"History of {len(history.series)} benchmarks",
+        f"History of {sum(series.metric == TIME for series in history.series)} benchmarks",
         tone_of(bool(history.series) and not advice),
         [],
         {f"machine {number}": facts for number, facts in enumerate(machines, start=1)},

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxci.bench.comparison import Row
+from jaxci.bench.rows import Row
 
 _MAX_FACTOR = 4
 

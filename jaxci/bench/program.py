@@ -8,13 +8,17 @@ import signal
 import socket
 import statistics
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import msgspec
+
+from jaxci.bench.compiled import Compiled
 from jaxci.bench.replies import Reply, read_reply
-from jaxci.bench.samples import Benchmark, Process, is_usable, read_samples
+from jaxci.bench.samples import Benchmark, Process, is_usable, numbered, read_samples
 from jaxci.errors import UsageError
 from jaxci.host.files import read_ends
 from jaxci.standalone import bench as hook
@@ -22,6 +26,11 @@ from jaxci.standalone.linux import signal_when_parent_ends
 from jaxci.text import shorten, signal_name
 
 _MAX_LOG_BYTES = 16 << 20
+# Bazel starts a test target through a script that prints a heading, and adds stderr to stdout.
+_NOT_A_NAME = re.compile(
+    r"exec \$\{PAGER|Executing tests from |-{20}|WARNING: |[IWE]\d{4} [\d:. ]+\S+:\d+\] "
+    r"|[\d-]+ [\d:.]+: [IWE] "
+)
 
 
 class Program(NamedTuple):
@@ -31,8 +40,10 @@ class Program(NamedTuple):
     command: Sequence[str]
     cwd: Path
     environment: Mapping[str, str]
-    # Raises unless these modules, by name and file, are the ones that should have been imported.
-    check_imports: Callable[[Mapping[str, str]], None] = lambda _: None
+    # Raises unless these modules, by name and file, and these libraries are the side's own.
+    check_imports: Callable[[Mapping[str, str], Sequence[str]], None] = lambda *_: None
+    source: str = ""  # A digest of its file, if that is a compiler module.
+    has_filter: bool = False  # Its own arguments hold a --benchmark_filter.
 
 
 class ProgramHost(NamedTuple):
@@ -59,9 +70,11 @@ class RunningProgram:
     def __init__(self, program: Program, host: ProgramHost, log: Path) -> None:
         self._program, self._host, self._log = program, host, log
         self._name = ""
+        self._cores: Sequence[int] = ()
         self._is_driven = self._is_open = False
         self._process: subprocess.Popen[bytes] | None = None
         self._slices: list[Process] = []
+        self._listed: dict[str, str] = {}  # A binary's own name for each benchmark.
         self.software: dict[str, str] = {}
         self._start()
 
@@ -69,16 +82,23 @@ class RunningProgram:
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(self._host.timeout)
         self._replies = self._socket.makefile("rb")
+        # Without a filter, XLA's test binaries would run their tests instead.
+        flags = [] if self._program.has_filter else ["--benchmark_filter=."]
         with theirs, self._listing().open("wb") as output:
-            self._process = self._spawn(["--benchmark_list_tests=true"], output, theirs.fileno())
+            flags.append("--benchmark_list_tests=true")
+            self._process = self._spawn(flags, output, theirs.fileno())
 
     def _listing(self) -> Path:
         return self._host.scratch / f"{self._log.name}.out"
 
     def _spawn(
-        self, flags: list[str], output: BinaryIO | None, fd: int = -1
+        self,
+        flags: list[str],
+        output: BinaryIO | None,
+        fd: int = -1,
+        variables: Mapping[str, str] = {},
     ) -> "subprocess.Popen[bytes]":
-        environment = self._host.variables(dict(self._program.environment))
+        environment = self._host.variables({**variables, **self._program.environment})
         if fd >= 0:
             folder = os.path.dirname(hook.__file__)
             paths = filter(None, [folder, environment.get("PYTHONPATH")])
@@ -97,7 +117,7 @@ class RunningProgram:
                     stderr=log,
                     pass_fds=[self._host.lease_fd, *([fd] if fd >= 0 else [])],
                     process_group=0,
-                    preexec_fn=lambda: signal_when_parent_ends(signal.SIGKILL),
+                    preexec_fn=self._prepare_child,
                 )
             except OSError as error:
                 raise UsageError(
@@ -105,22 +125,52 @@ class RunningProgram:
                     "Name a Bazel target, a Python file or a Google Benchmark binary.",
                 ) from None
 
+    def _prepare_child(self) -> None:
+        signal_when_parent_ends(signal.SIGKILL)
+        if self._cores and not self._is_driven:
+            os.sched_setaffinity(0, self._cores)
+
     def names(self) -> list[str]:
         if hello := self._receive("names"):
             self._is_driven = True
             return hello.names or []
         self._require_success()
-        return self._listing().read_text(errors="replace").splitlines()
+        lines = self._listing().read_text(errors="replace").splitlines()
+        seen: Counter[str] = Counter()
+        for line in lines:
+            if line and not _NOT_A_NAME.match(line):
+                seen[line] += 1
+                self._listed[numbered(line, seen[line])] = line
+        return list(self._listed)
 
     def open(self, name: str, layout: int) -> None:
         """`layout` seeds the placing of threads on cores. With 0 the scheduler places them."""
-        self._name, self._slices = name, []
+        self._name, self._slices, self._cores = name, [], ()
         if self._is_driven:
             if not self._process:  # The benchmark before this one ended it.
                 self._start()
                 self.names()
             self._is_open = True
             self._ask("open", name, layout=layout)
+
+    def inspect(
+        self, name: str, directory: Path, profile: bool, expected: Path | None
+    ) -> Compiled | None:
+        """Writes its files into `directory`. `expected` are the outputs that it should have."""
+        if not self._process:
+            self._start()
+            self._is_driven = False
+        if not self._is_driven:
+            self.names()
+        options = {"directory": str(directory), "profile": profile, "expected": str(expected or "")}
+        found = self._ask("inspect", name, **options).compiled
+        return found and msgspec.structs.replace(found, source=self._program.source)
+
+    def move_to(self, cores: Sequence[int]) -> None:
+        """Keeps its threads on these cores. The slice that warms their caches is not counted."""
+        self._cores = cores
+        if self._is_driven:
+            self._ask("slice", cores=cores)
 
     def slice(self) -> None:
         taken = Process([self._ask("slice").seconds or 0]) if self._is_driven else self._run_once()
@@ -130,8 +180,9 @@ class RunningProgram:
 
     def close(self) -> Process:
         seconds = [statistics.median(taken.seconds) for taken in self._slices]
-        counters = self._ask("close").counters if self._is_open else self._slices[-1].counters
-        return Process(seconds, {k: v for k, v in (counters or {}).items() if math.isfinite(v)})
+        last = self._ask("close") if self._is_open else self._slices[-1]
+        counters = {k: v for k, v in (last.counters or {}).items() if math.isfinite(v)}
+        return Process(seconds, counters, last.compile_seconds, last.recompilations)
 
     def abandon(self) -> None:
         """Closes the open benchmark, if any, and drops its times."""
@@ -147,7 +198,7 @@ class RunningProgram:
         if reply is None:
             self._require_success()
             raise Failed(Benchmark(error="its process exited"))
-        if reply.closed and (reply.error is not None or request != "close"):
+        if reply.closed and (reply.error is not None or request not in ("close", "inspect")):
             error = reply.error or "it left its `while state:` loop early"
             raise Failed(Benchmark(error=error, declined=reply.declined))
         return reply
@@ -165,7 +216,7 @@ class RunningProgram:
             self.stop()
             raise Failed(Benchmark(error="it wrote to a file descriptor that belongs to jaxci"))
         if reply.modules is not None:
-            self._program.check_imports(reply.modules)
+            self._program.check_imports(reply.modules, reply.libraries)
             self.software = reply.software
         return reply
 
@@ -173,9 +224,12 @@ class RunningProgram:
         """A binary cannot be paused, so each slice is a short process."""
         output = self._host.scratch / "slice.json"
         output.unlink(missing_ok=True)
-        pattern = re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", self._name)
+        pattern = re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", self._listed.get(self._name, self._name))
         flags = [f"filter=^{pattern}$", "min_time=0.005", f"out={output}", "out_format=json"]
-        self._process = self._spawn([f"--benchmark_{flag}" for flag in flags], None)
+        # A first call may compile. A set number of iterations may be meant to time just that. As
+        # a variable, the warm-up is ignored by a library that is too old to know it.
+        warm_up = {} if "/iterations:" in self._name else {"BENCHMARK_MIN_WARMUP_TIME": "0.005"}
+        self._process = self._spawn([f"--benchmark_{f}" for f in flags], None, variables=warm_up)
         self._require_success()
         try:
             found = read_samples(output).benchmarks.get(

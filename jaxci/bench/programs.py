@@ -1,11 +1,20 @@
 """Turns targets and files into programs that can be started."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.bazel import events as bep
+from jaxci.bench.building import INSTALLED
+from jaxci.bench.formats import (
+    MAX_MODULE_BYTES,
+    MODULE_SUFFIXES,
+    command_for,
+    need_of_module,
+    needs_python,
+)
 from jaxci.bench.program import Program
 from jaxci.bench.request import WILDCARDS, is_bazel_pattern
 from jaxci.bench.session import BenchSession
@@ -16,6 +25,7 @@ from jaxci.host.cache import digest
 from jaxci.job.variant import find_interpreter
 from jaxci.model import Need
 from jaxci.results.envelope import Variant
+from jaxci.text import read_text
 from jaxci.workspace.building import Builder, building, failure
 from jaxci.workspace.flags import project_flags, with_python_version
 
@@ -30,12 +40,13 @@ def work_tree_programs(session: BenchSession) -> BuiltPrograms:
     config, variant = session.config, Variant(python=session.request.python)
     patterns, files = split_targets(config, session.request.targets)
     built = build_targets(session, config, patterns, "bazel")
-    for path in files:
+    for path, title in titles_of(files, config.root).items():
         python = None
-        if path.suffix == ".py":
+        if needs_python(path):
             python = find_interpreter(config, config, variant, session.inventory.accelerator)
-        title = title_of(path, config.root)
-        built.programs[title] = file_program(path, title, python, config)
+        built.programs[title] = program = file_program(path, title, python, config)
+        if python and program.source:
+            built.needs.append(need_of_module(path, title, python, program.environment))
     return built
 
 
@@ -56,17 +67,21 @@ def split_targets(config: Config, targets: Sequence[str]) -> tuple[list[str], li
     return patterns, files
 
 
-def title_of(path: Path, root: Path) -> str:
-    return str(path.relative_to(root)) if path.is_relative_to(root) else path.name
+def titles_of(paths: Sequence[Path], root: Path) -> dict[Path, str]:
+    """A file outside the repository goes by its name, unless another has that title too."""
+    short = {p: str(p.relative_to(root)) if p.is_relative_to(root) else p.name for p in paths}
+    uses = Counter(short.values())
+    return {path: title if uses[title] == 1 else str(path) for path, title in short.items()}
 
 
 def file_program(path: Path, title: str, python: str | None, config: Config) -> Program:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.", "Name a file, or a Bazel target as //a:b.")
-    folders = [config.root / name for name in config.project.bench.python_path]
+    folders = [config.root / name for name in (*config.project.bench.python_path, INSTALLED)]
     paths = [*(str(f) for f in folders if f.is_dir()), config.environment.get("PYTHONPATH")]
     environment = {**config.environment, "PYTHONPATH": ":".join(filter(None, paths))}
-    return Program(title, [python, str(path)] if python else [str(path)], config.root, environment)
+    source = digest(read_text(path, MAX_MODULE_BYTES)) if path.suffix in MODULE_SUFFIXES else ""
+    return Program(title, command_for(path, title, python), config.root, environment, source=source)
 
 
 def build_targets(
@@ -133,4 +148,5 @@ def _build(builder: Builder, label: str, scripts: Path) -> Program:
     script = scripts / digest(str(config.root), label)
     if error := failure(builder.attempt("run", [f"--script_path={script}"], [label])):
         raise error
-    return Program(label, [str(script)], config.root, config.environment)
+    has_filter = b"--benchmark_filter" in script.read_bytes()
+    return Program(label, [str(script)], config.root, config.environment, has_filter=has_filter)

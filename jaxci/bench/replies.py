@@ -4,6 +4,8 @@ import json
 
 import msgspec
 
+from jaxci.bench.compiled import Compiled
+
 
 class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """An empty reply means that a benchmark is open and warmed up."""
@@ -12,9 +14,13 @@ class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seconds: float | None = None
     closed: bool = False  # The benchmark has returned, with its counters or an error.
     counters: dict[str, float] | None = None
+    compile_seconds: float = 0.0
+    recompilations: float = 0.0
+    compiled: Compiled | None = None
     error: str | None = None
     declined: bool = False
     modules: dict[str, str] | None = None
+    libraries: list[str] = []
     software: dict[str, str] = {}
 
     def answers(self, request: str) -> bool:

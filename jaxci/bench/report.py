@@ -3,29 +3,20 @@
 import statistics
 from collections import Counter
 
-from jaxci.bench.comparison import TIME, BenchmarkVerdict, Comparison, Row, Side
+from jaxci.bench.comparison import Comparison, Side
+from jaxci.bench.explanation import Explanation
+from jaxci.bench.rows import BenchmarkVerdict, Row, shown_value
 from jaxci.bench.samples import Benchmark, Samples
-from jaxci.report.tables import table
+from jaxci.bench.units import duration, quantity, size
+from jaxci.report.tables import markdown_table, table
 from jaxci.text import code_span, commit_words, plural, shorten
 
 # A GitHub comment holds 65,536 characters.
 MAX_MARKDOWN = 60_000
 _HEADINGS = ("Verdict", "Benchmark", "Base", "Head", "Head / base", "Interval", "Samples")
+_FACT_HEADINGS = ("For an iteration", "Base", "Head")
+_MAX_EXPLANATIONS = 10
 _HEADLINES = {"passed": "NO REGRESSION", "failed": "REGRESSION", "nothing_ran": "NOTHING COMPARED"}
-
-
-def duration(seconds: float) -> str:
-    for unit, size in (("s", 1), ("ms", 1e-3), ("us", 1e-6)):
-        if seconds >= size:
-            return f"{seconds / size:.4g} {unit}"
-    return f"{seconds * 1e9:.4g} ns"
-
-
-def quantity(value: float) -> str:
-    for prefix, size in (("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
-        if abs(value) >= size:
-            return f"{value / size:.4g}{prefix}"
-    return f"{value:.4g}"
 
 
 def describe(side: Side | Samples) -> str:
@@ -57,11 +48,13 @@ def tally(comparison: Comparison) -> str:
 
 
 def cells(row: Row) -> list[str]:
-    shown = duration if row.metric == TIME else quantity
     return [
         row.verdict,
-        row.name if row.metric == TIME else f"{row.name} [{row.metric}]",
-        *(shown(value) if value else "" for value in (row.base, row.head)),
+        row.label,
+        *(
+            "" if value is None else shown_value(row.metric, value)
+            for value in (row.base, row.head)
+        ),
         f"{row.ratio:.3f}" if row.ratio else "",
         f"{row.low:.3f} to {row.high:.4g}" if row.low and row.high else "",
         str(row.samples or ""),
@@ -72,7 +65,13 @@ def comparison_text(comparison: Comparison) -> str:
     lines = [headline(comparison), f"Base: {describe(comparison.base)}"]
     lines.append(f"Head: {describe(comparison.head)}")
     lines += table([_HEADINGS, *map(cells, comparison.rows)]) if comparison.rows else []
-    lines += [f"{row.name}: {row.message}" for row in comparison.rows if row.message]
+    lines += [f"{row.label}: {row.message}" for row in comparison.rows if row.message]
+    for each in comparison.explanations[:_MAX_EXPLANATIONS]:
+        facts = table([_FACT_HEADINGS, *each.facts]) if each.facts else []
+        files = [f"Files: {' '.join(each.files)}"] if each.files else []
+        lines += ["", f"Why {each.name} is worse:"]
+        lines += [f"  {line}" for line in (*each.findings, *facts, *files)]
+    lines += [""] if comparison.explanations else []
     return "\n".join([*lines, tally(comparison), *(f"Note: {n}" for n in comparison.notes)])
 
 
@@ -82,6 +81,9 @@ def comparison_markdown(comparison: Comparison) -> str:
     lines += [f"- Base: {code_span(describe(comparison.base))}"]
     lines += [f"- Head: {code_span(describe(comparison.head))}"]
     lines += [f"- Note: {code_span(note)}" for note in comparison.notes[:10]]
+    for each in comparison.explanations[:_MAX_EXPLANATIONS]:
+        if _size("\n".join([*lines, *(block := _markdown_explanation(each))])) < MAX_MARKDOWN / 2:
+            lines += block
     lines += ["", f"| {' | '.join(_HEADINGS)} |", "|---" * len(_HEADINGS) + "|"]
     room = MAX_MARKDOWN - _size("\n".join(lines))
     for index, row in enumerate(comparison.rows):
@@ -93,6 +95,16 @@ def comparison_markdown(comparison: Comparison) -> str:
             break
         lines.append(line)
     return "\n".join(lines) + "\n"
+
+
+def _markdown_explanation(explanation: Explanation) -> list[str]:
+    """All of it is quoted, since the code under test may have written the file that it is from."""
+    lines = ["", f"Why {code_span(shorten(explanation.name, 200))} is worse:", ""]
+    lines += [f"- {code_span(finding)}" for finding in explanation.findings]
+    if explanation.facts:
+        facts = markdown_table([_FACT_HEADINGS, *explanation.facts], quoted=range(3))
+        lines += ["", "<details><summary>Compiled programs</summary>", "", facts, "", "</details>"]
+    return lines
 
 
 def _size(text: str) -> int:
@@ -131,5 +143,10 @@ def sample_cells(name: str, found: Benchmark) -> list[str]:
         key: statistics.median(p.counters[key] for p in found.processes if key in p.counters)
         for key in found.processes[0].counters
     }
-    shown = ", ".join(f"{key} {quantity(value)}" for key, value in counters.items())
-    return [name, duration(found.seconds()), spread, shown]
+    shown = [f"compiles in {duration(seconds)}"] if (seconds := found.compile_seconds()) else []
+    if found.compiled and found.compiled.programs:
+        shown.append(f"peak memory {size(found.compiled.peak_memory)}")
+    if found.recompilations():
+        shown.append("recompiles in the timed loop")
+    shown += [f"{key} {quantity(value)}" for key, value in counters.items()]
+    return [name, duration(found.seconds()), spread, ", ".join(shown)]

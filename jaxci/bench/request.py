@@ -23,6 +23,7 @@ class BenchmarkRequest(NamedTuple):
     bazel_flags: Sequence[str] = ()
     results_dir: Path | None = None
     processes: int = PROCESSES
+    backend: str = ""  # A plugin's name. Its results have a history of their own.
 
 
 class ComparisonRequest(NamedTuple):

@@ -1,5 +1,6 @@
 """Takes samples from one side, or from two at once in interleaved slices."""
 
+import os
 import random
 import re
 import time
@@ -9,6 +10,7 @@ from contextlib import ExitStack
 from typing import NamedTuple, TypeVar
 
 from jaxci.bench.program import Failed, Program, ProgramHost, RunningProgram
+from jaxci.bench.quiet_cores import quiet_cores
 from jaxci.bench.samples import Benchmark, Samples
 
 _T = TypeVar("_T")
@@ -20,6 +22,7 @@ class SampledSide(NamedTuple):
     name: str
     programs: Mapping[str, Program]  # By title.
     samples: Samples
+    uses_jax: set[str]  # The titles of the programs that have been seen to import it.
 
 
 class BenchmarkCase(NamedTuple):
@@ -39,6 +42,7 @@ class Sampler:
     def __init__(self, sides: Sequence[SampledSide], host: ProgramHost) -> None:
         self._sides, self._host = sides, host
         self._random = random.Random()
+        self.core_counts: Counter[int] = Counter()  # How many pairs got each number of cores.
 
     def discover(self, name_filter: re.Pattern[str]) -> list[BenchmarkCase]:
         """Starts each program once to list its benchmarks. One that cannot start is an error."""
@@ -100,6 +104,9 @@ class Sampler:
             for case in self._shuffled([case for case in cases if case.works()]):
                 if time.monotonic() < deadline:
                     self._sample_case(case, running)
+            for side in sides:
+                if "jax" in running[side.name].software:
+                    side.uses_jax.add(cases[0].title)
 
     def _sample_case(self, case: BenchmarkCase, running: Mapping[str, RunningProgram]) -> None:
         failed: dict[str, Benchmark] = {}
@@ -113,6 +120,10 @@ class Sampler:
 
         layout = self._random.randrange(1, 1 << 30) if self._host.pin_threads else 0
         on_each_side(lambda process: process.open(case.own_name, layout))
+        if layout:
+            self.core_counts[len(cores := quiet_cores())] += 1
+            if len(cores) < len(os.sched_getaffinity(0)):
+                on_each_side(lambda process: process.move_to(cores))
         enough = time.monotonic() + _SECONDS_FOR_ROUNDS
         for done in range(_ROUNDS):
             if done < _MIN_ROUNDS or time.monotonic() < enough:

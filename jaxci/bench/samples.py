@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from jaxci.bench.compiled import Compiled
 from jaxci.errors import UsageError
 from jaxci.results.verdict import Verdict
 from jaxci.text import read_text
@@ -28,6 +29,8 @@ _NOT_COUNTERS = (
 class Process(Struct, omit_defaults=True):
     seconds: list[float]  # For one iteration, in each slice or repetition.
     counters: dict[str, float] = {}
+    compile_seconds: float = 0.0  # Of XLA, in the set-up and the first iteration.
+    recompilations: float = 0.0  # For each timed iteration.
 
 
 class Benchmark(Struct, omit_defaults=True):
@@ -35,6 +38,7 @@ class Benchmark(Struct, omit_defaults=True):
     error: str = ""
     declined: bool = False  # The error is Python's skip_with_error, its only way to skip.
     skipped: str = ""
+    compiled: Compiled | None = None
 
     @property
     def is_broken(self) -> bool:
@@ -42,6 +46,12 @@ class Benchmark(Struct, omit_defaults=True):
 
     def seconds(self) -> float:
         return statistics.median(statistics.median(p.seconds) for p in self.processes)
+
+    def compile_seconds(self) -> float:
+        return statistics.median(p.compile_seconds for p in self.processes)
+
+    def recompilations(self) -> float:
+        return statistics.fmean(p.recompilations for p in self.processes)
 
 
 class Samples(Struct, kw_only=True):
@@ -92,12 +102,16 @@ def _checked(samples: Samples) -> Samples:
     for name, benchmark in samples.benchmarks.items():
         if not all(p.seconds and all(map(is_usable, p.seconds)) for p in benchmark.processes):
             raise ValueError(f"{name} has a process with no time, or with an impossible one")
+        if not all(is_usable(p.compile_seconds or 1) for p in benchmark.processes):
+            raise ValueError(f"{name} has an impossible compile time")
     return samples
 
 
 class _Row(Struct):
     name: str
     run_name: str = ""
+    family_index: int = 0
+    per_family_instance_index: int = 0
     run_type: str = ""
     aggregate_name: str = ""
     real_time: float | None = None
@@ -108,15 +122,25 @@ class _Row(Struct):
     skip_message: str = ""
 
 
+def numbered(name: str, number: int) -> str:
+    """The name of a benchmark that is the `number`th of its program to be called so."""
+    return f"{name}#{number}" if number > 1 else name
+
+
 def from_google_benchmark(document: dict[str, Any]) -> Samples:
     raw = document["benchmarks"]
     groups: dict[str, dict[str, list[tuple[_Row, dict[str, Any]]]]] = {}
+    namesakes: dict[str, list[tuple[int, int]]] = {}
     for row, fields in zip(msgspec.convert(raw, list[_Row]), raw, strict=True):
         name, aggregate = row.run_name or row.name, row.aggregate_name
         old = re.fullmatch(r"(.*)_(mean|median|stddev|cv|BigO|RMS)", row.name, re.DOTALL)
         if old and not aggregate and row.run_type != "iteration":
             name, aggregate = old[1], old[2]
         if aggregate in ("", "median", "mean"):
+            known = namesakes.setdefault(name, [])
+            if (identity := (row.family_index, row.per_family_instance_index)) not in known:
+                known.append(identity)
+            name = numbered(name, known.index(identity) + 1)
             groups.setdefault(name, {}).setdefault(aggregate, []).append((row, fields))
     context = msgspec.convert(document.get("context", {}), dict[str, Any])
     return Samples(
@@ -157,5 +181,6 @@ def merged(files: list[Samples]) -> Samples:
         benchmark.processes = [*benchmark.processes, *found.processes]
         if found.error and not benchmark.is_broken:
             benchmark.error, benchmark.declined = found.error, found.declined
+        benchmark.compiled = benchmark.compiled or found.compiled
         benchmark.skipped = benchmark.skipped or found.skipped
     return whole

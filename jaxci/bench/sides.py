@@ -1,15 +1,24 @@
 """Chooses the code of a comparison's two sides, and builds each in a tree of its own."""
 
 import shutil
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from jaxci.bench.building import build_side
+from jaxci.bench.formats import need_of_module, needs_python
 from jaxci.bench.imports import ImportCheck
 from jaxci.bench.program import Program
-from jaxci.bench.programs import BuiltPrograms, build_targets, file_program, split_targets, title_of
+from jaxci.bench.programs import (
+    BuiltPrograms,
+    build_targets,
+    file_program,
+    split_targets,
+    titles_of,
+)
 from jaxci.bench.request import ComparisonRequest
 from jaxci.bench.session import BenchSession
 from jaxci.config.load import Config
@@ -26,6 +35,7 @@ from jaxci.job.variant import (
     find_source,
     shown_environment,
 )
+from jaxci.model import Need
 from jaxci.results.envelope import Variant
 
 NAMES = ("base", "head")
@@ -51,6 +61,7 @@ class Sides:
         elif self._same_settings and not request.allow_identical:
             base = Source(repository.merge_base(head.commit))
         self._sources, self._same_code = {"base": base, "head": head}, base == head
+        self._loaded_by: dict[str, set[str]] = {}  # The sides that load each library.
         cache = Cache(config.settings.cache_dir.resolve())
         self._trees = cache.directory(f"bench/{digest(str(config.root))}")
 
@@ -84,22 +95,28 @@ class Sides:
         patterns, files = split_targets(self._config, session.request.targets)
         _refuse_without_effect(variant, patterns, files)
         others = [self._repository.top, *(self._trees / other for other in NAMES if other != name)]
-        imports = ImportCheck(name, self._trees / name, others)
+        shared = None if self._same_code else self._loaded_by
+        imports = ImportCheck(
+            name, self._trees / name, others, self._config.settings.cache_dir, shared
+        )
         if patterns:
             notify(f"building the {name} side")
         built = build_targets(session, checkout, patterns, f"{name} bazel", is_copy=True)
-        for path in files:
-            if program := self._file_program(path, name, checkout, session):
-                built.programs[program.title] = program._replace(check_imports=imports)
+        if any(path.suffix == ".py" for path in files) or (files and checkout.project.bench.build):
+            build_side(name, checkout, self._python(name, checkout, session), session)
+        for path, title in titles_of(files, self._config.root).items():
+            if program := self._file_program(path, title, name, checkout, session):
+                built.programs[title] = program._replace(check_imports=imports)
+                built.needs.extend(_needs(program, name))
         if variables := shown_environment(variant):
             built = built._replace(software=built.software | {"with": variables})
         return BuiltSide(name, source, self._repository.age(source.commit), built, imports)
 
     def _file_program(
-        self, path: Path, name: str, checkout: Config, session: BenchSession
+        self, path: Path, title: str, name: str, checkout: Config, session: BenchSession
     ) -> Program | None:
         """The side's own copy of a file, or None if only the other side has one."""
-        title, real = title_of(path, self._config.root), path.parent.resolve() / path.name
+        real = path.parent.resolve() / path.name
         if real.is_relative_to(top := self._repository.top):
             copies = {side: self._trees / side / real.relative_to(top) for side in NAMES}
             if any(copy.exists() for copy in copies.values()):
@@ -107,13 +124,14 @@ class Sides:
                 if not path.exists():
                     return None
             elif path.is_file():  # Beside it are the user's modules, which would be imported.
-                path = Path(shutil.copy2(path, session.scratch))
-        if path.suffix == ".py":
+                (folder := session.scratch / digest(title)).mkdir(exist_ok=True)
+                path = Path(shutil.copy2(path, folder))
+        if needs_python(path):
             return file_program(path, title, self._python(name, checkout, session), checkout)
         if not (path.is_relative_to(self._trees) or self._same_code):
             raise UsageError(
                 f"{title} is built already, so both sides would run the same code.",
-                "Name its Bazel target, or use `jaxci bench run` and `compare`.",
+                "Name its Bazel target, or say how to build it in bench.build of jaxci.toml.",
             )
         return file_program(path, title, None, checkout)
 
@@ -122,6 +140,14 @@ class Sides:
         variant = variant._replace(python=variant.python or session.request.python)
         requirements = ["google-benchmark", "absl-py", *self._config.project.bench.requirements]
         return find_interpreter(self._config, checkout, variant, accelerator, requirements)
+
+
+def _needs(program: Program, side: str) -> Iterator[Need]:
+    """A base that cannot read its module is left to say so as the benchmark's error."""
+    if program.source:
+        python, *_, path, title = program.command
+        with suppress(*([UsageError] if side == "base" else [])):
+            yield need_of_module(Path(path), title, python, program.environment)
 
 
 def _refuse_without_effect(variant: Variant, patterns: list[str], files: list[Path]) -> None:

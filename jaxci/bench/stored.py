@@ -6,15 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from jaxci.bench.calibration import CALIBRATION, Calibration, round_file
-from jaxci.bench.comparison import (
-    COMPARISON,
-    Comparison,
-    Rules,
-    Side,
-    compare,
-    machine_warnings,
-    overall,
-)
+from jaxci.bench.comparison import COMPARISON, Comparison, Side, compare, machine_warnings, overall
+from jaxci.bench.rows import Rules
 from jaxci.bench.samples import SAMPLES, Samples, merged, read_samples
 from jaxci.errors import UsageError
 from jaxci.host.stored import read_stored

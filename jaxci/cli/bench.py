@@ -14,11 +14,13 @@ from jaxci.github import actions
 from jaxci.host.listener import notify
 from jaxci.results.envelope import Result, Variant
 from jaxci.results.exit_codes import for_verdict
+from jaxci.suite.backend import parse_plugin, requested_backend
 
 if TYPE_CHECKING:
     from jaxci.bench.comparison import Comparison
 
 _FILE = click.Path(path_type=Path)
+_PLUGIN = Parsed("NAME=LIB", parse_plugin)
 
 
 def _all(*decorators: common.Decorator) -> common.Decorator:
@@ -54,6 +56,7 @@ _measuring = _all(
     click.option(
         "--python", metavar="P", help="The interpreter of files.  [default: JAXCI_PYTHON]"
     ),
+    click.option("--plugin", type=_PLUGIN, help="A PJRT plugin to measure."),
     click.option(
         "--devices",
         type=Parsed("N|all", lambda text: str(values.count_or("all")(text) or "all")),
@@ -81,6 +84,7 @@ _two_sides = _all(
     _for_each_side("jax", "VERSION", "The {} side's jax release.", type=Parsed("", values.release)),
     _for_each_side("xla", "COMMIT", "The {} side's XLA.", type=Parsed("", values.revision)),
     _for_each_side("python", "P", "The {} side's interpreter."),
+    _for_each_side("plugin", "NAME=LIB", "The {} side's PJRT plugin.", type=_PLUGIN),
     click.option(
         "--budget",
         type=Parsed("SECONDS", values.seconds),
@@ -128,6 +132,11 @@ def _python(config: Config, name: str | None) -> str | None:
     return _for_job(config, name) if name and "/" in name and name[0] != "~" else name
 
 
+def _plugin_variables(config: Config, plugin: tuple[str, Path] | None) -> dict[str, str]:
+    """With these, JAX fails unless it can use the plugin."""
+    return requested_backend(config, plugin, None, None).variables if plugin else {}
+
+
 def _comparison_request(config: Config, options: dict[str, Any]) -> requests.ComparisonRequest:
     base, head = (
         Variant(
@@ -135,7 +144,8 @@ def _comparison_request(config: Config, options: dict[str, Any]) -> requests.Com
             xla=options[f"{side}_xla"],
             jax=options[f"{side}_jax"],
             python=_python(config, options[f"{side}_python"]),
-            environment=dict(options[f"{side}_env"]),
+            environment=_plugin_variables(config, options[f"{side}_plugin"] or options["plugin"])
+            | dict(options[f"{side}_env"]),
         )
         for side in ("base", "head")
     )
@@ -151,9 +161,8 @@ def _print(result: Result["Comparison"], as_json: bool, markdown: bool) -> int:
     common.print_either(comparison, as_text(comparison).rstrip(), as_json)
     failing = [row for row in comparison.rows if row.verdict.fails]
     for row in failing[: actions.MAX_ANNOTATIONS]:
-        actions.annotate(
-            f"{row.verdict}: {row.name}", row.message or f"head / base = {row.ratio:.3f}"
-        )
+        ratio = f"head / base = {row.ratio:.3f}" if row.ratio else row.metric
+        actions.annotate(f"{row.verdict}: {row.label}", row.message or ratio)
     actions.add_summary(comparison_markdown(comparison))
     actions.set_outputs({"verdict": comparison.verdict})
     return result.exit_code
@@ -168,7 +177,7 @@ def _print(result: Result["Comparison"], as_json: bool, markdown: bool) -> int:
     help=f"For each program.  [default: {requests.PROCESSES}]",
 )
 def run(processes: int, as_json: bool, **options: Any) -> int:
-    """Measure Bazel targets, Google Benchmark binaries or Python files, under an exclusive lease.
+    """Measure Bazel targets, binaries, Python files or .hlo and .mlir modules, under a lease.
 
     Example: jaxci bench run //bench/... --filter matmul
     """
@@ -177,6 +186,10 @@ def run(processes: int, as_json: bool, **options: Any) -> int:
 
     config = common.current_config()
     request = requests.BenchmarkRequest(processes=processes, **_request_fields(config, options))
+    if plugin := options["plugin"]:
+        variables = _plugin_variables(config, plugin)
+        config = config._replace(environment={**config.environment, **variables})
+        request = request._replace(backend=plugin[0])
     result = run_benchmarks(config, request)
     common.print_either(result.details, samples_text(result.details), as_json)
     notify(f"results are in {options['results_dir'] or result.directory}")
@@ -256,7 +269,7 @@ def compare(
 
     Example: jaxci bench compare --base a1.json --base a2.json --head b1.json --head b2.json
     """
-    from jaxci.bench.comparison import Rules
+    from jaxci.bench.rows import Rules
     from jaxci.bench.stored import compare_files, comparison_result
 
     if len(files) == 2 and not (base or head):

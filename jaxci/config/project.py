@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -131,6 +131,7 @@ class SupportTable(Table, frozen=True):
 class ThresholdRule(Table, frozen=True):
     match: str
     threshold: str
+    measure: Literal["time", "compile", "memory", "operations", "outputs"] = "time"
 
     def __post_init__(self) -> None:
         self._check("threshold", values.percentage)
@@ -144,9 +145,14 @@ class BenchTable(Table, frozen=True):
     pin_threads: bool = True
     python_path: tuple[str, ...] = (".", "src")
     requirements: tuple[str, ...] = ()
+    compile_threshold: str = "10%"
+    memory_threshold: str = "1%"
+    operations_threshold: str = "10%"
+    build: str | None = None
 
     def __post_init__(self) -> None:
-        self._check("threshold", values.percentage)
+        for prefix in ("", "compile_", "memory_", "operations_"):
+            self._check(f"{prefix}threshold", values.percentage)
 
 
 class RemoteTable(_FlagsTable, frozen=True):

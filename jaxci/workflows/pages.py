@@ -5,8 +5,9 @@ from pathlib import Path
 
 from jaxci.bench import page as benchmarks
 from jaxci.bench.calibration import CALIBRATION, Calibration
-from jaxci.bench.comparison import COMPARISON, Comparison, Rules
+from jaxci.bench.comparison import COMPARISON, Comparison
 from jaxci.bench.history import History, history_directory, is_history, read_history
+from jaxci.bench.rows import Rules
 from jaxci.bench.samples import SAMPLES, read_samples
 from jaxci.config.load import Config
 from jaxci.errors import UsageError

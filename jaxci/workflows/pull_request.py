@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from jaxci.bench.comparison import COMPARISON, BenchmarkVerdict, Comparison, overall
+from jaxci.bench.comparison import COMPARISON, Comparison, overall
 from jaxci.bench.report import comparison_markdown
+from jaxci.bench.rows import BenchmarkVerdict
 from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.github.api import Api, ApiError

@@ -1,10 +1,15 @@
 import shutil
+import sys
 import uuid
 
 import pytest
 
-from support import FIXTURES
-from support.processes import Jaxci
+from jaxci.config.load import load_config
+from jaxci.host.cache import Cache
+from jaxci.toolchain.uv import run_uv
+from support import FIXTURES, ROOT
+from support.benchmarks import BenchmarkRepository
+from support.processes import Jaxci, clean_environment
 from support.projects import Project
 from support.workspaces import Results, copy_fixture_workspace, copy_repository, git
 
@@ -85,3 +90,22 @@ def run(clone):
     """Runs commands in a copy of this repository."""
     yield clone
     git(clone.cwd, "checkout", "--", ".")
+
+
+@pytest.fixture(scope="session")
+def plugin():
+    config, lock = load_config(clean_environment(), ROOT), FIXTURES / "plugin.lock"
+
+    def install(directory):
+        options = ["--no-deps", "--require-hashes", "--python", sys.executable]
+        run_uv(config, ["pip", "install", *options, "--target", directory, "-r", lock], "install")
+
+    entry = Cache(config.settings.cache_dir).entry("test-plugin", lock.read_text(), install)
+    return next(entry.rglob("*.so"))
+
+
+@pytest.fixture
+def benchmarks(jaxci, tmp_path, hermetic_python):
+    jaxci.environment |= {"JAXCI_PYTHON": hermetic_python, "PYTHONDONTWRITEBYTECODE": "1"}
+    jaxci.environment["JAXCI_CACHE_DIR"] = str(tmp_path / "cache")
+    return BenchmarkRepository(jaxci, tmp_path / "a project")

@@ -1,4 +1,4 @@
-"""Waits for a program to import google_benchmark, and then hands it to driver.py.
+"""Waits for a program to import google_benchmark, and then hands it to the driver.
 
 A hook at start-up works under any launcher, Bazel's among them. It runs under Python 3.9.
 """
@@ -24,14 +24,13 @@ class _Watcher:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != _NATIVE or "JAXCI_BENCH_SOCKET" not in os.environ:
             return None
-        fd = int(os.environ.pop("JAXCI_BENCH_SOCKET"))
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
         initialise = spec.loader.exec_module
 
         def initialise_and_drive(native: ModuleType) -> None:
             initialise(native)
-            driver = importlib.util.spec_from_file_location("jaxci_driver", f"{_HERE}/driver.py")
-            _run(driver).Driver(native, fd)
+            start = importlib.util.spec_from_file_location("jaxci_start", f"{_HERE}/start.py")
+            _run(start).load("from_google_benchmark").Registry(native)
 
         spec.loader.exec_module = initialise_and_drive
         return spec

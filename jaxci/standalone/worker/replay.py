@@ -37,21 +37,21 @@ def run(text: str, inputs: Sequence[Any], backend: str) -> list[Any]:
         return [np.asarray(result) for result in program.execute(on_device)]
 
 
-def difference(results: Sequence[Any], expected: Sequence[Any]) -> str:
+def difference(results: Sequence[Any], expected: Sequence[Any], whose: str = "the CPU's") -> str:
     """How the first result that is beyond the tolerance of its dtype differs, if there is one."""
     import numpy as np
 
     for number, (found, right) in enumerate(zip(results, expected, strict=True)):
-        if (wrong := _wrong_elements(found, right)).any():
+        if (wrong := wrong_elements(found, right)).any():
             at = tuple(int(index) for index in np.argwhere(wrong)[0])
             return (
-                f"result {number} differs from the CPU's in {wrong.sum()} of {wrong.size} "
+                f"result {number} differs from {whose} in {wrong.sum()} of {wrong.size} "
                 f"elements: at {list(at)} it is {found[at]}, and not {right[at]}"
             )
     return ""
 
 
-def _wrong_elements(found: Any, right: Any) -> Any:
+def wrong_elements(found: Any, right: Any) -> Any:
     import jax.numpy as jnp
     import numpy as np
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxci.bazel.diagnostics import first_error
-from jaxci.bench.comparison import BenchmarkVerdict, Comparison
+from jaxci.bench.comparison import Comparison
+from jaxci.bench.rows import RECOMPILATIONS, TIME, BenchmarkVerdict, label_of
 from jaxci.host.files import read_ends
 from jaxci.model import Attempt, Cause, Outcome
 from jaxci.results.causes import cause_of
@@ -79,15 +80,18 @@ def problem_of_run(run: Run, directory: Path) -> str:
 
 
 def outcomes_of_comparison(comparison: Comparison) -> dict[str, list[str]]:
-    """A benchmark that is inconclusive has no outcome."""
+    """Each measure of a benchmark has its own. One that is inconclusive has none."""
     outcomes = {}
+    passing = (BenchmarkVerdict.UNCHANGED, BenchmarkVerdict.FASTER, BenchmarkVerdict.SMALLER)
     for row in comparison.rows:
-        if row.verdict is BenchmarkVerdict.SLOWER:
-            outcomes[row.name] = [row.verdict.value]
-        elif row.verdict is BenchmarkVerdict.BROKEN:
-            outcomes[row.name] = [cause_of(Outcome.FAILED, row.message, "")]
-        elif row.verdict in (BenchmarkVerdict.UNCHANGED, BenchmarkVerdict.FASTER):
-            outcomes[row.name] = [PASS]
+        if row.verdict is BenchmarkVerdict.BROKEN:
+            outcomes[row.label] = [cause_of(Outcome.FAILED, row.message, "")]
+        elif row.verdict.fails:
+            outcomes[row.label] = [row.verdict.value]
+        elif row.verdict in passing:
+            outcomes[row.label] = [PASS]
+        if row.metric == TIME and row.ratio:  # This measure has a row only when it fails.
+            outcomes.setdefault(label_of(row.name, RECOMPILATIONS), [PASS])
     return outcomes
 
 

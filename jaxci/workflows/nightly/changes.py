@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxci.bench.comparison import Rules
 from jaxci.bench.history import read_history
+from jaxci.bench.rows import Rules
 from jaxci.model import Outcome
 from jaxci.results.changes import Change
 from jaxci.results.directory import CELLS

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from jaxci.bench.comparison import Rules
+from jaxci.bench.rows import Rules
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
 from jaxci.host import git

@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 
 from jaxci import model
 from jaxci.bench import history
-from jaxci.bench.comparison import BenchmarkVerdict, Comparison, Row, Side
+from jaxci.bench.comparison import Comparison, Side
+from jaxci.bench.rows import BenchmarkVerdict, Row
 from jaxci.bench.samples import Benchmark, Process, Samples
 from jaxci.model import Outcome
 from jaxci.results.changes import Change

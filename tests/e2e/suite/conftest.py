@@ -5,11 +5,7 @@ import textwrap
 
 import pytest
 
-from jaxci.config.load import load_config
-from jaxci.host.cache import Cache
-from jaxci.toolchain.uv import run_uv
-from support import FIXTURES, ROOT
-from support.processes import clean_environment
+from support import FIXTURES
 from support.workspaces import Results
 
 
@@ -55,18 +51,6 @@ def suite(jaxci):
 def jax_suite(suite, hermetic_python):
     suite.jaxci.environment["JAXCI_PYTHON"] = hermetic_python
     return suite
-
-
-@pytest.fixture(scope="session")
-def plugin():
-    config, lock = load_config(clean_environment(), ROOT), FIXTURES / "plugin.lock"
-
-    def install(directory):
-        options = ["--no-deps", "--require-hashes", "--python", sys.executable]
-        run_uv(config, ["pip", "install", *options, "--target", directory, "-r", lock], "install")
-
-    entry = Cache(config.settings.cache_dir).entry("test-plugin", lock.read_text(), install)
-    return next(entry.rglob("*.so"))
 
 
 @pytest.fixture(scope="session")

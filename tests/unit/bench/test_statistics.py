@@ -6,8 +6,9 @@ import random
 import pytest
 
 from jaxci.bench import intervals
-from jaxci.bench.comparison import ALPHA, BenchmarkVerdict, Rules, paired_row
+from jaxci.bench.comparison import ALPHA, paired_row
 from jaxci.bench.history import steps
+from jaxci.bench.rows import BenchmarkVerdict, Rules
 from jaxci.bench.samples import Benchmark, Process
 
 

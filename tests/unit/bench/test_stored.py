@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from jaxci.bench import history
-from jaxci.bench.comparison import Rules
 from jaxci.bench.report import comparison_markdown
+from jaxci.bench.rows import Rules
 from jaxci.bench.samples import Benchmark, Process, Samples, read_samples
 from jaxci.bench.stored import compare_files, read_result
 from jaxci.errors import UsageError

@@ -1,0 +1,65 @@
+"""What XLA compiled for one iteration of a benchmark. All of it is exact, but for the profile."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+
+class CompiledProgram(Struct):
+    name: str
+    fingerprint: str  # Of the optimised HLO, without names and source lines.
+    runs: int  # In one iteration.
+    flops: float
+    bytes_accessed: float
+    argument_bytes: int  # On each device, as are the next two.
+    output_bytes: int
+    temporary_bytes: int
+    opcodes: dict[str, int]  # The operations outside fusions, such as fusion, dot and copy.
+
+    @property
+    def memory(self) -> int:
+        return self.argument_bytes + self.output_bytes + self.temporary_bytes
+
+
+class Outputs(Struct, omit_defaults=True):
+    """Of a compiler module. The head's are compared with the base's."""
+
+    elements: int
+    not_finite: int
+    wrong: int | None = None
+    difference: str = ""
+
+
+class Compiled(Struct, omit_defaults=True):
+    programs: list[CompiledProgram] = []
+    operation_seconds: dict[str, float] = {}  # For an iteration. Only a slower one is profiled.
+    outputs: Outputs | None = None
+    source: str = ""  # A digest of a compiler module's file.
+    software: str = ""  # A digest of the side's versions and variables.
+    error: str = ""  # Why the programs are unknown.
+
+    @property
+    def largest(self) -> CompiledProgram | None:
+        return max(self.programs, key=lambda program: program.memory, default=None)
+
+    @property
+    def peak_memory(self) -> int:
+        return self.largest.memory if self.largest else 0
+
+    @property
+    def flops(self) -> float:
+        return sum(program.runs * program.flops for program in self.programs)
+
+    @property
+    def bytes_accessed(self) -> float:
+        return sum(program.runs * program.bytes_accessed for program in self.programs)
+
+    @property
+    def runs(self) -> Counter[str]:
+        """By fingerprint."""
+        return sum((Counter({p.fingerprint: p.runs}) for p in self.programs), Counter())
+
+    @property
+    def opcodes(self) -> Counter[str]:
+        each = ({name: p.runs * n for name, n in p.opcodes.items()} for p in self.programs)
+        return sum(map(Counter, each), Counter())
