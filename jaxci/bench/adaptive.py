@@ -21,6 +21,7 @@ from jaxci.host.listener import notify
 from jaxci.text import plural
 
 _SECONDS_BETWEEN_NOTICES = 10
+_VISITS = 12
 
 
 def measure_sides(
@@ -71,7 +72,7 @@ def _sample_until_decided(
             notify(f"{plural(pairs, 'pair')} of processes so far; {len(names)} undecided")
         if time.monotonic() >= deadline:
             return
-        sampler.sample([case for case in cases if case.name in names], deadline)
+        sampler.sample([case for case in cases if case.name in names], deadline, _VISITS)
         pairs += 1
 
 

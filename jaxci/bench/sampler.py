@@ -15,6 +15,7 @@ from jaxci.bench.samples import Benchmark, Samples
 
 _T = TypeVar("_T")
 # Processes differ more than slices do, so time is better spent on more processes.
+_MEASURING_SHARE = 1.5
 _ROUNDS, _MIN_ROUNDS, _SECONDS_FOR_ROUNDS = 12, 2, 0.3
 
 
@@ -83,14 +84,22 @@ class Sampler:
             cases.append(BenchmarkCase(name, title, own_name, present))
         return cases
 
-    def sample(self, cases: Sequence[BenchmarkCase], deadline: float = float("inf")) -> None:
-        """Starts a fresh process on each side, and adds one sample to each case."""
+    def sample(
+        self, cases: Sequence[BenchmarkCase], deadline: float = float("inf"), visits: int = 1
+    ) -> None:
+        """Starts a fresh process on each side, and adds one sample to each case.
+
+        A process sets each benchmark up and times it up to `visits` times, which evens out where
+        its buffers and threads happen to land.
+        """
         titles = list(dict.fromkeys(case.title for case in cases))
         for title in self._shuffled(titles):
             if time.monotonic() < deadline:
-                self._sample_program([case for case in cases if case.title == title], deadline)
+                own = [case for case in cases if case.title == title]
+                self._sample_program(own, deadline, visits)
 
-    def _sample_program(self, cases: list[BenchmarkCase], deadline: float) -> None:
+    def _sample_program(self, cases: list[BenchmarkCase], deadline: float, visits: int) -> None:
+        started = time.monotonic()
         sides = list({side.name: side for case in cases for side in case.sides}.values())
         with ExitStack() as stack:
             running = {s.name: self._start(s, cases[0].title, stack) for s in self._shuffled(sides)}
@@ -101,14 +110,23 @@ class Sampler:
                     for case in [case for case in cases if side in case.sides]:
                         side.samples.benchmarks[case.name] = failure.outcome
                 side.samples.software |= running[side.name].software
-            for case in self._shuffled([case for case in cases if case.works()]):
-                if time.monotonic() < deadline:
-                    self._sample_case(case, running)
+            # Starting the processes is the costly part, so they measure for about as long again.
+            enough = min(
+                deadline, time.monotonic() + _MEASURING_SHARE * (time.monotonic() - started)
+            )
+            sampled: set[str] = set()
+            for visit in range(visits):
+                for case in self._shuffled([case for case in cases if case.works()]):
+                    if time.monotonic() < (enough if visit else deadline):
+                        self._sample_case(case, running, again=case.name in sampled)
+                        sampled.add(case.name)
             for side in sides:
                 if "jax" in running[side.name].software:
                     side.uses_jax.add(cases[0].title)
 
-    def _sample_case(self, case: BenchmarkCase, running: Mapping[str, RunningProgram]) -> None:
+    def _sample_case(
+        self, case: BenchmarkCase, running: Mapping[str, RunningProgram], again: bool
+    ) -> None:
         failed: dict[str, Benchmark] = {}
 
         def on_each_side(step: Callable[[RunningProgram], object]) -> None:
@@ -134,6 +152,8 @@ class Sampler:
             running[side.name].abandon()
             if side.name in failed:
                 side.samples.benchmarks[case.name] = failed[side.name]
+            elif again:
+                result.processes[-1].seconds += taken[running[side.name]].seconds
             else:
                 result.processes = [*result.processes, taken[running[side.name]]]
 
