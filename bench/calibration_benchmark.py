@@ -1,6 +1,7 @@
 """Six JAX benchmarks for `jaxci bench calibrate`.
 
 An iteration makes ten calls. Those that SLOWER names make eleven, which is a real 10% slowdown.
+With CALLS=20 it is 5%.
 """
 
 import os
@@ -14,7 +15,8 @@ import numpy as np
 
 
 def register(name: str, function: Callable[[jax.Array], jax.Array], *shape: int) -> None:
-    calls = range(11 if name in os.environ.get("SLOWER", "").split(",") else 10)
+    is_slower = name in os.environ.get("SLOWER", "").split(",")
+    calls = range(int(os.environ.get("CALLS", 10)) + is_slower)
 
     def run(state: Any) -> None:
         x = jax.device_put(np.random.default_rng(0).standard_normal(shape, np.float32))

@@ -67,10 +67,13 @@ class Failed(Exception):
 class RunningProgram:
     """Call `names` first. Then `open`, `slice` and `close` measure one benchmark at a time."""
 
-    def __init__(self, program: Program, host: ProgramHost, log: Path) -> None:
+    def __init__(
+        self, program: Program, host: ProgramHost, log: Path, cores: Sequence[int] = ()
+    ) -> None:
+        """Without `cores`, it may use all."""
         self._program, self._host, self._log = program, host, log
         self._name = ""
-        self._cores: Sequence[int] = ()
+        self._cores = cores
         self._is_driven = self._is_open = False
         self._process: subprocess.Popen[bytes] | None = None
         self._slices: list[Process] = []
@@ -127,7 +130,7 @@ class RunningProgram:
 
     def _prepare_child(self) -> None:
         signal_when_parent_ends(signal.SIGKILL)
-        if self._cores and not self._is_driven:
+        if self._cores:
             os.sched_setaffinity(0, self._cores)
 
     def names(self) -> list[str]:
@@ -145,7 +148,7 @@ class RunningProgram:
 
     def open(self, name: str, layout: int) -> None:
         """`layout` seeds the placing of threads on cores. With 0 the scheduler places them."""
-        self._name, self._slices, self._cores = name, [], ()
+        self._name, self._slices = name, []
         if self._is_driven:
             if not self._process:  # The benchmark before this one ended it.
                 self._start()

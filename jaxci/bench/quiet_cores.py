@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-_WATCH_SECONDS = 0.03
+_WATCH_SECONDS, _LOOKS = 0.015, 3
 _IDLE, _IO_WAIT = 3, 4  # Columns of /proc/stat.
 
 
@@ -21,8 +21,12 @@ def quiet_cores() -> list[int]:
     A core counts as busy if it never idled meanwhile. If all are, all are returned.
     """
     cores, before = sorted(os.sched_getaffinity(0)), _ticks()
-    time.sleep(_WATCH_SECONDS)
-    after = _ticks()
-    known = [core for core in cores if core in before and core in after]
-    idled = [c for c in known if any(after[c][n] > before[c][n] for n in (_IDLE, _IO_WAIT))]
-    return idled if idled and known == cores else cores
+    if not set(cores) <= before.keys():  # A container may number them in its own way.
+        return cores
+    for _ in range(_LOOKS):
+        time.sleep(_WATCH_SECONDS)
+        now = _ticks()
+        idled = [c for c in cores if any(now[c][n] > before[c][n] for n in (_IDLE, _IO_WAIT))]
+        if idled == cores:
+            break
+    return idled or cores

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 from jaxci.bench.program import Failed, Program, ProgramHost, RunningProgram
 from jaxci.bench.quiet_cores import quiet_cores
-from jaxci.bench.samples import Benchmark, Samples
+from jaxci.bench.samples import Benchmark, Process, Samples
 
 _T = TypeVar("_T")
 # Processes differ more than slices do, so time is better spent on more processes.
@@ -43,6 +43,7 @@ class Sampler:
     def __init__(self, sides: Sequence[SampledSide], host: ProgramHost) -> None:
         self._sides, self._host = sides, host
         self._random = random.Random()
+        self._cores: list[int] = []
         self.core_counts: Counter[int] = Counter()  # How many pairs got each number of cores.
 
     def discover(self, name_filter: re.Pattern[str]) -> list[BenchmarkCase]:
@@ -102,6 +103,8 @@ class Sampler:
         started = time.monotonic()
         sides = list({side.name: side for case in cases for side in case.sides}.values())
         with ExitStack() as stack:
+            # From the start, since XLA sizes its thread pools by the cores that it may use.
+            self._cores = quiet_cores() if self._host.pin_threads else []
             running = {s.name: self._start(s, cases[0].title, stack) for s in self._shuffled(sides)}
             for side in sides:
                 try:
@@ -138,10 +141,8 @@ class Sampler:
 
         layout = self._random.randrange(1, 1 << 30) if self._host.pin_threads else 0
         on_each_side(lambda process: process.open(case.own_name, layout))
-        if layout:
-            self.core_counts[len(cores := quiet_cores())] += 1
-            if len(cores) < len(os.sched_getaffinity(0)):
-                on_each_side(lambda process: process.move_to(cores))
+        if cores := self._cores_to_move_to():
+            on_each_side(lambda process: process.move_to(cores))
         enough = time.monotonic() + _SECONDS_FOR_ROUNDS
         for done in range(_ROUNDS):
             if done < _MIN_ROUNDS or time.monotonic() < enough:
@@ -152,17 +153,31 @@ class Sampler:
             running[side.name].abandon()
             if side.name in failed:
                 side.samples.benchmarks[case.name] = failed[side.name]
-            elif again:
-                result.processes[-1].seconds += taken[running[side.name]].seconds
             else:
-                result.processes = [*result.processes, taken[running[side.name]]]
+                _add(result, taken[running[side.name]], again)
+
+    def _cores_to_move_to(self) -> list[int]:
+        """The quiet ones, on a machine that was busy at the start: the other program may move."""
+        if not self._cores:
+            return []
+        self.core_counts[len(self._cores)] += 1
+        if len(self._cores) == len(os.sched_getaffinity(0)):
+            return []
+        return cores if len(cores := quiet_cores()) == len(self._cores) else []
 
     def _start(self, side: SampledSide, title: str, stack: ExitStack) -> RunningProgram:
         running = RunningProgram(
-            side.programs[title], self._host, self._host.log_of(f"{side.name} {title}")
+            side.programs[title], self._host, self._host.log_of(f"{side.name} {title}"), self._cores
         )
         stack.callback(running.stop)
         return running
 
     def _shuffled(self, items: list[_T]) -> list[_T]:
         return self._random.sample(items, len(items))
+
+
+def _add(result: Benchmark, taken: Process, is_same_process: bool) -> None:
+    if is_same_process:
+        result.processes[-1].seconds += taken.seconds
+    else:
+        result.processes = [*result.processes, taken]
