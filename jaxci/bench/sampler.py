@@ -44,6 +44,7 @@ class Sampler:
         self._sides, self._host = sides, host
         self._random = random.Random()
         self._cores: list[int] = []
+        self._once_a_process: set[str] = set()
         self.core_counts: Counter[int] = Counter()  # How many pairs got each number of cores.
 
     def discover(self, name_filter: re.Pattern[str]) -> list[BenchmarkCase]:
@@ -119,7 +120,8 @@ class Sampler:
             )
             sampled: set[str] = set()
             for visit in range(visits):
-                for case in self._shuffled([case for case in cases if case.works()]):
+                left = [c for c in cases if not (visit and c.name in self._once_a_process)]
+                for case in self._shuffled([case for case in left if case.works()]):
                     if time.monotonic() < (enough if visit else deadline):
                         self._sample_case(case, running, again=case.name in sampled)
                         sampled.add(case.name)
@@ -147,14 +149,26 @@ class Sampler:
         for done in range(_ROUNDS):
             if done < _MIN_ROUNDS or time.monotonic() < enough:
                 on_each_side(RunningProgram.slice)
-        taken = {}
+        taken: dict[RunningProgram, Process] = {}
         on_each_side(lambda process: taken.update({process: process.close()}))
-        for side, result in zip(case.sides, case.results(), strict=True):
+        for side in case.sides:
             running[side.name].abandon()
-            if side.name in failed:
-                side.samples.benchmarks[case.name] = failed[side.name]
+        outcomes = {s.name: failed.get(s.name) or taken[running[s.name]] for s in case.sides}
+        self._record(case, outcomes, again)
+
+    def _record(
+        self, case: BenchmarkCase, outcomes: Mapping[str, Benchmark | Process], again: bool
+    ) -> None:
+        if again and any(isinstance(outcome, Benchmark) for outcome in outcomes.values()):
+            self._once_a_process.add(case.name)  # A test need not be able to run twice.
+            return
+        for side, result in zip(case.sides, case.results(), strict=True):
+            if isinstance(outcome := outcomes[side.name], Benchmark):
+                side.samples.benchmarks[case.name] = outcome
+            elif again:
+                result.processes[-1].seconds += outcome.seconds
             else:
-                _add(result, taken[running[side.name]], again)
+                result.processes = [*result.processes, outcome]
 
     def _cores_to_move_to(self) -> list[int]:
         """The quiet ones, on a machine that was busy at the start: the other program may move."""
@@ -174,10 +188,3 @@ class Sampler:
 
     def _shuffled(self, items: list[_T]) -> list[_T]:
         return self._random.sample(items, len(items))
-
-
-def _add(result: Benchmark, taken: Process, is_same_process: bool) -> None:
-    if is_same_process:
-        result.processes[-1].seconds += taken.seconds
-    else:
-        result.processes = [*result.processes, taken]
