@@ -1,5 +1,6 @@
 """Builds the native code of a side that Bazel does not build."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -8,16 +9,15 @@ from jaxci.config.load import Config
 from jaxci.config.project import is_workspace
 from jaxci.config.settings import without_secrets
 from jaxci.host.listener import notify
-from jaxci.toolchain.pyproject import is_python_project, only_configures_tools
 from jaxci.toolchain.uv import uv_environment, uv_program
 from jaxci.wheels.build_log import run_logged
 
 INSTALLED = ".jaxci-installed"  # In the side's tree, where its Python files also look for modules.
-_NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".pyx", ".rs", ".f90")
+_BUILDS_NATIVE_CODE = re.compile(r"ext[_-]modules|scikit_build_core|skbuild|mesonpy|maturin")
 
 
 def build_side(name: str, checkout: Config, python: str, session: BenchSession) -> None:
-    """Runs `bench.build`. Without one, a PEP 517 project with native sources is installed."""
+    """Runs `bench.build`. Without one, a PEP 517 project with native code is installed."""
     root, script = checkout.root, checkout.project.bench.build
     if script:
         command = ["bash", "-ec", script]
@@ -42,9 +42,9 @@ def build_side(name: str, checkout: Config, python: str, session: BenchSession) 
 
 
 def _needs_building(root: Path) -> bool:
-    if is_workspace(root) or not is_python_project(root) or only_configures_tools(root):
-        return False
-    return any(path.suffix in _NATIVE_SOURCES for path in root.rglob("*"))
+    files = [root / name for name in ("pyproject.toml", "setup.py")]
+    text = "".join(path.read_text(errors="replace") for path in files if path.is_file())
+    return bool(_BUILDS_NATIVE_CODE.search(text)) and not is_workspace(root)
 
 
 def _complete_packages(checkout: Config) -> None:

@@ -1,20 +1,25 @@
 """What XLA compiled for one iteration of a benchmark. All of it is exact, but for the profile."""
 
 from collections import Counter
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+
+# The code under test can write these, and a ratio of them must have a logarithm.
+Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+Amount = Annotated[float, Meta(ge=0, le=1e300)]
 
 
 class CompiledProgram(Struct):
     name: str
     fingerprint: str  # Of the optimised HLO, without names and source lines.
-    runs: int  # In one iteration.
-    flops: float
-    bytes_accessed: float
-    argument_bytes: int  # On each device, as are the next two.
-    output_bytes: int
-    temporary_bytes: int
-    opcodes: dict[str, int]  # The operations outside fusions, such as fusion, dot and copy.
+    runs: Count  # In one iteration.
+    flops: Amount
+    bytes_accessed: Amount
+    argument_bytes: Count  # On each device, as are the next two.
+    output_bytes: Count
+    temporary_bytes: Count
+    opcodes: dict[str, Count]  # The operations outside fusions, such as fusion, dot and copy.
 
     @property
     def memory(self) -> int:

@@ -27,7 +27,7 @@ class Explanation(Struct, omit_defaults=True):
 
 def explain(name: str, base: Benchmark, head: Benchmark) -> Explanation | None:
     old, new = base.compiled, head.compiled
-    if not (old and new) or old.error or new.error:
+    if not (old and new and base.processes and head.processes) or old.error or new.error:
         return None
     findings = [*_recompiling(base, head), *_programs(old, new), *_memory(old, new)]
     if not findings and old.programs:

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from jaxci.bench.compiled import Compiled
+from jaxci.bench.compiled import Amount, Compiled
 
 
 class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -14,8 +14,8 @@ class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     seconds: float | None = None
     closed: bool = False  # The benchmark has returned, with its counters or an error.
     counters: dict[str, float] | None = None
-    compile_seconds: float = 0.0
-    recompilations: float = 0.0
+    compile_seconds: Amount = 0.0
+    recompilations: Amount = 0.0
     compiled: Compiled | None = None
     error: str | None = None
     declined: bool = False

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from jaxci.bench.compiled import Compiled
+from jaxci.bench.compiled import Amount, Compiled
 from jaxci.errors import UsageError
 from jaxci.results.verdict import Verdict
 from jaxci.text import read_text
@@ -29,8 +29,8 @@ _NOT_COUNTERS = (
 class Process(Struct, omit_defaults=True):
     seconds: list[float]  # For one iteration, in each slice or repetition.
     counters: dict[str, float] = {}
-    compile_seconds: float = 0.0  # Of XLA, in the set-up and the first iteration.
-    recompilations: float = 0.0  # For each timed iteration.
+    compile_seconds: Amount = 0.0  # Of XLA, in the set-up and the first iteration.
+    recompilations: Amount = 0.0  # For each timed iteration.
 
 
 class Benchmark(Struct, omit_defaults=True):
@@ -102,8 +102,6 @@ def _checked(samples: Samples) -> Samples:
     for name, benchmark in samples.benchmarks.items():
         if not all(p.seconds and all(map(is_usable, p.seconds)) for p in benchmark.processes):
             raise ValueError(f"{name} has a process with no time, or with an impossible one")
-        if not all(is_usable(p.compile_seconds or 1) for p in benchmark.processes):
-            raise ValueError(f"{name} has an impossible compile time")
     return samples
 
 

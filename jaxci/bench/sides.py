@@ -138,7 +138,8 @@ class Sides:
     def _python(self, name: str, checkout: Config, session: BenchSession) -> str:
         variant, accelerator = self._variants[name], session.inventory.accelerator
         variant = variant._replace(python=variant.python or session.request.python)
-        requirements = ["google-benchmark", "absl-py", *self._config.project.bench.requirements]
+        requirements = ["google-benchmark", "absl-py", "pytest"]
+        requirements += self._config.project.bench.requirements
         return find_interpreter(self._config, checkout, variant, accelerator, requirements)
 
 

@@ -187,7 +187,7 @@ def _python_of(config: Config, command: JobCommand, name: str | None) -> tuple[s
 
 def _packages(config: Config, command: JobCommand) -> list[str]:
     if command.name == "bench":
-        return ["google-benchmark", "absl-py", *config.project.bench.requirements]
+        return ["google-benchmark", "absl-py", "pytest", *config.project.bench.requirements]
     for_jax_tests = ["absl-py", "hypothesis"] if command.has_flag("--jax-tests") else []
     return ["pytest", *for_jax_tests, *config.project.suite.requirements]
 

@@ -123,7 +123,7 @@ def _describe(runs: list[Any], listing: Path) -> list[Message]:
                 "flops": max(0, cost.get("flops", 0)) + max(0, cost.get("transcendentals", 0)),
                 "bytes_accessed": max(0, cost.get("bytes accessed", 0)),
                 "argument_bytes": memory.argument_size_in_bytes,
-                "output_bytes": memory.output_size_in_bytes - memory.alias_size_in_bytes,
+                "output_bytes": max(0, memory.output_size_in_bytes - memory.alias_size_in_bytes),
                 "temporary_bytes": memory.temp_size_in_bytes,
                 "opcodes": _opcodes(texts[-1]),
             }
