@@ -100,7 +100,8 @@ class _Plugin:
                 crash = getattr(report.longrepr, "reprcrash", None)
                 raise TestFailed(crash.message if crash else report.longreprtext)
             if report.skipped:
-                state.skip_with_error(report.longreprtext)
+                why = report.longrepr  # A place and a reason, or the traceback of an xfail.
+                state.skip_with_error(why[2] if isinstance(why, tuple) else "xfail")
         state.counters |= {k: v for k, v in fixture.extra_info.items() if type(v) in (int, float)}
 
 
