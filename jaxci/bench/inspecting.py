@@ -12,9 +12,9 @@ from jaxci.bench.sampler import BenchmarkCase, SampledSide
 from jaxci.host.cache import digest
 from jaxci.host.listener import notify
 from jaxci.results.directory import ResultsDirectory
+from jaxci.standalone.bench.inspection import OUTPUTS, PROGRAMS, TRACE
 
-# As standalone/bench/inspection.py names them, which cannot be imported without JAX.
-_KEPT, _OUTPUTS = {"trace.json.gz": "trace.json.gz", "programs.hlo": "hlo"}, "outputs.npz"
+_KEPT = {TRACE: "trace.json.gz", PROGRAMS: "hlo"}  # The suffix of each in the results.
 
 
 def inspect_cases(
@@ -35,7 +35,7 @@ def inspect_cases(
                 log = host.log_of(f"{side.name} {title}")
                 stack.callback((running := RunningProgram(side.programs[title], host, log)).stop)
                 for case in own:
-                    saved = _directory(host, case.name, sides[0].name) / _OUTPUTS
+                    saved = _directory(host, case.name, sides[0].name) / OUTPUTS
                     expected = saved if side is not sides[0] and saved.exists() else None
                     directory = _directory(host, case.name, side.name)
                     directory.mkdir(parents=True)
@@ -49,7 +49,7 @@ def inspect_cases(
                         found.software = digest(repr(sorted(side.samples.software.items())))
                     side.samples.benchmarks[case.name].compiled = found
         for case in own:  # Outputs can be large.
-            (_directory(host, case.name, sides[0].name) / _OUTPUTS).unlink(missing_ok=True)
+            (_directory(host, case.name, sides[0].name) / OUTPUTS).unlink(missing_ok=True)
 
 
 def _directory(host: ProgramHost, name: str, side: str) -> Path:

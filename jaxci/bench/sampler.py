@@ -14,8 +14,8 @@ from jaxci.bench.quiet_cores import quiet_cores
 from jaxci.bench.samples import Benchmark, Process, Samples
 
 _T = TypeVar("_T")
+_MEASURING_SHARE = 1.5  # How long a pair of processes measures, as a multiple of its start-up.
 # Processes differ more than slices do, so time is better spent on more processes.
-_MEASURING_SHARE = 1.5
 _ROUNDS, _MIN_ROUNDS, _SECONDS_FOR_ROUNDS = 12, 2, 0.3
 
 

@@ -23,19 +23,19 @@ _WORKSPACE = re.compile(r"^(?:/proc/self/cwd/|.*/execroot/[^/]+/)?(?:\./)*")
 _NOT_THE_USERS = re.compile(r"/|\.\./|(?:bazel-out/[^/]+/bin/)?external/")
 
 
-class Finding(NamedTuple):
+class SanitizerFinding(NamedTuple):
     cause: str
     report: str
 
 
-def findings(log: str) -> Iterator[Finding]:
+def findings(log: str) -> Iterator[SanitizerFinding]:
     starts = list(_START.finditer(log))
     for start, end in zip(starts, [*(s.start() for s in starts[1:]), len(log)], strict=False):
         report = log[start.start() : end].rstrip("=\n")
         # The tool cannot see how code that is not instrumented orders its threads.
         if report.startswith("WARNING: Thread") and not _is_in_users_code(report):
             continue
-        yield Finding(_kind(start) + _where(start, report), report)
+        yield SanitizerFinding(_kind(start) + _where(start, report), report)
 
 
 def essentials(report: str) -> list[str]:
