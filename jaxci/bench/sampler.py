@@ -159,8 +159,9 @@ class Sampler:
     def _record(
         self, case: BenchmarkCase, outcomes: Mapping[str, Benchmark | Process], again: bool
     ) -> None:
-        if again and any(isinstance(outcome, Benchmark) for outcome in outcomes.values()):
-            self._once_a_process.add(case.name)  # A test need not be able to run twice.
+        # A test need not be able to run twice. If the base's can, the head's must too.
+        if again and isinstance(outcomes[case.sides[0].name], Benchmark):
+            self._once_a_process.add(case.name)
             return
         for side, result in zip(case.sides, case.results(), strict=True):
             if isinstance(outcome := outcomes[side.name], Benchmark):
