@@ -29,7 +29,7 @@ jobs:
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: ./tools/jaxci github request
-  # The only job that runs the pull request's code. It has no secret, and its token only reads.
+  # Only this job and the next run the pull request's code. They have no secret, and their tokens only read.
   measure:
     name: Measure
     needs: request
@@ -59,9 +59,35 @@ jobs:
           run: jaxci bench ab --base="$BASE" --head="$HEAD" --filter="$FILTER"
           directory: candidate
           artifact: benchmarks
+  compile:
+    name: Compile for GPUs
+    needs: request
+    if: ${{ needs.request.outputs.run == 'true' }}
+    runs-on: ${{ vars.JAXCI_CPU_RUNNER || 'ubuntu-latest' }}
+    timeout-minutes: 60
+    permissions:
+      contents: read
+    env:
+      BASE: ${{ needs.request.outputs.base }}
+      HEAD: ${{ needs.request.outputs.head }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          ref: ${{ needs.request.outputs.head }}
+          path: candidate
+          fetch-depth: 0
+      - uses: ./.github/actions/run # zizmor: ignore[self-repository] actionlint and older runners reject `$/`.
+        with:
+          run: jaxci compile --for=l4,h100:8 --base="$BASE" --head="$HEAD" //tests/compile:kernels //tests/compile:sharded
+          directory: candidate
+          artifact: compile
   comment:
     name: Post the result
-    needs: [request, measure]
+    needs: [request, measure, compile]
     if: ${{ always() && (needs.request.outputs.run == 'true' || needs.request.outputs.refusal != '') }}
     runs-on: ubuntu-latest
     timeout-minutes: 15
@@ -78,12 +104,19 @@ jobs:
         with:
           name: benchmarks
           path: ${{ runner.temp }}/results
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        continue-on-error: true
+        with:
+          name: compile
+          path: ${{ runner.temp }}/compiled
       - env:
           GITHUB_TOKEN: ${{ github.token }}
           BASE: ${{ needs.request.outputs.base }}
           HEAD: ${{ needs.request.outputs.head }}
           REFUSAL: ${{ needs.request.outputs.refusal }}
           RESULT: ${{ needs.measure.result }}
+          COMPILED: ${{ needs.compile.result }}
         run: >-
           ./tools/jaxci github comment --base="$BASE" --head="$HEAD" --refusal="$REFUSAL"
           --job-result="$RESULT" --results-dir="$RUNNER_TEMP/results/benchmarks"
+          --compile-job-result="$COMPILED" --compile-results="$RUNNER_TEMP/compiled/compile"

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from jaxci.model import Count
+
 # The code under test can write these, and a ratio of them must have a logarithm.
-Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 Amount = Annotated[float, Meta(ge=0, le=1e300)]
 
 

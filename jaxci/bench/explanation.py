@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jaxci.bench.compiled import Compiled
 from jaxci.bench.samples import Benchmark
-from jaxci.bench.units import duration, quantity, size
+from jaxci.standalone.bench.units import duration, quantity, size
 
 _MOVED_OPERATIONS = 5
 _NOTICEABLE = 1.05

@@ -10,7 +10,6 @@ from jaxci.model import Need
 from jaxci.standalone.bench import start
 
 MODULE_SUFFIXES = (".hlo", ".mlir")
-MAX_MODULE_BYTES = 1 << 30
 _PYTEST_BENCHMARK = re.compile(r"def test\w*\([^)]*\bbenchmark\b")
 _READING_SECONDS = 600
 

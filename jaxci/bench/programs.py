@@ -1,15 +1,12 @@
 """Turns targets and files into programs that can be started."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from jaxci.bazel import events as bep
-from jaxci.bench.building import INSTALLED
 from jaxci.bench.formats import (
-    MAX_MODULE_BYTES,
     MODULE_SUFFIXES,
     command_for,
     need_of_module,
@@ -22,11 +19,12 @@ from jaxci.config.load import Config
 from jaxci.devices.needs import need_of
 from jaxci.errors import UsageError
 from jaxci.host.cache import digest
+from jaxci.job.user_files import MAX_MODULE_BYTES, environment_for_files, titles_of
 from jaxci.job.variant import find_interpreter
 from jaxci.model import Need
 from jaxci.results.envelope import Variant
 from jaxci.text import read_text
-from jaxci.workspace.building import Builder, building, failure
+from jaxci.workspace.building import Builder, building, failure, is_absent
 from jaxci.workspace.flags import project_flags, with_python_version
 
 
@@ -67,19 +65,10 @@ def split_targets(config: Config, targets: Sequence[str]) -> tuple[list[str], li
     return patterns, files
 
 
-def titles_of(paths: Sequence[Path], root: Path) -> dict[Path, str]:
-    """A file outside the repository goes by its name, unless another has that title too."""
-    short = {p: str(p.relative_to(root)) if p.is_relative_to(root) else p.name for p in paths}
-    uses = Counter(short.values())
-    return {path: title if uses[title] == 1 else str(path) for path, title in short.items()}
-
-
 def file_program(path: Path, title: str, python: str | None, config: Config) -> Program:
     if not path.is_file():
         raise UsageError(f"There is no file {path}.", "Name a file, or a Bazel target as //a:b.")
-    folders = [config.root / name for name in (*config.project.bench.python_path, INSTALLED)]
-    paths = [*(str(f) for f in folders if f.is_dir()), config.environment.get("PYTHONPATH")]
-    environment = {**config.environment, "PYTHONPATH": ":".join(filter(None, paths))}
+    environment = environment_for_files(config)
     source = digest(read_text(path, MAX_MODULE_BYTES)) if path.suffix in MODULE_SUFFIXES else ""
     return Program(title, command_for(path, title, python), config.root, environment, source=source)
 
@@ -131,16 +120,10 @@ def _find(builder: Builder, patterns: Sequence[str], may_lack: bool) -> dict[str
         end = builder.attempt(
             "build", ["--nobuild", f"--build_tag_filters={tag}"], [pattern], on_event
         )
-        absent = any(error.startswith("Skipping") and _is_absent(error) for error in end.errors)
+        absent = any(error.startswith("Skipping") and is_absent(error) for error in end.errors)
         if (error := failure(end)) and not (may_lack and absent):
             raise error
     return tags
-
-
-def _is_absent(error: str) -> bool:
-    return any(
-        s in error for s in ("no such target '//", "no such package '", "no targets found")
-    ) and ("no such package '@" not in error)
 
 
 def _build(builder: Builder, label: str, scripts: Path) -> Program:

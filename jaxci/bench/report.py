@@ -7,8 +7,8 @@ from jaxci.bench.comparison import Comparison, Side
 from jaxci.bench.explanation import Explanation
 from jaxci.bench.rows import BenchmarkVerdict, Row, shown_value
 from jaxci.bench.samples import Benchmark, Samples
-from jaxci.bench.units import duration, quantity, size
 from jaxci.report.tables import markdown_table, table
+from jaxci.standalone.bench.units import duration, quantity, size
 from jaxci.text import code_span, commit_words, plural, shorten
 
 # A GitHub comment holds 65,536 characters.

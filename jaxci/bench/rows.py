@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from jaxci.bench.request import MARGIN
-from jaxci.bench.units import duration, quantity, size
 from jaxci.config import values
 from jaxci.config.project import BenchTable
+from jaxci.standalone.bench.units import duration, quantity, size
 
 # Any other metric is one of the benchmark's own counters.
 TIME, COMPILE_TIME, MEMORY = "time", "compile time", "peak memory"

@@ -7,7 +7,7 @@ import click
 
 from jaxci.bench import request as requests
 from jaxci.cli import common
-from jaxci.cli.common import Parsed
+from jaxci.cli.common import Parsed, all_of, for_each_side
 from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.github import actions
@@ -23,20 +23,6 @@ _FILE = click.Path(path_type=Path)
 _PLUGIN = Parsed("NAME=LIB", parse_plugin)
 
 
-def _all(*decorators: common.Decorator) -> common.Decorator:
-    def apply(function: Any) -> Any:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
-
-    return apply
-
-
-def _for_each_side(name: str, metavar: str, help: str, **more: Any) -> common.Decorator:
-    flags = [(f"--{side}-{name}", help.format(side)) for side in ("base", "head")]
-    return _all(*(click.option(flag, metavar=metavar, help=text, **more) for flag, text in flags))
-
-
 _filter = click.option(
     "--filter",
     "name_filter",
@@ -45,7 +31,7 @@ _filter = click.option(
     help="Select by name.",
 )
 _markdown = click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
-_measuring = _all(
+_measuring = all_of(
     click.argument(
         "targets",
         nargs=-1,
@@ -71,20 +57,14 @@ _measuring = _all(
     common.results_dir_option("test-artifacts/benchmarks"),
     common.json_option,
 )
-_two_sides = _all(
+_two_sides = all_of(
     click.option("--base", metavar="REV", help="[default: the merge base with main]"),
     click.option("--head", metavar="REV", help="[default: the work tree, as it is]"),
-    _for_each_side(
-        "env",
-        "NAME=VALUE",
-        "A variable of the {} side.",
-        multiple=True,
-        type=Parsed("", values.assignment),
-    ),
-    _for_each_side("jax", "VERSION", "The {} side's jax release.", type=Parsed("", values.release)),
-    _for_each_side("xla", "COMMIT", "The {} side's XLA.", type=Parsed("", values.revision)),
-    _for_each_side("python", "P", "The {} side's interpreter."),
-    _for_each_side("plugin", "NAME=LIB", "The {} side's PJRT plugin.", type=_PLUGIN),
+    common.side_variables_option,
+    for_each_side("jax", "VERSION", "The {} side's jax release.", type=Parsed("", values.release)),
+    for_each_side("xla", "COMMIT", "The {} side's XLA.", type=Parsed("", values.revision)),
+    for_each_side("python", "P", "The {} side's interpreter."),
+    for_each_side("plugin", "NAME=LIB", "The {} side's PJRT plugin.", type=_PLUGIN),
     click.option(
         "--budget",
         type=Parsed("SECONDS", values.seconds),

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import click
 
+from jaxci.config import values
 from jaxci.config.load import Config, load_config
 from jaxci.errors import JaxciError
 from jaxci.github import actions
@@ -43,6 +44,21 @@ def file_option(name: str, help: str) -> Decorator:
 
 def flag_option(name: str, help: str) -> Decorator:
     return click.option(name, is_flag=True, help=help)
+
+
+def all_of(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def for_each_side(name: str, metavar: str, help: str, **more: Any) -> Decorator:
+    """--base-NAME and --head-NAME."""
+    flags = [(f"--{side}-{name}", help.format(side)) for side in ("base", "head")]
+    return all_of(*(click.option(flag, metavar=metavar, help=text, **more) for flag, text in flags))
 
 
 def results_dir_option(default: str = RESULTS) -> Decorator:
@@ -138,6 +154,15 @@ class Parsed(click.ParamType[Any]):
             return self._parse(str(value).strip())
         except ValueError as expected:
             self.fail(f"{value!r} is not {expected}.", param, ctx)
+
+
+side_variables_option = for_each_side(
+    "env",
+    "NAME=VALUE",
+    "A variable of the {} side.",
+    multiple=True,
+    type=Parsed("", values.assignment),
+)
 
 
 class WithPassedFlags(click.Command):

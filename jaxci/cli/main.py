@@ -24,11 +24,11 @@ from jaxci.results.locations import NIGHT_STEP, command_words, default_results, 
 
 _COMMANDS = (
     *("test", "suite", "triage", "accept", "merge", "report", "exec", "bisect", "matrix"),
-    *("support", "reduce", "history"),
+    *("support", "reduce", "history", "compile"),
     *("bench", "xla", "wheel", "build", "bazel", "nightly", "github", "halt", "connect"),
     *("init", "doctor", "config", "lock", "toolchain", "completion"),
 )
-_FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla", "bisect", "matrix")
+_FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla", "bisect", "matrix", "compile")
 # These print what a test or a stranger wrote.
 _UNTRUSTED_OUTPUT = (
     *(*_FOLDED, "triage", "accept", "report", "nightly", "github"),

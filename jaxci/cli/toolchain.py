@@ -14,7 +14,7 @@ from jaxci.workspace.flags import compute_capabilities
 
 
 def _tools(config: Config) -> list[str]:
-    return ["python", "cuda", "xla", *config.project.toolchain.conda]
+    return ["python", "cuda", "xla", "xla-gpu", *config.project.toolchain.conda]
 
 
 def _xla(config: Config) -> tuple[Path, dict[str, object]]:
@@ -35,7 +35,7 @@ def _xla(config: Config) -> tuple[Path, dict[str, object]]:
 def command(tool: str, cuda_plugin: bool, into: Path | None, no_links: bool, as_json: bool) -> None:
     """Install a locked tool and print its directory.
 
-    TOOL is `python`, `cuda`, `xla`, or a name under [toolchain.conda] in jaxci.toml.
+    TOOL is `python`, `cuda`, `xla`, `xla-gpu`, or a name under [toolchain.conda] in jaxci.toml.
     A name such as `cublas` stands for `cublas-12` or `cublas-13`, by JAXCI_CUDA_VERSION.
 
     Example: "$(jaxci toolchain cuda)/bin/nvcc" --version
@@ -51,6 +51,10 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, no_links: bool, as_
     elif tool == "cuda":
         facts["compute_capabilities"] = compute_capabilities(config, None)
         prefix = install_tool(config, f"cuda-{cuda}")
+    elif tool == "xla-gpu":
+        from jaxci.toolchain.xla_gpu import install_compiler, runner_sources
+
+        prefix, facts["runner"] = install_compiler(config, choose_version(config)), runner_sources()
     elif tool == "xla" and tool not in config.project.toolchain.conda:
         prefix, facts = _xla(config)
     else:

@@ -31,7 +31,7 @@ class Versions(msgspec.Struct, frozen=True, omit_defaults=True):
     def of(run: Run) -> "Versions":
         software = run.context.software
         xla = re.match(r"([0-9a-f]{40}) \((?!the pin)", software.get("xla", ""))
-        jax = software.get("jax") if run.suite else None  # Bazel's comes with the commit too.
+        jax = software.get("jax") if run.suite or run.compilation else None  # Bazel's is pinned.
         return Versions(run.context.commit or "", jax, xla[1] if xla else None)
 
 

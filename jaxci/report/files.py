@@ -39,6 +39,9 @@ def results_json(run: Run) -> Iterator[bytes]:
         document["standings"] = {each.value: count for each, count in standings(run).items()}
         document["followed"], document["removed_upstream"] = run.followed, sorted(run.removed)
         document["new_tests"] = run.upgrade and run.upgrade.new_tests
+    elif run.compilation:
+        document["compiled_for"], document["base"] = run.compilation.gpus, run.compilation.base
+        document["programs"] = [msgspec.structs.asdict(each) for each in run.programs.values()]
     else:
         document["actions"] = msgspec.structs.asdict(run.actions)
         document["coverage"] = run.coverage and msgspec.structs.asdict(run.coverage)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jaxci.report import wording
+from jaxci.report import compilation, wording
 from jaxci.report.tracebacks import SharedFailure, shared_failures
 from jaxci.results.run import Run, TestResult
 from jaxci.text import code_span, longer_run_of_backticks, printable, shorten
@@ -11,6 +11,7 @@ from jaxci.text import code_span, longer_run_of_backticks, printable, shorten
 _MAX_FAILURES = 50
 _MAX_REMARKS = 100
 _MAX_SHARING = 100
+_PROGRAMS_BYTES = 128 << 10
 _SHARING_BYTES = 64 << 10  # For all lists of tests that share a failure.
 
 
@@ -20,6 +21,8 @@ def summary(run: Run) -> str:
     if software := wording.software(run):
         blocks.append(f"Ran with {code_span(software)}")
     failures, remarks = shared_failures(run), wording.remarks(run)
+    if run.programs:
+        blocks += ["## Programs", compilation.markdown(run, _PROGRAMS_BYTES)]
     if failures:
         blocks += ["## Failures", *_failures(failures[:_MAX_FAILURES])]
     if remarks:

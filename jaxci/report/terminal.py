@@ -6,7 +6,7 @@ from shlex import quote
 from click import style
 
 from jaxci.model import Outcome
-from jaxci.report import wording
+from jaxci.report import compilation, wording
 from jaxci.report.tracebacks import SharedFailure, shared_failures
 from jaxci.results.run import Run, TestResult
 from jaxci.results.verdict import Verdict, judge
@@ -21,6 +21,7 @@ _EXCERPT_LINES = 8
 def summary(run: Run, directory: Path) -> str:
     colour = "green" if judge(run) is Verdict.PASSED else "red"
     lines = [style(printable(wording.headline(run)), fg=colour, bold=True)]
+    lines += compilation.text_lines(run) if run.programs else []
     if failures := shared_failures(run):
         lines += [*_failures(failures, directory), ""]
     for heading, text in wording.remarks(run):

@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import groupby
 
 from jaxci.model import Accelerator, Expectation, Outcome
+from jaxci.report import compilation
 from jaxci.results.evidence import evidence_of
 from jaxci.results.identities import split_identity
 from jaxci.results.run import Run, TestResult
@@ -17,6 +18,8 @@ MANY_ALONE = 5
 
 def headline(run: Run) -> str:
     """Returns a report's first line: the verdict and the devices."""
+    if run.compilation:
+        return compilation.headline(run)
     verdict, counts = judge(run), run.counts()
     word = verdict.replace("_", " ").upper()
     if verdict is Verdict.NOTHING_RAN and any(outcome.is_failure for outcome in counts):
@@ -30,6 +33,8 @@ def headline(run: Run) -> str:
 
 
 def place(run: Run) -> str:
+    if run.compilation:
+        return f"none: it compiles for {', '.join(run.compilation.gpus.values())}"
     inventory = run.context.inventory
     if not run.context.plugin:
         return inventory.describe()
@@ -41,6 +46,8 @@ def place(run: Run) -> str:
 
 
 def tally(run: Run) -> str:
+    if run.compilation:
+        return compilation.tally(run)
     results, counts = run.results(), run.counts()
     outcomes = [f"{counts[o]} {o.words}" for o in Outcome if counts[o] or o is Outcome.PASSED]
     among = {
@@ -95,6 +102,8 @@ def _since_the_list(run: Run) -> list[str]:
 
 def evidence(run: Run) -> str:
     """Returns one line on how many tests reported, and on which backends they computed."""
+    if run.compilation:
+        return compilation.evidence(run)
     found = evidence_of(run)
     parts = [f"{found.reported} of {found.planned} planned tests reported"]
     parts += [f"{count} passed computing on {name}" for name, count in found.computed_on.items()]
@@ -149,21 +158,28 @@ def remarks(run: Run) -> list[tuple[str, str]]:
         for target in dict.fromkeys(result.planned.test for result in results if result.contention)
     ]
     if judge(run) is Verdict.NOTHING_RAN:
-        lines.append(("error", NO_PASS))
-    skipped = by_standing(run, Standing.SKIPPED)
-    whole_targets = [r for r in skipped if r.id == r.planned.test and not r.last.off_device]
-    lines += _by_reason("no pass", [result for result in skipped if result.last.off_device])
+        lines.append(("error", no_pass(run)))
+    skipped, is_compiled = by_standing(run, Standing.SKIPPED), bool(run.compilation)
+    whole = [
+        r for r in skipped if (is_compiled or r.id == r.planned.test) and not r.last.off_device
+    ]
+    off_device = "needs a GPU" if is_compiled else "no pass"
+    lines += _by_reason(off_device, [result for result in skipped if result.last.off_device])
     lines += _by_reason("not run", by_standing(run, Standing.NOT_RUN))
     lines += _by_reason("newly passing", by_standing(run, Standing.NEWLY_PASSING))
-    lines += _by_reason("skipped", whole_targets)
+    lines += _by_reason("skipped", whole)
     moves = [f"{split_identity(old)[0]} -> {new}" for old, new in sorted(run.followed.items())]
     for heading, names in (("followed", moves), ("removed upstream", sorted(run.removed))):
         lines += [(heading, _first_of(names))] if names else []
     return lines + [("note", notice) for notice in run.notices]
 
 
+def no_pass(run: Run) -> str:
+    return "No program compiled. Check why they were skipped." if run.compilation else _NO_PASS
+
+
 _CONTENTION_ADVICE = 'Add the tag "jaxci_exclusive", or "jaxci_memory:SIZE" with its real need.'
-NO_PASS = (
+_NO_PASS = (
     "No test passed, so nothing shows that this works. "
     "Check the targets, paths and filters, and why tests were skipped or failed."
 )

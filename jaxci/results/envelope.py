@@ -17,6 +17,7 @@ Details = TypeVar("Details", covariant=True)
 class Kind(StrEnum):
     BAZEL_TEST = "test"
     SUITE = "suite"
+    COMPILATION = "compilation"
     BENCHMARKS = "benchmarks"
     COMPARISON = "comparison"
     CALIBRATION = "calibration"
@@ -60,5 +61,6 @@ class Result(Generic[Details]):
 
 def result_of_run(run: Run, directory: Path) -> Result[Run]:
     kind, software = Kind.SUITE if run.suite else Kind.BAZEL_TEST, run.context.software
+    kind = Kind.COMPILATION if run.compilation else kind
     variant = Variant.found(run.context.commit, software)
     return Result(kind, judge(run), run, directory, variant, software, tuple(run.problems))

@@ -11,6 +11,7 @@ _BENCHMARKS = f"{DEFAULT_RESULTS}/benchmarks"
 WRITING_COMMANDS = {
     ("test",): DEFAULT_RESULTS,
     ("suite",): DEFAULT_RESULTS,
+    ("compile",): f"{DEFAULT_RESULTS}/compile",
     ("merge",): DEFAULT_RESULTS,
     ("bisect",): f"{DEFAULT_RESULTS}/bisect",
     ("matrix",): f"{DEFAULT_RESULTS}/matrix",

@@ -14,6 +14,7 @@ from jaxci.model import (
     Attempt,
     AttemptFinished,
     Cause,
+    CompilingFor,
     Context,
     CoverageMeasured,
     Event,
@@ -26,6 +27,7 @@ from jaxci.model import (
     Notice,
     Outcome,
     Problem,
+    ProgramCompiled,
     RunFinished,
     RunResumed,
     SoftwareFound,
@@ -92,6 +94,8 @@ class Run:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.suite: SuiteFound | None = None
+        self.compilation: CompilingFor | None = None
+        self.programs: dict[str, ProgramCompiled] = {}  # By test.
         self.notices: list[str] = []
         self.problems: list[Problem] = []
         self.actions = ActionsCounted(0, 0, 0)
@@ -138,6 +142,10 @@ class Run:
                 self.removed.update(event.removed)
             case JaxUpgraded():
                 self.upgrade = event
+            case CompilingFor():
+                self.compilation = event
+            case ProgramCompiled():
+                self.programs[event.test] = event
             case _:
                 self._apply_to_whole(event)
 

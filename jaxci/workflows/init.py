@@ -42,8 +42,8 @@ _PYTEST_SCRIPTS = {
 _BENCH_TABLE = """
 [bench]
 # What `jaxci bench` measures when it is given no file.
-targets = {targets}
-# What they need besides JAX, with --base-jax and --head-jax. The project comes from its source.
+{targets}
+# What they and `jaxci compile` need besides JAX. The project comes from its source.
 requirements = {requirements}
 """
 _NO_BENCHMARKS = (
@@ -55,6 +55,7 @@ _TEST_FILES = ("test_*.py", "*_test.py")
 # A repository that a hosting site has just made counts as empty.
 _IGNORED = (".", "README", "LICENSE", "COPYING")
 _OWN_LOCKS = ("jaxci", "jaxci-dev", "buildifier", "bubblewrap", "linters", "patchelf")
+_PROGRAMS = "ci/compile_programs.py"
 _CONTAINER_OPTIONS = "--gpus all --shm-size=1g"
 
 
@@ -98,7 +99,9 @@ def initialise(root: Path, github: GitHubOptions | None) -> tuple[list[str], lis
     files, command = _files_for(root)
     uses_bazel = command != "jaxci suite"
     if github:
-        workflows = _workflows(defaults)
+        is_scaffold = "MODULE.bazel" in files or (root / "compile/programs.py").exists()
+        workflows = _workflows(defaults, "//compile:programs" if is_scaffold else _PROGRAMS)
+        files |= {} if is_scaffold else {_PROGRAMS: _template("compile_programs.py.in")}
         files |= workflows if uses_bazel else _pytest_workflows(root, workflows)
     if uses_bazel and (github or "MODULE.bazel" in files):
         files[FILE_NAME] += _nightly_table("test")
@@ -160,9 +163,11 @@ def _pytest_tables(project: PytestProject) -> str:
     tables = _template("pytest.toml")
     if needed := project.test_requirements:
         tables = tables.replace('# requirements = ["absl-py"]', f"requirements = {_array(needed)}")
-    if project.benchmarks:
-        targets, requirements = _array(project.benchmarks), _array(project.dependencies)
-        tables += _BENCH_TABLE.format(targets=targets, requirements=requirements)
+    if project.benchmarks or project.dependencies:
+        targets = (
+            f"targets = {_array(project.benchmarks)}" if project.benchmarks else "# targets = []"
+        )
+        tables += _BENCH_TABLE.format(targets=targets, requirements=_array(project.dependencies))
     return tables
 
 
@@ -176,9 +181,9 @@ def _pytest_workflows(root: Path, workflows: dict[str, str]) -> dict[str, str]:
         notify(_NO_BENCHMARKS)
     jax = project.jax_release()
     return {
-        name: text.replace("jaxci test", "jaxci suite --fresh-env").replace(
-            "jaxci bench ab", f"jaxci bench ab --base-jax={jax} --head-jax={jax}"
-        )
+        name: text.replace("jaxci test", "jaxci suite --fresh-env")
+        .replace("jaxci bench ab", f"jaxci bench ab --base-jax={jax} --head-jax={jax}")
+        .replace("jaxci compile", f"jaxci compile --jax={jax}")
         for name, text in workflows.items()
         if targets or "jaxci bench ab" not in text
     }
@@ -189,10 +194,10 @@ def _with_scripts(tables: str, scripts: dict[str, tuple[str, str]]) -> dict[str,
     return {FILE_NAME: _HEADER + tables, **texts}
 
 
-def _workflows(defaults: dict[str, str]) -> dict[str, str]:
+def _workflows(defaults: dict[str, str], programs: str) -> dict[str, str]:
     workflows = {}
     for path in (_TEMPLATES / "github").iterdir():
-        text = path.read_text()
+        text = path.read_text().replace(_PROGRAMS, programs)
         for name, value in defaults.items():
             text = re.sub(rf"(?<=vars\.{name} \|\| )'[^']*'", f"'{value}'", text)
         workflows[f".github/workflows/jaxci-{path.name}"] = text

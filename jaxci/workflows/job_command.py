@@ -21,7 +21,7 @@ from jaxci.results.locations import default_results, option_value, own_arguments
 from jaxci.toolchain.jax_releases import project_dependencies, resolve_release
 from jaxci.toolchain.python import install_bare_python
 
-JOBS = ("suite", "test", "build", "bench")
+JOBS = ("suite", "test", "build", "bench", "compile")
 _X64 = ("JAX_ENABLE_X64", "JAXCI_ENABLE_X64")
 _RESULTS_FLAGS = ("--results-dir", "--logdir")
 
@@ -37,7 +37,7 @@ class JobCommand(NamedTuple):
     @property
     def uses_interpreter(self) -> bool:
         """Whether it runs in a Python that can be named. Bazel targets bring their own."""
-        return self.name in ("suite", "bench")
+        return self.name in ("suite", "bench", "compile")
 
     def text(self) -> str:
         return " ".join(shown(self.arguments))
@@ -121,9 +121,11 @@ def require_effect(command: JobCommand, variant: Variant) -> None:
             f"`jaxci {command.name}` runs a locked Python, so {variant.python} would not reach it.",
             "Name a version, such as 3.12.",
         )
-    if variant.xla and command.name == "suite":
+    if "JAX_PLATFORMS" in variant.environment and command.name == "compile":
+        raise UsageError("`jaxci compile` ignores JAX_PLATFORMS.", "Name the GPUs with --for.")
+    if variant.xla and command.name in ("suite", "compile"):
         raise UsageError(
-            "A suite runs on the XLA in its jaxlib or plugin, so no other would reach it.",
+            f"`jaxci {command.name}` uses the XLA in jaxlib or a plugin, and no other.",
             "Use `test`, `build` or `bench`. To bisect a plugin, have --build make it.",
         )
 
@@ -150,6 +152,8 @@ def on_variant(config: Config, command: JobCommand, variant: Variant) -> tuple[J
     if not (variant.jax or variant.python):
         return command, variant
     python, is_bare = _python_of(config, command, variant.python)
+    if command.name == "compile":
+        return _compiling_on(config, command, variant, python, is_bare)
     if variant.jax or is_bare:
         variant = variant._replace(jax=resolve_release(config, python, variant.jax or "latest"))
     if variant.jax and command.has_flag("--fresh-env", "--wheels"):
@@ -159,6 +163,19 @@ def on_variant(config: Config, command: JobCommand, variant: Variant) -> tuple[J
         wanted, packages = Variant(jax=variant.jax, python=python), _packages(config, command)
         packages += map(str, project_dependencies(config) if is_bare else ())
         python = find_interpreter(config, config, wanted, accelerator, packages, inherit=True)
+    return command.with_options(f"--python={python}"), variant
+
+
+def _compiling_on(
+    config: Config, command: JobCommand, variant: Variant, python: str, is_bare: bool
+) -> tuple[JobCommand, Variant]:
+    """`jaxci compile` installs the compiler that goes with a jax or a locked Python by itself."""
+    if release := variant.jax or command.option("--jax") or ("latest" if is_bare else None):
+        variant = variant._replace(jax=resolve_release(config, python, release))
+        command = command.with_options(f"--jax={variant.jax}")
+    elif is_python_version(variant.python or ""):
+        locked = {"JAXCI_HERMETIC_PYTHON_VERSION": variant.python or "", "JAXCI_PYTHON": ""}
+        return command.without(options=["--python"]).with_variables(locked), variant
     return command.with_options(f"--python={python}"), variant
 
 

@@ -14,11 +14,16 @@ from jaxci.errors import UsageError
 from jaxci.github.api import Api, ApiError
 from jaxci.github.event import read_event
 from jaxci.host.stored import read_stored
-from jaxci.text import code_span
+from jaxci.report import compilation, wording
+from jaxci.results.events import run_in
+from jaxci.results.verdict import Verdict, judge
+from jaxci.text import code_span, shorten
 
 _COMMAND = re.compile(r"/run-benchmark(?:[ \t]+([0-9a-fA-F]{7,40}))?(?:[ \t]+(.*?))?[ \t]*")
 _MARKER = "<!-- jaxci-benchmarks -->"
 _MAX_FILTER = 200
+_MAX_FAILURES = 5
+_MAX_COMMENT = 64_000  # GitHub takes 65,536 characters.
 
 
 class Decision(NamedTuple):
@@ -92,6 +97,23 @@ def comment_text(decision: Decision, results: Path, job_passed: bool, run_url: s
     if not job_passed and comparison.verdict == "passed":
         return f"{_MARKER}\n### The benchmark run failed\n\nIt did so after comparing. {commits}\n"
     return f"{_MARKER}\n{comparison_markdown(comparison)}\n{commits}\n"
+
+
+def compilation_text(results: Path, job_passed: bool, written: str) -> str:
+    """The part of the reply about `jaxci compile`, in the room that `written` leaves."""
+    run = run_in(results)
+    if not run or not run.compilation:
+        return "\n### The compile check failed\n\nIt left no results.\n"
+    if not job_passed and judge(run) is Verdict.PASSED:
+        return "\n### The compile check failed\n\nIt did so after compiling.\n"
+    blocks = [f"### {code_span(shorten(compilation.headline(run), 200))}", compilation.tally(run)]
+    failures = [f"{r.id}: {r.last.message}" for r in wording.failures(run)]
+    reasons = [*(problem.text for problem in run.problems), *failures][:_MAX_FAILURES]
+    blocks += ["\n".join(f"- {code_span(shorten(text, 200))}" for text in reasons)]
+    blocks.append("Nothing ran on a GPU, and nothing was autotuned.")
+    room = _MAX_COMMENT - len("".join([written, *blocks]))
+    blocks += [compilation.markdown(run, room)] if run.programs else []
+    return "\n" + "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def post(environment: Mapping[str, str], text: str) -> None:

@@ -96,6 +96,12 @@ def failure(end: BazelExit) -> JaxciError | None:
     )
 
 
+def is_absent(error: str) -> bool:
+    """Whether Bazel's error says that this workspace has no such target or package."""
+    signs = ("no such target '//", "no such package '", "no targets found")
+    return any(sign in error for sign in signs) and "no such package '@" not in error
+
+
 @contextmanager
 def building(
     config: Config, accelerator: Accelerator | None, flags: Sequence[str], log: Path

@@ -12,6 +12,14 @@ py_library(
     imports = ["."],
 )
 
+py_library(
+    name = "sharded",
+    testonly = True,
+    srcs = ["sharded.py"],
+    imports = ["."],
+    visibility = ["//tests/compile:__pkg__"],
+)
+
 accelerator_test(
     name = "kernels_test",
     shard_count = 2,
@@ -47,7 +55,10 @@ accelerator_test(
 [accelerator_test(
     name = name,
     devices = "all",
-    deps = [":acceptance"],
+    deps = [
+        ":acceptance",
+        ":sharded",
+    ],
 ) for name in [
     "collectives_test",
     "sharding_test",

@@ -6,25 +6,16 @@ import acceptance
 import jax
 import numpy as np
 from absl.testing import parameterized
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from sharded import SPLITS, matmul, sharding
 
 N = acceptance.DEVICE_COUNT
 
 
-def sharding(*axes):
-    return NamedSharding(Mesh(np.array(jax.devices()), ("x",)), PartitionSpec(*axes))
-
-
 class ShardingTest(acceptance.AcceleratorTest):
-    @parameterized.named_parameters(
-        ("rows", ("x", None), (None, None)),
-        ("columns", (None, None), (None, "x")),
-        ("contraction", (None, "x"), ("x", None)),
-    )
+    @parameterized.named_parameters((name, *split) for name, split in SPLITS.items())
     def test_matmul_split_by(self, left, right):
         a, b = self.whole_numbers(2, 32 * N, 32 * N)
-        multiply = jax.jit(lambda x, y: x @ y, out_shardings=sharding("x", None))
-        product = multiply(jax.device_put(a, sharding(*left)), jax.device_put(b, sharding(*right)))
+        product = matmul()(jax.device_put(a, sharding(*left)), jax.device_put(b, sharding(*right)))
         self.assert_equal(product, a @ b)
         self.assertEqual([s.data.shape for s in product.addressable_shards], [(32, 32 * N)] * N)
 

@@ -8,7 +8,7 @@ from shlex import quote
 from typing import NamedTuple
 
 from jaxci.config.project import Project, TriageRule
-from jaxci.report import wording
+from jaxci.report import compilation, wording
 from jaxci.report.html import tests
 from jaxci.report.html.document import Advice, Page, tone_of
 from jaxci.report.html.timeline import clock, timeline
@@ -51,6 +51,7 @@ def run_page(stored: Stored, project: Project, baseline: Stored | None = None) -
         "slowest": heapq.nlargest(_SLOWEST, timed, key=lambda result: result.last.seconds),
         "settings": run.context.settings,
         "clock": clock,
+        "programs": compilation.described(run) if run.compilation else None,
         "support": _heat_map(directory, project),
     }
     return Page(
@@ -99,6 +100,9 @@ def _compared(run: Run, baseline: Stored | None) -> str:
         context = baseline.run.context
         at = f", at {commit_words(context.commit, context.dirty)}" if context.commit else ""
         return f"Compared with the run of {_moment(context.started)}{at}."
+    if run.compilation:
+        base = run.compilation.base
+        return f"Compared with {base}." if base else "To compare with another commit, give --base."
     if run.suite and run.suite.golden:
         return f"Compared with the golden list {Path(run.suite.golden).name}."
     return "There is no golden list. To compare with another run, give jaxci report a --baseline."
@@ -111,6 +115,9 @@ def _changes(run: Run, baseline: Stored | None) -> Iterator[Change]:
         if gone := [r.id for r in earlier.results() if case_of(earlier, r.id) not in cases]:
             yield Change("", "no longer there", True, gone)
         yield from changed_context("", baseline.run, run)
+    elif run.compilation:
+        changed = (each for each in run.programs.values() if each.changes)
+        yield from (Change("", each.test, False, each.changes) for each in changed)
     elif run.has_golden_list:
         for each in (Standing.REGRESSION, Standing.NEWLY_PASSING):
             if ids := [r.id for r in by_standing(run, each)]:
@@ -130,7 +137,7 @@ def _advice(run: Run, directory: Path) -> Iterator[Advice]:
         again = "Add --resume to the same command." if run.suite else "Start it again."
         yield Advice(f"The run did not finish, so it proves nothing. {again}")
     if verdict is Verdict.NOTHING_RAN:
-        yield Advice(wording.NO_PASS)
+        yield Advice(wording.no_pass(run))
     if failing := wording.failures(run):
         quickest = min(failing, key=lambda result: result.last.seconds)
         yield Advice("Reproduce the quickest failure.", quickest.rerun)

@@ -8,6 +8,7 @@ import msgspec
 
 from jaxci.config.project import TriageRule
 from jaxci.model import Attempt
+from jaxci.report import compilation
 from jaxci.report.html.document import Index
 from jaxci.results.directory import read_log_end
 from jaxci.results.run import Run, TestResult
@@ -63,7 +64,8 @@ def _rows(run: Run, groups: Sequence[Group]) -> Iterator[bytes]:
     room = _MAX_DETAIL_BYTES
     for number, (each, result) in zip(range(MAX_LISTED), ordered, strict=False):
         last = result.last
-        row = [_text(result.id, 2000), each, result.outcome.words, last.seconds]
+        words = compilation.word_for(result) if run.compilation else result.outcome.words
+        row = [_text(result.id, 2000), each, words, last.seconds]
         row.append(group_of.get(result.id, -1))
         if detailed := room > 0 and each is not Standing.PASSING:
             row.append(_details(result, with_excerpt=number < _MAX_EXCERPTS))

@@ -13,6 +13,7 @@ from jax._src import sharding_impls
 from jax._src.interpreters import mlir
 from jaxlib import xla_client
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
 
 _DTYPES = {"i1": "bool", "bf16": "bfloat16", "tf32": "float32"}
 _RANDOM_VALUES = 100_003  # A large input repeats them. A prime keeps its rows different.
@@ -33,6 +34,7 @@ class CompilerModule:
             raise BadModule(_located(name, str(error))) from None
         self._operations: list[Any] = []
         self._module.operation.walk(self._note)
+        self._replace_copies()
         functions = [op for op in self._operations if op.name == "func.func"]
         mains = [f for f in functions if f.attributes["sym_name"].value == "main"]
         if not mains:
@@ -50,6 +52,26 @@ class CompilerModule:
     def _note(self, operation: Any) -> Any:
         self._operations.append(operation)
         return ir.WalkResult.ADVANCE
+
+    def _replace_copies(self) -> None:
+        """StableHLO has no copy, and XLA refuses a module that keeps MHLO's."""
+        for copy in [op for op in self._operations if op.name == "mhlo.copy"]:
+            value = copy.operands[0]
+            if "mhlo.sharding" in copy.attributes:  # It was a sharding constraint.
+                with self._context, copy.location, ir.InsertionPoint(copy):
+                    call = stablehlo.CustomCallOp([value.type], [value], "Sharding")
+                    call.attributes["mhlo.sharding"] = copy.attributes["mhlo.sharding"]
+                value = call.result
+            copy.result.replace_all_uses_with(value)
+            copy.erase()
+        self._operations.clear()
+        self._module.operation.walk(self._note)
+
+    def calls(self, target: str) -> bool:
+        return any(
+            op.attributes["call_target_name"].value == target
+            for op in self._having("call_target_name")
+        )
 
     def _declared(self, name: str) -> int:
         attributes = self._module.operation.attributes
@@ -75,6 +97,13 @@ class CompilerModule:
         return max((int(id) + 1 for group in groups for id in group), default=0)
 
     def compile(self, devices: list[Any]) -> Any:
+        if devices[0].platform == "cpu":  # JAX does this when it lowers a call to LAPACK.
+            jax._src.lib.lapack._lapack.initialize()
+        module, *arguments = self.compiler_arguments(devices)
+        return devices[0].client.compile_and_load(mlir.module_to_bytecode(module), *arguments)
+
+    def compiler_arguments(self, devices: list[Any]) -> tuple[Any, Any, Any]:
+        """The module, devices and options that a client's `compile` takes."""
         options = xla_client.CompileOptions()
         options.num_partitions = self.partitions
         options.num_replicas = len(devices) // self.partitions
@@ -82,12 +111,7 @@ class CompilerModule:
         options.device_assignment = xla_client.DeviceAssignment.create(ids)
         options.executable_build_options.use_spmd_partitioning = self.partitions > 1
         options.executable_build_options.use_shardy_partitioner = self._uses_shardy
-        if devices[0].platform == "cpu":  # JAX does this when it lowers a call to LAPACK.
-            jax._src.lib.lapack._lapack.initialize()
-        code = mlir.module_to_bytecode(self._module)
-        return devices[0].client.compile_and_load(
-            code, xla_client.DeviceList(tuple(devices)), options
-        )
+        return self._module, xla_client.DeviceList(tuple(devices)), options
 
     def input(self, number: int, executable: Any, devices: list[Any]) -> Any:
         """The same values in every process and release. Each replica gets values of its own."""

@@ -15,14 +15,10 @@ from typing import Any
 
 from ..worker import replay
 from .driver import Benchmark
+from .hlo_text import instructions_in, outside_fusions
 from .state import Channel, Message, State
 
 PROGRAMS, TRACE, OUTPUTS = "programs.hlo", "trace.json.gz", "outputs.npz"
-# These compute nothing, and move no data.
-_FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast"}
-_COMPUTATION = re.compile(r"(?:ENTRY )?%([\w.-]+) ")
-_INSTRUCTION = re.compile(r" +(?:ROOT )?%\S+ = .*? ([a-z][\w-]*)\(")
-_CALLED = re.compile(r"\b(?:calls|to_apply)=%([\w.-]+)")
 _PROFILE_SECONDS, _MAX_PROFILED_ITERATIONS, _MAX_OPERATIONS = 0.3, 50, 200
 
 
@@ -125,7 +121,7 @@ def _describe(runs: list[Any], listing: Path) -> list[Message]:
                 "argument_bytes": memory.argument_size_in_bytes,
                 "output_bytes": max(0, memory.output_size_in_bytes - memory.alias_size_in_bytes),
                 "temporary_bytes": memory.temp_size_in_bytes,
-                "opcodes": _opcodes(texts[-1]),
+                "opcodes": Counter(i.opcode for i in outside_fusions(instructions_in(texts[-1]))),
             }
         )
     listing.write_text("\n".join(texts))
@@ -147,23 +143,6 @@ def _canonical(modules: list[Any]) -> str:
     options = getattr(jaxlib, "_hlo", xla_client._xla).HloPrintOptions.canonical()
     options.print_backend_config = True
     return "".join(module.to_string(options).partition("\n")[2] for module in modules)
-
-
-def _opcodes(text: str) -> dict[str, int]:
-    """Counts the instructions outside fusions and reducers, whose own are on scalars.
-
-    It reads XLA's printed form, since only recent releases can list instructions in Python.
-    """
-    instructions, inner, computation = [], set(), ""
-    for line in text.splitlines():
-        if heading := _COMPUTATION.match(line):
-            computation = heading[1]
-        elif instruction := _INSTRUCTION.match(line):
-            instructions.append((computation, instruction[1]))
-            if instruction[1] != "call":
-                inner.update(_CALLED.findall(line))
-    found = Counter(opcode for computation, opcode in instructions if computation not in inner)
-    return {opcode: count for opcode, count in found.items() if opcode not in _FREE}
 
 
 def _operation_seconds(trace: Path, iterations: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
-"""Loads a module of this package into a benchmark's Python, which does not have jaxci.
+"""Loads a module of this package into a Python that does not have jaxci.
 
 As a program it calls one of its functions: start.py MODULE FUNCTION ARGUMENT...
+A module of a package beside this one is named as in an import: ..compile.worker.
 """
 
 import importlib
@@ -17,7 +18,7 @@ def load(name: str) -> Any:
     path = os.path.join(os.path.dirname(_HERE), "__init__.py")
     spec: Any = importlib.util.spec_from_file_location(_PACKAGE, path)
     sys.modules.setdefault(_PACKAGE, importlib.util.module_from_spec(spec))
-    return importlib.import_module(f"{_PACKAGE}.bench.{name}")
+    return importlib.import_module(name if name[0] == "." else f".{name}", f"{_PACKAGE}.bench")
 
 
 if __name__ == "__main__":

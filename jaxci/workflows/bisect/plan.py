@@ -45,7 +45,8 @@ def bisected_job(arguments: Sequence[str]) -> JobCommand:
     command = job_command(arguments, "bisect").without(_WRITING_FLAGS, _WRITING_OPTIONS)
     if command.arguments[:2] in [("bench", word) for word in ("compare", "history", "calibrate")]:
         raise UsageError(f"`{command.text()}` measures no commit.", "Bisect `bench run`.")
-    return command
+    # The head of each step is the commit that it tests.
+    return command.without(options=["--head"]) if command.name == "compile" else command
 
 
 def plan_from_flags(config: Config, request: BisectRequest) -> Plan:

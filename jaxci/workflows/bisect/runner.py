@@ -9,6 +9,7 @@ from jaxci.bench.comparison import Comparison
 from jaxci.config.load import Config
 from jaxci.errors import MachineError, UsageError
 from jaxci.host.listener import Listener, listening, notify
+from jaxci.model import Waiver
 from jaxci.results.envelope import Result, Variant
 from jaxci.results.exit_codes import Exit
 from jaxci.results.run import Run
@@ -134,6 +135,8 @@ class StepRunner:
                 details, directory, self._plan.test
             )
         record.outcomes = outcomes.outcomes_of_run(details, directory, failures, count)
+        if details.compilation:  # Compiling again would give the same.
+            record.outcomes = {id: causes[-1:] * count for id, causes in record.outcomes.items()}
         record.problem = outcomes.problem_of_run(details, directory)
         return record
 
@@ -143,7 +146,7 @@ class StepRunner:
         command = command.with_options(*(f"--only={selector}" for selector in selectors))
         if command.name == "test":
             return command.with_passed(f"--runs_per_test={count}")
-        return command.with_options(f"--attempts={count}")
+        return command.with_options(f"--attempts={count}") if command.name == "suite" else command
 
     def _prepare(self, point: Point, command: JobCommand, directory: Path) -> _Side:
         plan, checkout = self._plan, self._checkout
@@ -172,6 +175,8 @@ class StepRunner:
             command = command.with_variables(xla_variables)
         if command.name == "test":
             command = command.with_passed("--nocache_test_results")
+        if command.name == "compile":  # Or such a program would make each step the machine's fault.
+            command = command.with_variables({"JAXCI_ALLOW": Waiver.NEEDS_GPU})
         return side._replace(command=checkout.relocated(command, bool(plan.build)))
 
     def _with_interpreter(self, command: JobCommand, point: Point) -> tuple[JobCommand, Variant]:

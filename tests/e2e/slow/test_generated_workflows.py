@@ -72,15 +72,15 @@ def runner(jaxci, tmp_path):
 
 
 def adopt(runner, files):
-    """Returns the command of each generated workflow."""
+    """Returns the command of each generated workflow, and of its job that compiles."""
     root = write(runner.cwd, files)
     git(root, "init", "-qb", "main")
     runner("jaxci init --github")
     commit(root)
     return {
-        path.stem.removeprefix("jaxci-"): step["with"]["run"]
+        path.stem.removeprefix("jaxci-") + " compile" * (name == "compile"): step["with"]["run"]
         for path in root.glob(".github/workflows/*")
-        for job in yaml.safe_load(path.read_text())["jobs"].values()
+        for name, job in yaml.safe_load(path.read_text())["jobs"].items()
         for step in job["steps"]
         if step.get("uses", "").endswith("/actions/run")
     }
@@ -108,3 +108,13 @@ def test_the_benchmark_workflow_finds_a_slowdown(runner):
     done = runner(commands["benchmark"], BASE=base, HEAD=head, FILTER="", status=3)
     assert "1 slower" in done.stdout
     assert git(runner.cwd, "status", "--porcelain") == ""
+
+
+def test_the_presubmit_compiles_the_project_and_compares_it_with_the_base(runner):
+    command = adopt(runner, PACKAGED)["presubmit compile"]
+    assert "COMPILED for L4, 8 x H100" in runner(command, BASE="").stdout
+    programs = "import library\nPROGRAMS = {'total': (lambda: library.total(1 << 20),)}"
+    base = commit(write(runner.cwd, {"ci/compile_programs.py": programs}))
+    larger = LIBRARY.replace('"sum")', '"sum") + jnp.ones(n)')
+    commit(write(runner.cwd, {"src/library/__init__.py": larger}))
+    assert "Peak memory grew" in runner(command, BASE=base, status=3).stdout

@@ -4,7 +4,7 @@ load("@rules_python//python:defs.bzl", "py_test")
 
 _TEST_MAIN = Label("//private:test_main.py")
 
-def _is_size(text):
+def is_size(text):
     return type(text) == "string" and text[-3:] in ("MiB", "GiB") and text[:-3].isdigit() and int(text[:-3]) > 0
 
 def _main_among(srcs, main):
@@ -27,7 +27,7 @@ def accelerator_tags(devices = 1, memory = None, exclusive = False):
     """
     if devices != "all" and (type(devices) != "int" or devices < 1):
         fail('devices must be a number from 1 up, or "all", not %r' % (devices,))
-    if memory != None and not _is_size(memory):
+    if memory != None and not is_size(memory):
         fail('memory must be a size such as "512MiB" or "4GiB", not %r' % (memory,))
     if type(exclusive) != "bool":
         fail("exclusive must be True or False, not %r" % (exclusive,))

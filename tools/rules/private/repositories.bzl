@@ -16,7 +16,7 @@ def _install(ctx, tool, variables, flags = []):
     for name in variables:
         ctx.getenv(name)
     for lock in ctx.workspace_root.get_child(ctx.attr.locks).readdir():
-        if lock.basename.startswith((tool, "requirements") if tool == "python" else tool):
+        if lock.basename.startswith((tool, "requirements") if tool in ("python", "xla-gpu") else tool):
             ctx.watch(lock)
         if lock.basename.removeprefix(tool + "-").removesuffix(".lock").isdigit():
             ctx.getenv(_CUDA)  # It has a lock file for each CUDA version.
@@ -78,8 +78,10 @@ def _tool_repository(ctx):
     if tool == "python" and _wants_cuda_plugin(ctx):
         ctx.getenv(_CUDA)
         flags.append("--cuda-plugin")
-    variables = {"cuda": ["JAXCI_CUDA_COMPUTE_CAPABILITIES"], "python": [_PYTHON, "JAXCI_WHEELS"]}
+    variables = {"cuda": ["JAXCI_CUDA_COMPUTE_CAPABILITIES"], "python": [_PYTHON, "JAXCI_WHEELS"], "xla-gpu": [_PYTHON, _CUDA]}
     report = _install(ctx, tool, variables.get(tool, []), flags)
+    for name, source in report.pop("runner", {}).items():
+        ctx.file("jaxci_standalone/" + name, ctx.read(source, watch = "auto"), executable = False, legacy_utf8 = False)
     ctx.file("report.bzl", "REPORT = %r\n" % {k: v for k, v in report.items() if k != "prefix"})
     ctx.template("BUILD", ctx.attr.build_file, executable = False)
     if tool == "cc":
@@ -155,8 +157,8 @@ def declare_repositories(jaxci, libraries, locks, xla_patch_series):
       locks: see jaxci_repositories.
       xla_patch_series: see jaxci_repositories.
     """
-    own = {"google_benchmark": "benchmark", "jaxci_cc": "cc", "jaxci_cuda": "cuda", "jaxci_python": "python"}
-    tools = [(name, tool, Label("//private:%s.BUILD" % tool)) for name, tool in own.items()]
+    own = {"google_benchmark": "benchmark", "jaxci_cc": "cc", "jaxci_cuda": "cuda", "jaxci_python": "python", "jaxci_xla_gpu": "xla-gpu"}
+    tools = [(name, tool, Label("//private:%s.BUILD" % tool.replace("-", "_"))) for name, tool in own.items()]
     for name, tool, build_file in tools + [(name, name, file) for name, file in libraries.items()]:
         tool_repository(name = name, build_file = build_file, gpu = Label("@jaxci_gpu//:found"), jaxci = jaxci, locks = locks, tool = tool)
     xla_repository(name = "xla", jaxci = jaxci, locks = locks, series = xla_patch_series)

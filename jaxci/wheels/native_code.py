@@ -1,22 +1,22 @@
-"""Builds the native code of a side that Bazel does not build."""
+"""Builds the native code of a comparison's side that Bazel does not build."""
 
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
-from jaxci.bench.session import BenchSession
 from jaxci.config.load import Config
 from jaxci.config.project import is_workspace
 from jaxci.config.settings import without_secrets
 from jaxci.host.listener import notify
+from jaxci.job.user_files import INSTALLED
 from jaxci.toolchain.uv import uv_environment, uv_program
 from jaxci.wheels.build_log import run_logged
 
-INSTALLED = ".jaxci-installed"  # In the side's tree, where its Python files also look for modules.
 _BUILDS_NATIVE_CODE = re.compile(r"ext[_-]modules|scikit_build_core|skbuild|mesonpy|maturin")
 
 
-def build_side(name: str, checkout: Config, python: str, session: BenchSession) -> None:
+def build_side(name: str, checkout: Config, python: str, log_of: Callable[[str], Path]) -> None:
     """Runs `bench.build`. Without one, a PEP 517 project with native code is installed."""
     root, script = checkout.root, checkout.project.bench.build
     if script:
@@ -36,7 +36,7 @@ def build_side(name: str, checkout: Config, python: str, session: BenchSession) 
     else:
         return
     notify(f"building the {name} side")
-    log = session.log_of(f"{name} build")
+    log = log_of(f"{name} build")
     run_logged(f"The {name} side's build", command, without_secrets(environment), root, log)
     _complete_packages(checkout)
 

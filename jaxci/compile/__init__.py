@@ -1,0 +1,1 @@
+"""`jaxci compile`: XLA:GPU checks on a machine that has no GPU."""

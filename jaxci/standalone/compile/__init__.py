@@ -1,0 +1,1 @@
+"""Compiles programs for a GPU that is not there. `jaxci compile` and `compile_test` share it."""
