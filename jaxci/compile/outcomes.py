@@ -97,7 +97,7 @@ class OutcomeRecorder:
                 self._recorder.emit(Notice(f"{id} needs over 75% of the GPU's memory. {advice}"))
         for lost in [each for each in (head, base) if each and each.state is State.KILLED]:
             advice = "If memory ran out, lower --jobs."
-            self._recorder.emit(Problem(Cause.MACHINE, f"Compiling {id}: {lost.message} {advice}"))
+            self._recorder.emit(Problem(Cause.MACHINE, f"Compiling {id}: {lost.message}. {advice}"))
         is_bad = outcome.is_failure
         attempt = Attempt(
             outcome,

@@ -88,8 +88,7 @@ def _show(progress: Progress, batches: Sequence[Batch]) -> None:
 def _unusable(config: Config, batch: Batch, reason: str) -> JaxciError:
     python, target = batch.file.command[0], batch.target
     if "target_config" in reason:
-        advice = "Correct it. A spec from a newer XLA can have fields that this one lacks."
-        return UsageError(f"XLA cannot read the target spec {target.word}: {reason}", advice)
+        return UsageError(f"XLA cannot read the target spec {target.word}: {reason}", "Correct it.")
     problem = f"{python} cannot compile for {target.label}: {reason}"
     if any(text in reason for text in ("ModuleNotFoundError", "Unknown backend", "topology not")):
         packages = " ".join(["jax", *compiler_requirements(config, "VERSION")])

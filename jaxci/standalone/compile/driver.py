@@ -25,7 +25,8 @@ _MIN_START_SECONDS = 120
 _POLL_SECONDS = 0.2
 _DUMP_SECONDS = 5
 _LOG_END_BYTES = 1 << 16
-_FATAL = re.compile(r"^F\d{4} [^\]\n]*\] (.*)", re.MULTILINE)  # A failed CHECK in XLA.
+# XLA's failed CHECK, or MLIR's diagnostic. The exception then says only that a pass failed.
+_NATIVE_ERROR = re.compile(r"(?:F\d{4} [^\]]*\]|loc\(.*?\): error:) (.*)")
 _ENVIRONMENT = {
     # No real GPU is opened, since there is no lease for one.
     "JAX_PLATFORMS": "cpu",
@@ -149,9 +150,12 @@ class FileCompiler:
     ) -> Compilation:
         state, figures = State(reply["state"]), reply.get("figures")
         message, detail = reply.get("message", ""), reply.get("detail", "")
-        if state in (State.CRASHED, State.TIMED_OUT):
-            detail = _last_words(directory / LOG)
-            message = " ".join([message, *_FATAL.findall(detail)[:1]])
+        logged = [] if figures else _end_of(directory / LOG)
+        if state in (State.CRASHED, State.TIMED_OUT):  # faulthandler has logged the stacks.
+            detail = "\n".join(s for s in logged if s.startswith("  File ") and is_users(s))
+        if state in (State.CRASHED, State.FAILED):
+            causes = [found[1] for line in logged if (found := _NATIVE_ERROR.match(line))]
+            message += "".join(f": {cause}" for cause in causes[:1] if cause not in message)
         if figures:
             figures["limit_bytes"] = min(
                 filter(None, (target.memory, reply["budget"], self._budget))
@@ -165,15 +169,11 @@ class FileCompiler:
         return Compilation(name, state, directory, reply["seconds"], message, detail, figures)
 
 
-def _last_words(log: Path) -> str:
-    """XLA's own reason for aborting, and the Python stacks that faulthandler wrote."""
+def _end_of(log: Path) -> list[str]:
     with suppress(FileNotFoundError), log.open("rb") as file:
         file.seek(max(0, log.stat().st_size - _LOG_END_BYTES))
-        lines = file.read().decode(errors="replace").splitlines()
-        frames = [line for line in lines if line.startswith("  File ") and is_users(line)]
-        told = [*filter(_FATAL.match, lines), *frames]
-        return "\n".join(line[:300] for line in told[:20])
-    return ""
+        return [line[:500] for line in file.read().decode(errors="replace").splitlines()]
+    return []
 
 
 def is_users(frame: str) -> bool:
@@ -259,5 +259,5 @@ def _death(status: int) -> Message:
     if status >= 0:
         return {"state": State.CRASHED, "message": f"The process exited with {status}."}
     is_from_outside = -status in (signal.SIGKILL, signal.SIGTERM)
-    message = f"The process ended by signal {-status} ({signal.strsignal(-status)})."
+    message = f"The process ended by signal {-status} ({signal.strsignal(-status)})"
     return {"state": State.KILLED if is_from_outside else State.CRASHED, "message": message}

@@ -16,7 +16,7 @@ from .targets import Target
 
 _T = TypeVar("_T")
 # What JAX raises when it tries to run an eager operation there.
-_CANNOT_RUN = ("'Executable' object has no attribute", "not available with compile-only client")
+_CANNOT_RUN = ("Executable' object has no attribute", "not available with compile-only client")
 
 
 def install(target: Target) -> None:

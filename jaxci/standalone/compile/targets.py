@@ -99,6 +99,17 @@ def _target(word: str, directory: Path) -> Target:
     return Target(word, path.stem, int(count or 1), int(memory[1]), spec)
 
 
+def without_field(spec: str, name: str) -> str:
+    """Removes a field wherever it is, with all that is inside its braces."""
+    spec = re.sub(r"#.*", "", spec)
+    while field := re.search(rf'\b{name}\b\s*:?\s*(\{{|"[^"]*"|[^\s{{}}]+)', spec):
+        end, depth = field.end(), int(field[1] == "{")
+        while depth and end < len(spec):
+            depth, end = depth + {"{": 1, "}": -1}.get(spec[end], 0), end + 1
+        spec = spec[: field.start()] + spec[end:]
+    return spec
+
+
 def _spec_of(card: _Card) -> str:
     major, minor = card.capability
     # From Hopper on, XLA compiles for sm_90a and the like, which have wgmma and its successors.

@@ -4,6 +4,7 @@ import faulthandler
 import json
 import os
 import platform
+import re
 import resource
 import signal
 import sys
@@ -19,12 +20,13 @@ from typing import Any
 from .. import linux
 from ..worker.loaded_files import file_of, mapped_libraries
 from .driver import LOG, Message, State, is_users, read_task
-from .targets import Target
+from .targets import Target, without_field
 
 # With a GPU present XLA would autotune, and sorting through CUB needs one to size its scratch.
 _OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_cub_radix_sort": False}
 # How JAX and XLA say that they need to ask a device, or cuDNN, which needs a device.
 _NEEDS_DEVICE = ("cuDNN not found", "stream_exec_ != nullptr", "requires a GPU PjRt")
+_SPEC_ERROR = re.compile(r"Error parsing text-format \S+ (.*)")
 _MAX_TEXT = 8000
 
 
@@ -41,7 +43,7 @@ def main(task_file: str, descriptor: str, default_budget: "int | None" = None) -
 def _serve(task_file: Path, default_budget: "int | None", send: Callable[[Message], None]) -> None:
     task = read_task(task_file)
     try:
-        software = _start_compiler(task.target)
+        software = _start_compiler(task.target, task_file.parent / LOG)
     except Exception as error:
         traceback.print_exc()
         send({"unusable": f"{type(error).__name__}: {error}"[:_MAX_TEXT]})
@@ -63,21 +65,37 @@ def _serve(task_file: Path, default_budget: "int | None", send: Callable[[Messag
             send({"budget": budget} | _compile(program, task.target, dump) | _loaded())
 
 
-def _start_compiler(target: Target) -> dict[str, str]:
+def _start_compiler(target: Target, log: Path) -> dict[str, str]:
     """Compiles a trivial program too, so that no program is blamed for a broken installation."""
     import jax
     import jaxlib
 
-    from . import offline_backend
-
-    offline_backend.install(target)
+    ignored = _install_backend(target, log)
     jax.jit(jax.numpy.tan).lower(jax.ShapeDtypeStruct((2,), "float32")).compile(_OPTIONS)
     versions = {"python": platform.python_version(), "jax": jax.__version__}
     versions["jaxlib"] = jaxlib.__version__
     for name in ("jax-cuda12-pjrt", "jax-cuda13-pjrt"):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-    return versions
+    return versions | ({f"{target.name} without": " ".join(ignored)} if ignored else {})
+
+
+def _install_backend(target: Target, log: Path) -> list[str]:
+    """Returns the fields of the spec that this XLA lacks, as with one from a newer XLA."""
+    from . import offline_backend
+
+    ignored: list[str] = []
+    while True:
+        try:
+            offline_backend.install(target)
+            return ignored
+        except RuntimeError as error:  # Only the log says what is wrong.
+            reason = "".join(_SPEC_ERROR.findall(log.read_text(errors="replace"))[-1:])
+            unknown = re.search(r'has no field named "(\w+)"', reason)
+            if not unknown or unknown[1] in ignored:
+                raise RuntimeError(f"{error} {reason}") from None
+            ignored.append(unknown[1])
+            target = target._replace(spec=without_field(target.spec, unknown[1]))
 
 
 def _log_to(path: Path) -> None:

@@ -11,6 +11,7 @@ from jaxci import api
 from jaxci.standalone.compile.targets import parse_targets
 from support import FIXTURES
 from support.processes import shell_of
+from support.releases import locked_release
 from support.workspaces import Results, commit, git
 from support.xla import write
 
@@ -86,8 +87,15 @@ def compile_files(jaxci, files, *arguments, gpus="h100", **options):
     return results
 
 
-def test_programs_are_compiled_for_each_gpu_and_described(jaxci):
-    results = compile_files(jaxci, {"p.py": SOUND}, gpus="l4,H100:8")
+@pytest.fixture
+def release(jax_version, hermetic_python):
+    """The flags for the jax that --jax names."""
+    is_locked = jax_version == locked_release()
+    return [] if is_locked else [f"--jax={jax_version}", f"--python={hermetic_python}"]
+
+
+def test_programs_are_compiled_for_each_gpu_and_described(jaxci, release):
+    results = compile_files(jaxci, {"p.py": SOUND}, *release, gpus="l4,H100:8")
     said = results.process.stdout
     assert said.startswith("COMPILED for L4, 8 x H100\n")
     assert "nothing was autotuned" in said
@@ -109,8 +117,8 @@ def test_programs_are_compiled_for_each_gpu_and_described(jaxci):
     )
 
 
-def test_each_fault_costs_only_its_own_program(jaxci, tmp_path):
-    results = compile_files(jaxci, {"p.py": FAULTY, "broken.py": "1 / 0"}, status=3)
+def test_each_fault_costs_only_its_own_program(jaxci, tmp_path, release):
+    results = compile_files(jaxci, {"p.py": FAULTY, "broken.py": "1 / 0"}, *release, status=3)
     reasons = {
         "abort": "signal 6",
         "70B": "Out of memory: it needs 1.50\\d TiB on each GPU, and the H100 has 79.65 GiB",
@@ -162,9 +170,11 @@ def test_modules_are_compiled_for_a_spec_file(jaxci):
     spec = parse_targets("a100", jaxci.cwd)[0].spec.replace(
         "device_memory_size: 8", "\r\n# 1\r\ndevice_memory_size: 4"
     )
+    spec = spec.replace("core_count", 'newer { a { b: 1 } } newest: "x y" core_count')
     (jaxci.cwd / "small.txtpb").write_text(spec, encoding="utf-8-sig")
     files = {path.name: path.read_text() for path in (FIXTURES / "compile").iterdir()}
     results = compile_files(jaxci, files, gpus="small.txtpb:4")
+    assert results.document["context"]["software"]["small without"] == "newer newest"
     gather = results.programs["gather.hlo::main[small:4]"]["figures"]
     assert (gather["architecture"], gather["limit_bytes"]) == ("sm_80", 45_899_345_920)
     assert gather["collectives"] == {"all-gather": {"count": 1, "bytes": 4096 * 1024 * 2}}
