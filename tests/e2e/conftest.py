@@ -11,6 +11,7 @@ from support import FIXTURES, ROOT
 from support.benchmarks import BenchmarkRepository
 from support.processes import Jaxci, clean_environment
 from support.projects import Project
+from support.slurm import slurm_cluster
 from support.workspaces import Results, copy_fixture_workspace, copy_repository, git
 
 
@@ -65,6 +66,21 @@ def workspace(shared_workspace):
     shared_workspace.reset()
     yield shared_workspace
     shared_workspace.jaxci.stop_all()
+
+
+@pytest.fixture(scope="session")
+def shared_slurm():
+    with slurm_cluster(gpus=2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def slurm(shared_slurm, jaxci):
+    """An idle cluster, whose commands `jaxci` finds. Each of its nodes has one CPU and two GPUs."""
+    jaxci.environment["PATH"] = shared_slurm.path(jaxci.environment["PATH"])
+    yield shared_slurm
+    jaxci.stop_all()
+    shared_slurm.reset()
 
 
 @pytest.fixture
