@@ -9,6 +9,7 @@ from jaxci.config import values
 from jaxci.config.load import Config
 from jaxci.config.project import VendorTable
 from jaxci.devices import tool
+from jaxci.devices.slurm_grant import numbers_on_node
 from jaxci.devices.vendor import Vendor
 from jaxci.errors import MachineError
 from jaxci.host.process import capture
@@ -88,23 +89,24 @@ class DeclaredVendor(Vendor):
             raise tool.failure(self.detected_by, result)
         lines = [line.strip() for line in result.stdout.removeprefix("\ufeff").splitlines()]
         devices: dict[str, Device] = {}
+        numbers = numbers_on_node(list(filter(None, lines)), config.environment)
         for line in filter(None, lines):
             if not _ID.fullmatch(line):
                 raise self._bad_listing(f"{line[:200]!r}, which is no id")
             if len(devices) == _MAX_DEVICES:
                 raise self._bad_listing(f"more than {_MAX_DEVICES} ids")
-            device = self._device(line)
+            device = self._device(line, numbers.get(line, line))
             if device.id in [other.id for other in devices.values()]:
                 raise self._bad_listing(f"{line!r} twice")
             devices[line] = device
         return devices
 
-    def _device(self, selector: str) -> Device:
+    def _device(self, selector: str, name_on_host: str) -> Device:
         # Ids are shared by all vendors and projects on the host. The variable tells whose "0"
         # this is, whatever name a project gave the vendor.
         prefix = f"{self._family.lower()}-" if selector.isdigit() else ""
         return Device(
-            id=prefix + selector.lstrip("/").replace("/", "-"),
+            id=prefix + name_on_host.lstrip("/").replace("/", "-"),
             selector=selector,
             model=f"{self.accelerator} device",
             memory=values.size(self._table.memory) if self._table.memory else None,

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from jaxci.config.load import Config
 from jaxci.devices.health import without_failing
+from jaxci.devices.slurm_grant import discover_granted
 from jaxci.devices.vendors import vendors_of
 from jaxci.devices.vendors.simulated import simulated as simulated
 from jaxci.errors import MachineError
@@ -27,7 +28,7 @@ def discover(config: Config, probed: bool = False) -> Inventory:
             "To run on the CPU, set JAXCI_ACCELERATOR=simulated, or put "
             "`allow_simulated = true` under [devices] in jaxci.toml.",
         )
-    inventory = vendors[accelerator or Accelerator.SIMULATED].discover(config)
+    inventory = discover_granted(config, vendors[accelerator or Accelerator.SIMULATED])
     if probed:
         inventory = without_failing(config, inventory)
     return _first(inventory, config.settings.accelerator_count)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from jaxci import standalone
 from jaxci.config.load import Config
 from jaxci.devices import tool
+from jaxci.devices.slurm_grant import granted_gpus
 from jaxci.devices.vendor import Vendor
 from jaxci.host.process import Environment, ProcessResult, capture
 from jaxci.model import Accelerator, Device, Inventory
@@ -264,7 +265,9 @@ def _cuda_order(
     by_bus = [row["uuid"] for row in rows]
     by_ordinal = any(entry.strip().isdigit() for entry in environment.get(_VISIBLE, "").split(","))
     mixed = len({row["name"] for row in rows if "fault" not in row}) > 1
-    if not (by_ordinal and mixed) or environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+    # Slurm numbers the cards as nvidia-smi does, and leaves CUDA_DEVICE_ORDER to the job.
+    is_by_bus = environment.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or granted_gpus(environment)
+    if not (by_ordinal and mixed) or is_by_bus:
         return by_bus, []
     script = os.path.join(os.path.dirname(standalone.__file__), "cuda_order.py")
     unrestricted = {name: value for name, value in environment.items() if name != _VISIBLE}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from jaxci.config.load import Config
 from jaxci.devices import tool
+from jaxci.devices.slurm_grant import granted_gpus
 from jaxci.devices.vendor import Vendor
 from jaxci.errors import MachineError
 from jaxci.host.process import capture
@@ -57,7 +58,9 @@ class Rocm(Vendor):
         return bool(_program(config, _ROCM_SMI) or _program(config, _AMD_SMI))
 
     def discover(self, config: Config) -> Inventory:
-        environment = config.environment
+        environment = dict(config.environment)
+        if granted_gpus(environment) and environment.get(_CUDA) == environment.get(_ROCR):
+            environment.pop(_CUDA, None)  # Slurm gives both the same numbers, which do not nest.
         devices, driver = _all_devices(config)
         devices, notices = tool.visible(devices, environment, _ROCR)
         devices, more = tool.visible(devices, environment, _HIP if _HIP in environment else _CUDA)
