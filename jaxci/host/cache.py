@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 from jaxci.errors import MachineError
 from jaxci.host.locks import locked
 from jaxci.standalone.linux import is_locked
+
+_LONGEST_RUN_SECONDS = 7 * 24 * 3600
 
 
 def digest(*parts: str) -> str:
@@ -32,14 +35,14 @@ class Cache:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """Yields a temporary directory, after removing those that killed runs left behind."""
-        parent = self.directory("scratch")
+        parent, host = self.directory("scratch"), f".{digest(os.uname().nodename)[:6]}"
         with ExitStack() as stack:
             with locked(parent):
                 for other in parent.iterdir():
                     with suppress(OSError):  # Gone, or another user's.
-                        if not is_locked(str(other)):
+                        if _is_abandoned(other, host):
                             shutil.rmtree(other, ignore_errors=True)
-                path = parent / os.urandom(4).hex()
+                path = parent / f"{os.urandom(4).hex()}{host}"
                 try:
                     path.mkdir(0o700)
                 except OSError as error:
@@ -70,6 +73,12 @@ class Cache:
             f"Cannot write the cache in {self.root}: {error}.",
             "Free some space, or set JAXCI_CACHE_DIR to a directory that you can write.",
         )
+
+
+def _is_abandoned(scratch: Path, host: str) -> bool:
+    """A cluster's nodes share the cache, and NFS shows a directory's lock only on its own host."""
+    is_recent = time.time() - scratch.stat().st_mtime < _LONGEST_RUN_SECONDS
+    return not (scratch.suffix not in ("", host) and is_recent) and not is_locked(str(scratch))
 
 
 def _build(entry: Path, build: Callable[[Path], None]) -> None:
