@@ -30,6 +30,7 @@ from jaxci.results.locations import WRITING_COMMANDS
 from jaxci.suite import job as suite_job
 from jaxci.suite.backend import parse_plugin
 from jaxci.suite.request import SuiteRequest
+from jaxci.workflows.slurm import job as slurm_job
 from jaxci.workflows.stored import load_result
 
 __all__ = [
@@ -65,6 +66,7 @@ def run_suite(
     jobs: int | None = None,
     timeout: float = SuiteRequest().timeout,
     shard: str = "1/1",
+    slurm: int | None = None,
     pytest_args: Sequence[str] = (),
     results_dir: StrPath | None = None,
     environment: Mapping[str, str] | None = None,
@@ -90,6 +92,9 @@ def run_suite(
             shard=_checked("shard", shard, values.shard),
             results_dir=_path(results_dir),
         )
+        if slurm is not None:
+            shards = _checked("slurm", slurm, values.count)
+            return slurm_job.run_on_slurm(config, slurm_job.SlurmRequest(request, shards))
         return suite_job.run_suite(config, request)
 
 

@@ -166,6 +166,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     off_device: bool = False
     counted_devices: bool = False  # It skipped after asking JAX which devices there are.
     properties: tuple[tuple[str, str], ...] = ()  # From pytest's record_property, or its XML.
+    node: str = ""  # The Slurm node that it ran on.
 
 
 class Context(Struct, frozen=True):

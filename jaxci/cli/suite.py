@@ -6,6 +6,8 @@ from jaxci.cli import common
 from jaxci.cli.common import Parsed
 from jaxci.cli.reporting import run_and_print
 from jaxci.config import values
+from jaxci.job.contract import Job
+from jaxci.results.run import Run
 from jaxci.suite.backend import parse_plugin
 from jaxci.suite.job import run_suite
 from jaxci.suite.request import SuiteRequest
@@ -37,6 +39,9 @@ from jaxci.suite.request import SuiteRequest
 @click.option(
     "--shard", type=Parsed("K/N", values.shard), default="1/1", help="Run one of N parts."
 )
+@click.option(
+    "--slurm", type=Parsed("N", values.count), help="Run N shards as Slurm jobs, and merge them."
+)
 @common.file_option(
     "--durations", "Balance the shards by these, from `jaxci merge --write-durations`."
 )
@@ -56,6 +61,7 @@ from jaxci.suite.request import SuiteRequest
 @click.option("--attempts", type=int, default=1, hidden=True)
 @click.option("--reduce-in", type=common.DIRECTORY, hidden=True)
 @click.option("--reduce-for", type=float, default=0.0, hidden=True)
+@click.option("--merged-in", type=common.DIRECTORY, hidden=True)
 @common.only_option
 @common.results_dir_option()
 @common.json_option
@@ -64,6 +70,7 @@ def command(
     marks: str | None,
     paths: tuple[str, ...],
     only: tuple[str, ...],
+    slurm: int | None,
     as_json: bool,
     passed: tuple[str, ...],
     **options: Any,
@@ -74,6 +81,19 @@ def command(
     """
     selection = [word for pair in (("-k", keyword), ("-m", marks)) if pair[1] for word in pair]
     request = SuiteRequest(only or paths, arguments=[*map(str, selection), *passed], **options)
+    job, whole = _job_for(request, slurm)
     if request.reduce_in:  # `jaxci reduce` gives its own report, and removes these results.
-        return common.run_job(run_suite, request).exit_code
-    return run_and_print(run_suite, request, as_json)
+        return common.run_job(job, whole).exit_code
+    return run_and_print(job, whole, as_json)
+
+
+def _job_for(request: SuiteRequest, slurm: int | None) -> tuple[Job[Any, Run], object]:
+    if slurm:
+        from jaxci.workflows.slurm.job import SlurmRequest, run_on_slurm
+
+        return run_on_slurm, SlurmRequest(request, slurm)
+    if request.merged_in:
+        from jaxci.workflows.slurm.shard import run_shard
+
+        return run_shard, request
+    return run_suite, request

@@ -1,6 +1,7 @@
 """Every `JAXCI_*` variable, defined once."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from jaxci.config import values
 from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Waiver
+from jaxci.redaction import redacted, redacted_arguments
 
 _INDEX = "JAXCI_JAX_NIGHTLY_INDEX"
 
@@ -195,6 +197,11 @@ class Settings:
     device_timeout: float = _variable(
         "DEVICE_TIMEOUT", values.seconds, "Seconds that a device tool or probe may take.", "30"
     )
+    slurm_args: tuple[str, ...] | None = _variable(
+        "SLURM_ARGS",
+        values.words,
+        "Options of sbatch for `jaxci suite --slurm`, such as its partition, GPUs and time.",
+    )
     disk_cache_size: int = _variable(
         "DISK_CACHE_SIZE",
         values.size_or_zero,
@@ -325,7 +332,7 @@ def _parse(variable: Variable, text: str) -> object:
     try:
         return variable.parse(text) if text else None
     except ValueError as expected:
-        shown = "" if variable.name in SECRET else f"={text[:200]!r}"
+        shown = "" if variable.name in SECRET else f"={redacted(text)[:200]!r}"
         raise UsageError(
             f"{variable.name}{shown} is not valid.", f"Set it to {expected}, or unset it."
         ) from None
@@ -368,6 +375,8 @@ def shown_values(settings: Settings) -> dict[str, str]:
     for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE", "JAXCI_XLA_REMOTE", _INDEX):
         if "://" in settings.given.get(name, ""):
             shown[name] = "(a URL, not shown)"
+    if settings.slurm_args:
+        shown["JAXCI_SLURM_ARGS"] = shlex.join(redacted_arguments(settings.slurm_args))
     for name in settings.given.keys() & SECRET:
         is_plain = name != "JAXCI_REMOTE_HEADER" and "@" not in shown[name]
         shown[name] = shown[name] if is_plain else "(not shown)"

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -81,6 +82,13 @@ def halt_mode(text: str) -> str:
 
 def path(text: str) -> Path:
     return Path(os.path.abspath(os.path.expanduser(text)))
+
+
+def words(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError:
+        raise ValueError("words as a shell reads them, with every quote closed") from None
 
 
 def one_of(*choices: str) -> Callable[[str], str]:

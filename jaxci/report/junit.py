@@ -123,8 +123,8 @@ def _case(result: TestResult, tag: str | None, suffix: str) -> str:
     target, last = result.planned.test, result.last
     name = result.id.removeprefix(f"{target}::")
     marks = []
-    if last.properties:
-        items = [f"<property {_attributes(name=k, value=v)}/>" for k, v in last.properties]
+    if properties := [*last.properties, *([("node", last.node)] if last.node else [])]:
+        items = [f"<property {_attributes(name=k, value=v)}/>" for k, v in properties]
         marks.append(f"<properties>{''.join(items)}</properties>")
     if tag:
         marks.append(_mark(tag, result.outcome, last))

@@ -63,6 +63,8 @@ def _failure(result: TestResult, directory: Path, with_excerpt: bool) -> list[st
         if attempt.message not in attempt.detail:
             excerpt += attempt.message.splitlines()[:3]
         lines += [f"  | {shorten(printable(line), 300)}" for line in excerpt]
+    if attempt.node:
+        lines.append(f"  node:  {printable(attempt.node)}")
     if attempt.log:
         lines.append(f"  log:   {printable(str(directory / attempt.log))}")
     if attempt.hlo:

@@ -20,7 +20,8 @@ PAGE = "report.html"
 COVERAGE = "coverage-parts"  # A directory, in which each of a suite's workers keeps its data.
 RUNS, CELLS = "runs", "cells"  # Directories with the results of a bisection's or a matrix's jobs.
 OPERATIONS = "operations"  # A directory, in which workers log the operations that tests use.
-_DIRECTORIES = (COVERAGE, OPERATIONS, RUNS, CELLS)
+SLURM = "slurm-shards"  # A directory, in which the jobs of `jaxci suite --slurm` write.
+_DIRECTORIES = (COVERAGE, OPERATIONS, RUNS, CELLS, SLURM)
 _MANIFEST = ".jaxci-files"
 
 
@@ -117,8 +118,11 @@ class ResultsDirectory:
     def holds_run(self) -> bool:
         return EVENTS in self._names() and (self.path / EVENTS).is_file()
 
-    def clear(self, resuming: bool = False) -> None:
-        """Removes an earlier run's files and nothing else; to resume it, only its reports."""
+    def clear(self, resuming: bool = False, keep: str = "") -> None:
+        """Removes an earlier run's files and nothing else; to resume it, only its reports.
+
+        `keep` names one file or directory that stays in any case.
+        """
         manifest, root = self.path / _MANIFEST, self.path.resolve()
         names = self._names()
         for name in (EVENTS, RESULTS, JUNIT, SUMMARY):
@@ -127,7 +131,7 @@ class ResultsDirectory:
         reports = {RESULTS, JUNIT, SUMMARY, PAGE}.intersection(names)
         for name in reports if resuming else filter(None, names):
             path = root / name
-            if not path.parent.resolve().is_relative_to(root):
+            if name == keep or not path.parent.resolve().is_relative_to(root):
                 continue
             if name in _DIRECTORIES:
                 shutil.rmtree(path, ignore_errors=True)
@@ -136,7 +140,10 @@ class ResultsDirectory:
         if not resuming:
             with suppress(OSError):
                 (root / "logs").rmdir()
-            manifest.unlink(missing_ok=True)
+            if keep and keep in names:
+                write_atomically(manifest, f"{keep}\n")
+            else:
+                manifest.unlink(missing_ok=True)
 
 
 def read_log_end(directory: Path, name: str, size: int) -> str:
@@ -158,6 +165,6 @@ def fresh_results(path: Path, resume: bool = False) -> Iterator[ResultsDirectory
         ) from None
     with locked(path, f"another jaxci to finish with {path}"):
         directory = ResultsDirectory(path)
-        directory.clear(resuming=resume and any((path / n).exists() for n in (EVENTS, RUNS)))
+        directory.clear(resuming=resume and any((path / n).exists() for n in (EVENTS, RUNS, SLURM)))
         current_listener().started(path)
         yield directory

@@ -8,7 +8,7 @@ from jaxci.host.cache import digest
 from jaxci.host.listener import notify
 from jaxci.job.recording import CannotResume
 from jaxci.job.rerun import known_variables, rerun_settings
-from jaxci.results.directory import EVENTS, ResultsDirectory
+from jaxci.results.directory import EVENTS, SLURM, ResultsDirectory
 from jaxci.results.events import read_run
 from jaxci.results.run import Run
 from jaxci.suite import rerun
@@ -21,6 +21,10 @@ from jaxci.suite.request import SuiteRequest
 
 
 def run_to_resume(results: ResultsDirectory) -> Run | None:
+    if (results.path / SLURM).is_dir():
+        raise CannotResume(
+            f"The run in {results.path} was started with --slurm.", "Resume it with that too."
+        )
     events = results.path / EVENTS
     run = read_run(events) if events.exists() and events.stat().st_size else None
     if run and run.suite:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from jaxci.config.load import Config
 from jaxci.devices.session import Session
-from jaxci.errors import UsageError, machine_error
+from jaxci.errors import MachineError, UsageError, machine_error
 from jaxci.host.cache import Cache
 from jaxci.host.listener import Progress, notify
 from jaxci.job.contract import job
@@ -65,6 +65,7 @@ def run_suite(config: Config, request: SuiteRequest) -> Result[Run]:
         earlier = identity.run_to_resume(results) if request.resume else None
         with session.opened():
             prepared = prepare(config, request, session, cwd)
+            _require_sound_node(request, prepared)
             notices = [*prepared.notices, *lists.check_software(prepared.software)]
             context = _context(config, prepared)
             notify(f"testing on {context.plugin or context.inventory.describe()}")
@@ -73,8 +74,15 @@ def run_suite(config: Config, request: SuiteRequest) -> Result[Run]:
                 quarantine = Quarantine(config, context.inventory, session, recorder, progress)
                 journal = Journal(recorder, results, progress, quarantine, prepared)
                 _run_tests(request, prepared, lists, journal, results)
-        _write_lists(lists, recorder.run, directory)
+        if not request.merged_in:  # Only the merged run knows whether anything regressed.
+            _write_lists(lists, recorder.run, directory)
     return result_of_run(recorder.run, directory)
+
+
+def _require_sound_node(request: SuiteRequest, prepared: PreparedSuite) -> None:
+    """A shard of `--slurm` can move to another node, so it does not make do with fewer devices."""
+    if request.merged_in and (lost := prepared.host.pool.inventory.lost):
+        raise MachineError(f"{lost[0]}.", "Have the node repaired.")
 
 
 def _run_tests(

@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 
+from jaxci.devices.slurm_grant import slurm_node
 from jaxci.host.listener import Progress
 from jaxci.job.quarantine import Quarantine
 from jaxci.model import (
@@ -81,6 +82,7 @@ class Journal:
             off_device=off_device,
             counted_devices=report.counted_devices and report.outcome is Outcome.SKIPPED,
             properties=report.properties,
+            node=slurm_node(self._prepared.host.config.environment),
         )
         self.recorder.emit(AttemptFinished(id, file, attempt))
 

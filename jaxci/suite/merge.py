@@ -23,6 +23,7 @@ from jaxci.model import (
     JaxUpgraded,
     ListFollowed,
     Notice,
+    Problem,
     SuiteFound,
 )
 from jaxci.results import envelope
@@ -34,7 +35,7 @@ from jaxci.results.support import SUPPORT, merged_support, read_support
 from jaxci.suite.lists import Lists, digest_of, planned_files, read_golden, root_here
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.sharding import write_durations
-from jaxci.text import commit_words
+from jaxci.text import commit_words, plural
 
 
 class ShardResults(NamedTuple):
@@ -55,63 +56,101 @@ class MergeRequest(NamedTuple):
     results_dir: Path | None = None
 
 
+class Remarks(NamedTuple):
+    """What the workflow that ran the shards adds to the merged run."""
+
+    notices: Sequence[str] = ()
+    problems: Sequence[Problem] = ()
+    interrupted: bool = False
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the run is red in any case, so that shards may be missing or unfinished."""
+        return bool(self.problems) or self.interrupted
+
+
 @job
 def merge_shards(config: Config, request: MergeRequest) -> envelope.Result[Run]:
     """Joins the shards' results, and writes the lists that a whole run would have."""
+    lists, output = _lists(config, request), request.results_dir or config.root / DEFAULT_RESULTS
+    if any(output.resolve() == directory.resolve() for directory in request.shards):
+        raise UsageError(f"{output} holds a shard.", "Merge into another --results-dir.")
+    with fresh_results(output) as results:
+        return _merge(config, request, lists, results, Remarks())
+
+
+def merge_into(
+    config: Config, request: MergeRequest, results: ResultsDirectory, remarks: Remarks
+) -> envelope.Result[Run]:
+    """The same, for a workflow that ran the shards and already holds the results directory."""
+    return _merge(config, request, _lists(config, request), results, remarks)
+
+
+def _lists(config: Config, request: MergeRequest) -> Lists:
     wanted = SuiteRequest(
         expected=request.expected,
         update_golden=request.update_golden,
         passing=request.passing,
         failing=request.failing,
     )
-    lists = Lists(wanted, Cache(config.settings.cache_dir))
-    directory = request.results_dir or config.root / DEFAULT_RESULTS
-    run = _join(config, request.shards, directory, request.expected)
+    return Lists(wanted, Cache(config.settings.cache_dir))
+
+
+def _merge(
+    config: Config, request: MergeRequest, lists: Lists, results: ResultsDirectory, remarks: Remarks
+) -> envelope.Result[Run]:
+    shards = [_read(directory, remarks.is_partial) for directory in request.shards]
+    shards.sort(key=lambda shard: shard.number)
+    _require_alike(shards)
+    _require_same_tests(shards)
+    if not remarks.is_partial:
+        _require_each_once(shards)
+    run = _join(config, shards, results, request.expected, remarks)
     lists.place(root_here(run, config.root), planned_files(run))
     if request.update_golden:
         lists.check_software(run.context.software)
     lists.write(run)
     if request.write_durations:
         write_durations(request.write_durations, run)
-    return envelope.result_of_run(run, directory)
+    return envelope.result_of_run(run, results.path)
 
 
-def _join(config: Config, directories: Sequence[Path], output: Path, golden: Path | None) -> Run:
-    if any(output.resolve() == directory.resolve() for directory in directories):
-        raise UsageError(f"{output} holds a shard.", "Merge into another --results-dir.")
-    with fresh_results(output) as results:
-        shards = sorted(map(_read, directories), key=lambda shard: shard.number)
-        _require_alike(shards)
-        _require_same_tests(shards)
-        _require_each_once(shards)
-        first, started = shards[0], min(shard.run.context.started for shard in shards)
-        if golden and not first.suite.golden:
-            raise UsageError("The shards ran without a golden list.", "Give them --expected too.")
-        if golden and golden.exists():
-            _require_same_list(golden, first)
-        context = replace(first.run.context, started=started)
-        with recording(config, context, results) as recorder:
-            path = str(golden.absolute()) if golden else first.suite.golden
-            recorder.emit(
-                replace(first.suite, shard=(1, 1), golden=path, known_causes=_causes(shards))
-            )
-            recorder.emit(Notice(f"Merged from {len(shards)} shards."))
-            for shard in shards:
-                recorder.emit(*map(Notice, shard.run.notices), *shard.run.problems)
-                recorder.emit(FilesLoaded(shard.run.loaded))
-                recorder.emit(ListFollowed(shard.run.followed, sorted(shard.run.removed)))
-            recorder.emit(*_upgrade(shards))
-            for event in _tests(shards, results):
-                recorder.emit(event)
-            parts = [part for shard in shards if (part := read_support(shard.directory))]
-            if len(parts) == len(shards):
-                results.write(SUPPORT, readable_json(merged_support(parts)))
+def _join(
+    config: Config,
+    shards: Sequence[ShardResults],
+    results: ResultsDirectory,
+    golden: Path | None,
+    remarks: Remarks,
+) -> Run:
+    first, started = shards[0], min(shard.run.context.started for shard in shards)
+    if golden and not first.suite.golden:
+        raise UsageError("The shards ran without a golden list.", "Give them --expected too.")
+    if golden and golden.exists():
+        _require_same_list(golden, first)
+    context = replace(first.run.context, started=started)
+    with recording(config, context, results) as recorder:
+        path = str(golden.absolute()) if golden else first.suite.golden
+        recorder.emit(replace(first.suite, shard=(1, 1), golden=path, known_causes=_causes(shards)))
+        recorder.emit(Notice(f"Merged from {plural(len(shards), 'shard')}."))
+        recorder.emit(*map(Notice, remarks.notices), *remarks.problems)
+        for shard in shards:
+            recorder.emit(*map(Notice, shard.run.notices), *shard.run.problems)
+            recorder.emit(FilesLoaded(shard.run.loaded))
+            recorder.emit(ListFollowed(shard.run.followed, sorted(shard.run.removed)))
+        recorder.emit(*_upgrade(shards))
+        for event in _tests(shards, results):
+            recorder.emit(event)
+        parts = [part for shard in shards if (part := read_support(shard.directory))]
+        if len(parts) == first.total:
+            results.write(SUPPORT, readable_json(merged_support(parts)))
+        if remarks.interrupted:
+            raise KeyboardInterrupt  # `recording` notes it, and writes the reports.
     return recorder.run
 
 
-def _read(directory: Path) -> ShardResults:
+def _read(directory: Path, may_be_unfinished: bool) -> ShardResults:
     run = read_run(directory / EVENTS)
-    if not run.end or run.end.interrupted:
+    if (not run.end or run.end.interrupted) and not may_be_unfinished:
         raise UsageError(f"The shard in {directory} did not finish.", "Finish it with --resume.")
     if not run.suite or not run.suite.shard:
         why = f": {run.problems[0].text}" if run.problems else "."
@@ -220,7 +259,7 @@ def _with_files(
         return results.keep_log(id, path, suffix) if inside else ""
 
     # Simulated devices have the same names on every runner.
-    devices = tuple(f"{shard.number}/{device}" for device in attempt.devices)
+    devices = tuple(f"{attempt.node or shard.number}/{device}" for device in attempt.devices)
     return replace(
         attempt, log=copy(attempt.log, "log"), hlo=copy(attempt.hlo, "mlir"), devices=devices
     )

@@ -44,6 +44,7 @@ class SuiteRequest(NamedTuple):
     attempts: int = 1  # Of each test, for measuring how often it fails. The last one counts.
     reduce_in: Path | None = None  # For `jaxci reduce`: where the reproducer goes.
     reduce_for: float = 0.0  # Its budget in seconds.
+    merged_in: Path | None = None  # For a shard of `--slurm`: the whole run's results directory.
 
 
 def check_request(config: Config, request: SuiteRequest) -> None:

@@ -41,5 +41,7 @@ def _command_start(config: Config, request: SuiteRequest, results: Path) -> str:
         words.append("--jax-tests")
     if request.fresh_env:
         words.append("--wheels" if request.wheels else "--fresh-env")
-    words.append(rerun_results(config, results))
+    if request.merged_in:  # The user is on a login node, which may have no devices.
+        words.append("--slurm=1")
+    words.append(rerun_results(config, request.merged_in or results))
     return " ".join([*rerun_environment(config, config.environment, SETTINGS), shlex.join(words)])

@@ -12,6 +12,7 @@ from support.benchmarks import BenchmarkRepository
 from support.processes import Jaxci, clean_environment
 from support.projects import Project
 from support.slurm import slurm_cluster
+from support.slurm_suite import SlurmSuite
 from support.workspaces import Results, copy_fixture_workspace, copy_repository, git
 
 
@@ -81,6 +82,11 @@ def slurm(shared_slurm, jaxci):
     yield shared_slurm
     jaxci.stop_all()
     shared_slurm.reset()
+
+
+@pytest.fixture
+def slurm_suite(jaxci, slurm):
+    return SlurmSuite(jaxci, slurm)
 
 
 @pytest.fixture

@@ -69,6 +69,8 @@ def _rows(run: Run, groups: Sequence[Group]) -> Iterator[bytes]:
         row.append(group_of.get(result.id, -1))
         if detailed := room > 0 and each is not Standing.PASSING:
             row.append(_details(result, with_excerpt=number < _MAX_EXCERPTS))
+        elif last.node:
+            row.append({"node": _text(last.node, 100)})
         encoded = msgspec.json.encode(row)
         room -= len(encoded) if detailed else 0
         yield encoded
@@ -81,6 +83,7 @@ def _details(result: TestResult, with_excerpt: bool) -> dict[str, str]:
         "message": _text(shown.message, 300),
         "excerpt": _text(shown.detail, 4000) if with_excerpt else "",
         "attempts": ", then ".join(a.outcome.words for a in attempts) if attempts[1:] else "",
+        "node": _text(shown.node, 100),
         "log": printable(shown.log),
         "rerun": printable(result.rerun),
     }

@@ -33,6 +33,8 @@ from jaxci.workflows.matrix.record import CellResult, Matrix
 from jaxci.workflows.matrix.table import matrix_of
 from jaxci.workflows.processes import StepProcesses, step_command, step_environment
 
+_MAX_CELLS_ON_SLURM = 8  # Each polls the controller.
+
 
 class MatrixRequest(NamedTuple):
     """The options of `jaxci matrix`, which has their descriptions."""
@@ -112,6 +114,8 @@ class _CellRunner:
         """
         if command.name != "suite":
             return command, 1
+        if command.option("--slurm"):  # The cells use the nodes' cores, and only wait here.
+            return command, min(cells, _MAX_CELLS_ON_SLURM)
         settings = self._config.settings
         room = settings.local_test_jobs or measure().room_for_tests(settings.host_memory_per_test)
         at_once = min(cells, room)

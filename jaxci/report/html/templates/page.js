@@ -31,6 +31,7 @@ function testRow([id, standing, outcome, seconds, , details]) {
   ];
   if (!details) return element("div", "test", ...line);
   const row = element("details", "test", element("summary", "", ...line));
+  if (details.node) row.append(element("p", "quiet", `Node: ${details.node}`));
   if (details.attempts) row.append(element("p", "quiet", `Attempts: ${details.attempts}`));
   if (details.message) row.append(element("p", "lines", details.message));
   if (details.excerpt) row.append(Object.assign(element("pre", "", details.excerpt), { tabIndex: 0 }));

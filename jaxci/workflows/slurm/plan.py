@@ -1,0 +1,120 @@
+"""What a run on Slurm stores before it submits anything, and whether --resume may go on with it.
+
+A shard that resumes checks its own sources and build. One that has finished is not submitted
+again, so this checks for it, as far as a login node can see.
+"""
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from jaxci.config.load import Config
+from jaxci.host import git
+from jaxci.host.cache import Cache, digest
+from jaxci.host.files import write_atomically
+from jaxci.host.stored import read_stored, readable_json
+from jaxci.job.recording import CannotResume
+from jaxci.job.rerun import known_variables, rerun_settings
+from jaxci.results.run import Run
+from jaxci.standalone.digests import Digests
+from jaxci.suite import rerun
+from jaxci.suite.lists import Lists
+from jaxci.suite.request import SuiteRequest, with_defaults
+from jaxci.workflows.slurm.script import shard_options
+
+_PLAN = "plan.json"
+_PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|pytest\.ini")
+
+
+class Plan(Struct, frozen=True):
+    name: Annotated[str, Meta(pattern=r"^jaxci-[0-9a-f]+$")]  # Of its jobs, and their directory.
+    shards: int
+    fingerprint: str
+    created: float
+    format: int = 1
+
+
+def read_plan(directory: Path) -> Plan | None:
+    path = directory / _PLAN
+    return read_stored(path, Plan, f"Delete {directory}.") if path.exists() else None
+
+
+def write_plan(directory: Path, shards: int, fingerprint: str, durations: bytes | None) -> Plan:
+    """A directory for each run keeps a cancelled job of the last one out of this one's results."""
+    plan = Plan(f"jaxci-{os.urandom(6).hex()}", shards, fingerprint, time.time())
+    for number in range(1, shards + 1):
+        (directory / plan.name / str(number)).mkdir(parents=True)
+    if durations:  # A copy, since shards that start hours apart must split the tests alike.
+        write_atomically(balancing_durations(directory, plan), durations)
+    write_atomically(directory / _PLAN, readable_json(plan))
+    return plan
+
+
+def balancing_durations(directory: Path, plan: Plan) -> Path:
+    return directory / plan.name / "durations.json"
+
+
+def fingerprint_of(config: Config, request: SuiteRequest, lists: Lists) -> str:
+    """A digest of the arguments, settings and sources."""
+    options = shard_options(request._replace(jobs=None, durations=None))
+    names = [*rerun.SETTINGS, *known_variables(config, config.environment)]
+    start = config.started_in if request.paths else config.root
+    paths = [] if request.jax_tests else with_defaults(config, request).paths or ["."]
+    roots = [start / path.partition("::")[0] for path in paths]
+    files = sorted({file for root in roots for file in _pytest_files(root)})
+    return digest(
+        str(start),
+        *options,
+        *rerun_settings(config, names),
+        repr(config.project.devices.needs),
+        lists.digest(),
+        lists.golden_digest,
+        git.state(config.root, config.environment),
+        *(digest(str(file), file.read_bytes().decode("latin-1")) for file in files),
+    )
+
+
+def _pytest_files(root: Path) -> Iterator[Path]:
+    nearby = [folder / name for folder in root.parents for name in ("conftest.py", "pytest.ini")]
+    found = [root, *nearby]
+    for folder, folders, names in os.walk(root):
+        is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
+        folders[:] = [] if is_environment else [f for f in folders if not f.startswith(".")]
+        found += [Path(folder, name) for name in names if _PYTEST_FILE.fullmatch(name)]
+    return (path for path in found if os.path.isfile(path) and os.access(path, os.R_OK))
+
+
+def require_same_request(plan: Plan, shards: int, fingerprint: str) -> None:
+    if (plan.shards, plan.fingerprint) != (shards, fingerprint):
+        raise CannotResume(
+            f"The run to resume had --slurm={plan.shards}."
+            if plan.shards != shards
+            else "The run to resume had other arguments, settings, lists or sources.",
+            "Resume it as it was started, or leave out --resume, which cancels its jobs.",
+        )
+
+
+def require_same_build(config: Config, plan: Plan, run: Run) -> None:
+    """A node or a container may have other files than this machine, so only new ones count."""
+
+    def is_new(path: Path) -> bool:
+        if not os.path.exists(path):
+            return path.is_relative_to(config.root)
+        return max(path.stat().st_ctime, path.lstat().st_ctime) > plan.created
+
+    digests = Digests(str(Cache(config.settings.cache_dir).directory("digests")))
+    changed = [p for p, known in run.loaded.items() if is_new(Path(p)) and digests.of(p) != known]
+    # jax itself is pure Python, and the run has only its version.
+    for site in {Path(path).parent.parent for path in run.loaded if "/jaxlib/" in path}:
+        tested = f"jax-{run.context.software.get('jax')}.dist-info"
+        changed += [str(p) for p in site.glob("jax-*.dist-info") if p.name != tested and is_new(p)]
+    if changed:
+        raise CannotResume(
+            f"{changed[0]} has changed since the tests of the run to resume loaded it.",
+            "Their results are of another build, so leave out --resume.",
+        )
