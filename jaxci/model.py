@@ -80,15 +80,27 @@ class Need(Struct, frozen=True):
     devices: int | None = 1  # None is all of them.
     memory: int | None = None  # On each. None is JAXCI_GPU_MEMORY_PER_TEST.
     exclusive: bool = False
+    # Ranks that each get the above. 0 is one plain process, and None as many as there is room for.
+    processes: int | None = 0
+
+    @property
+    def has_ranks(self) -> bool:
+        return self.processes != 0
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it belongs in the single phase."""
+        return self.devices == 1 and self.processes in (0, 1)
 
     def __str__(self) -> str:
         memory = "default" if self.memory is None else format_size(self.memory)
-        return f"{self.devices or 'all'}x{'exclusive' if self.exclusive else memory}"
+        each = f"{self.devices or 'all'}x{'exclusive' if self.exclusive else memory}"
+        return f"{self.processes or 'all'} processes of {each}" if self.has_ranks else each
 
 
 def phase_of(need: Need) -> str:
     """The name of the part of a suite that runs under leases of this size."""
-    name = SINGLE if need.devices == 1 else MULTI
+    name = SINGLE if need.is_single else MULTI
     return name if need in (Need(), Need(devices=None)) else f"{name} {need}"
 
 

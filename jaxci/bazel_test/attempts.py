@@ -10,6 +10,7 @@ from jaxci.bazel.events import ShardFinished
 from jaxci.devices.testlog import LeaseLog
 from jaxci.model import Accelerator, Attempt, Interference, Inventory, Outcome
 from jaxci.results.causes import SANITIZER_FINDING
+from jaxci.standalone.ranks.output import by_rank
 from jaxci.standalone.sanitizer_reports import essentials
 from jaxci.standalone.sanitizing import REPORT_FOLLOWS
 from jaxci.text import shorten, signal_name
@@ -46,6 +47,10 @@ def off_device(attempt: Attempt, lease: LeaseLog, inventory: Inventory) -> str:
     if lease.platform == "any" or wanted in ("", "cpu"):
         return ""
     advice = "If that is meant, put JAXCI_REQUIRE_PLATFORM=0 in its `env`"
+    for rank, computed in lease.computations().items():
+        if not any(inventory.counts(backend) for _, backend in computed):
+            used = computed[0][1]
+            return f"rank {rank} computed only on {used}, so it is no pass on {wanted}. {advice}"
     if any(map(inventory.counts, attempt.backends or ())):
         return ""
     if lease.platform and not inventory.counts(lease.platform):
@@ -68,14 +73,27 @@ def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
     if outcome is Outcome.FAILED and lease.failure:
         return Outcome.CRASHED, lease.failure
     if outcome is Outcome.FAILED and lease.signal:
-        return Outcome.CRASHED, f"killed by {signal_name(lease.signal)}"
-    return outcome, result.details
+        return Outcome.CRASHED, lease.failed_rank or f"killed by {signal_name(lease.signal)}"
+    if outcome is Outcome.PASSED and (alone := _unjoined_rank(lease)):
+        return Outcome.ERRORED, alone
+    return outcome, lease.failed_rank or result.details
+
+
+def _unjoined_rank(lease: LeaseLog) -> str:
+    """Ranks that each compute by themselves have not tested what was asked for."""
+    for rank, computed in lease.computations().items():
+        if all(processes != lease.ranks for processes, _ in computed):
+            return (
+                f"it needs {lease.ranks} processes, and the backend of rank {rank} has "
+                f"{computed[0][0]}. Call jax.distributed.initialize() before anything uses JAX"
+            )
+    return ""
 
 
 def _excerpt(log_tail: str) -> str:
     own_output = log_tail.rpartition("\njaxci: lease granted:")[2].partition("\n")[2]
     own_output, *reports = own_output.split(f"\njaxci: {REPORT_FOLLOWS}\n")
-    lines = essentials(reports[0]) if reports else own_output.splitlines()
+    lines = essentials(reports[0]) if reports else by_rank(own_output).splitlines()
     lines = [line for line in lines if not line.startswith("jaxci: lease ")]
     # A sanitizer's report starts with the error, and other output ends with it.
     kept = lines[:_REPORT_LINES] if reports else lines[-_EXCERPT_LINES:]

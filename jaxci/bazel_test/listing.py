@@ -8,6 +8,7 @@ from jaxci.bazel.flags import take_flag
 from jaxci.bazel_test.plan import BazelTestPlan
 from jaxci.config.project import Project
 from jaxci.devices.needs import need_of
+from jaxci.devices.ranks import lease_spec, rank_count
 from jaxci.errors import MachineError
 from jaxci.model import (
     MULTI,
@@ -96,17 +97,28 @@ class TargetListing:
             self._finish(label, Outcome.SKIPPED, "incompatible with this build configuration")
         elif obstacle := self._plan.placing.obstacle(self._tags[label]):
             self._finish(label, Outcome.NOT_RUN, obstacle)
-        elif need.devices != 1 and self._plan.pool.has_one_device():
+        elif not need.is_single and self._plan.pool.has_one_device():
             self._finish(label, Outcome.SKIPPED, "the multi phase needs more than one device")
+        elif need.processes is None and self._has_room_for_one_process(need):
+            self._finish(label, Outcome.SKIPPED, "there is room for only one of its processes")
+        elif need.has_ranks and self._plan.pool.inventory.executor:
+            self._finish(label, Outcome.NOT_RUN, "a remote worker cannot start its processes")
         else:
             try:
                 if need not in self._specs:
-                    self._specs[need] = self._plan.pool.spec_for(need)
+                    self._specs[need] = lease_spec(self._plan.pool, need)
                 return Test(label, need, self._specs[need])
             except MachineError as error:
                 self._finish(label, Outcome.NOT_RUN, "its need can never be met here")
                 self._recorder.emit(Problem(Cause.MACHINE, f"{label} cannot run. {error}"))
         return None
+
+    def _has_room_for_one_process(self, need: Need) -> bool:
+        """A lost device is no reason to skip."""
+        pool = self._plan.pool
+        return not pool.inventory.lost and bool(
+            pool.inventory.executor or rank_count(pool, need) < 2
+        )
 
     def _finish(self, label: str, outcome: Outcome, message: str, log: str = "") -> None:
         attempt = Attempt(outcome, message=message, log=log)
@@ -120,4 +132,4 @@ def _by_need(phase: Phase) -> list[Phase]:
 
 
 def _phase_of(need: Need) -> str:
-    return SINGLE if need.devices == 1 else MULTI
+    return SINGLE if need.is_single else MULTI

@@ -14,6 +14,7 @@ from jaxci.bazel_test.listing import Phase, Test
 from jaxci.bazel_test.plan import BazelTestPlan
 from jaxci.config.settings import Settings
 from jaxci.devices.lockdir import owner_name
+from jaxci.devices.ranks import lease_spec
 from jaxci.devices.session import Session
 from jaxci.devices.testlog import LeaseLog, read_lease_log
 from jaxci.errors import MachineError
@@ -136,7 +137,7 @@ class PhaseRun:
             # Another device may break as well, so that excuse is never used up.
             self._spent[shard.label].update({reason} - {Interference.DEVICE})
         try:
-            spec = self._tools.plan.pool.spec_for(need).without(self._tools.quarantine.broken)
+            spec = lease_spec(self._tools.plan.pool, need).without(self._tools.quarantine.broken)
         except MachineError:
             return
         if len(spec.candidates) >= spec.count:
@@ -217,6 +218,8 @@ class PhaseRun:
         """Whether a cached result lacks its evidence, or depends on what Bazel's key leaves out."""
         measured = [result.coverage] if self._tools.plan.request.coverage else []
         if not all(file and file.is_file() for file in (result.log, result.xml, *measured)):
+            return True
+        if lease.ranks != test.spec.ranks:
             return True
         has_other_count = lease.devices and len(lease.devices) != test.spec.count
         return bool(has_other_count) or any(self._digests.of(p) != was for was, p in lease.files)

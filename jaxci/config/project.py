@@ -29,8 +29,10 @@ class NeedRule(Table, frozen=True):
     devices: int | str | None = None
     memory: str | None = None
     exclusive: bool | None = None
+    processes: int | str | None = None
 
     def __post_init__(self) -> None:
+        self._check("processes", values.count_or("all"))
         self._check("devices", values.count_or("all"))
         self._check("memory", values.size)
 

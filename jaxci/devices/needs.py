@@ -13,13 +13,18 @@ from jaxci.results.golden import GoldenEntry
 from jaxci.results.matching import Patterns
 
 EXCLUSIVE_TAG = "jaxci_exclusive"
-_PARSERS = {"devices": values.count_or("all"), "memory": values.size}
+_PARSERS = {
+    "devices": values.count_or("all"),
+    "memory": values.size,
+    "processes": values.count_or("all"),
+}
 
 
 def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
     """Tags first; then each pattern that matches, in order, changes what it names."""
+    has_ranks = any(tag.startswith("jaxci_processes:") for tag in tags)
     need = Need(
-        devices=None if project.test.multi_tag in tags else 1,
+        devices=None if project.test.multi_tag in tags and not has_ranks else 1,
         exclusive=EXCLUSIVE_TAG in tags or "exclusive" in tags,
     )
     for tag in tags:
@@ -31,8 +36,8 @@ def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
     return need
 
 
-def suite_needs(project: Project) -> Callable[[str, bool], Need]:
-    """A function from a test's id, and whether it is marked for all devices, to its need."""
+def suite_needs(project: Project) -> Callable[[str, Need], Need]:
+    """A function from a test's id, and what its markers ask for, to its need."""
     # A pattern that is no Bazel label reads like a line of a skip list.
     rules = [
         (Patterns([GoldenEntry(rule.match.strip().removesuffix("/..."))]), rule)
@@ -40,8 +45,7 @@ def suite_needs(project: Project) -> Callable[[str, bool], Need]:
         if not rule.match.strip().startswith(("//", "@"))
     ]
 
-    def need_of_test(id: str, is_marked: bool) -> Need:
-        need = Need(devices=None if is_marked else 1)
+    def need_of_test(id: str, need: Need) -> Need:
         for pattern, rule in rules:
             if pattern.reason(id) is not None:
                 need = _with_rule(need, rule)
@@ -62,7 +66,8 @@ def _with_tag(need: Need, label: str, tag: str) -> Need:
     if key not in _PARSERS:
         raise UsageError(
             f"{label} has the unknown tag {tag!r}.",
-            f"jaxci's tags are jaxci_devices:N, jaxci_memory:SIZE and {EXCLUSIVE_TAG}.",
+            "jaxci's tags are jaxci_devices:N, jaxci_memory:SIZE, jaxci_processes:N and "
+            f"{EXCLUSIVE_TAG}.",
         )
     try:
         return replace(need, **{key: _PARSERS[key](value.strip())})

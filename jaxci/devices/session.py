@@ -31,12 +31,15 @@ _FOR_TESTS = (
     "test_hook/sitecustomize.py",
     *(f"worker/{name}.py" for name in ("jax_watcher", "loaded_files", "python_lines")),
 )
+# What the rank runner and the ranks load, besides ranks/.
+_FOR_RANKS = [f"worker/{name}.py" for name in ("__init__", "evidence", "rank_exit")]
 
 
 def install_launcher(cache: Cache, dry_run: bool = False) -> Path:
     """A compiled copy of the launcher. A sandbox could not write bytecode for the original."""
     package = Path(standalone.__file__).parent
-    paths = [*sorted(package.glob("*.py")), *(package / name for name in _FOR_TESTS)]
+    paths = [*sorted(package.glob("*.py")), *sorted(package.glob("ranks/*.py"))]
+    paths += [package / name for name in (*_FOR_TESTS, *_FOR_RANKS)]
     sources = {str(path.relative_to(package)): path.read_text() for path in paths}
 
     def build(directory: Path) -> None:

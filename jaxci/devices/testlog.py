@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from jaxci.devices.vendors import VENDORS
+from jaxci.standalone.ranks.output import first_failure
 
 _GRANTED = re.compile(
     r"^jaxci: lease granted: devices=(\S+) waited=([0-9]+\.[0-9]+)(?:.* on=(\S+))?", re.MULTILINE
@@ -11,6 +12,8 @@ _GRANTED = re.compile(
 _FAILED = re.compile(r"^jaxci: lease failed: (.*)\n\Z", re.MULTILINE)
 _USED = re.compile(r"^jaxci: lease used: (\w+) (\S+)$", re.MULTILINE)
 _FILE = re.compile(r"^jaxci: lease file: (\w+) (/[^\0\n]*)$", re.MULTILINE)
+_RANKS = re.compile(r"^jaxci: lease ranks: ([0-9]{1,4})$", re.MULTILINE)
+_COMPUTATION = re.compile(r"^([0-9]{1,4}):([0-9]{1,4}):(\S+)$", re.MULTILINE)
 _REFUSED = re.compile(r"^jaxci: lease refused: (.*)", re.MULTILINE)
 _ENDED = re.compile(r"^jaxci: lease ended: signal=([0-9]{1,2})\n\Z", re.MULTILINE)
 _OUT_OF_MEMORY = (
@@ -38,15 +41,25 @@ class LeaseLog(NamedTuple):
     paused: bool = False
     used: tuple[tuple[str, str], ...] = ()  # Such as ("jaxlib", "0.10.2") or ("backend", "cuda").
     files: tuple[tuple[str, str], ...] = ()  # The digest and path of libraries outside Bazel.
+    ranks: int = 0
+    failed_rank: str = ""  # Which rank failed first, and how.
 
     def values(self, kind: str) -> tuple[str, ...]:
         return tuple(value for each, value in self.used if each == kind)
+
+    def computations(self) -> dict[str, list[tuple[int, str]]]:
+        """For each rank that computed: how many processes a backend spanned, and its name."""
+        found: dict[str, list[tuple[int, str]]] = {}
+        for rank, processes, backend in _COMPUTATION.findall("\n".join(self.values("rank"))):
+            found.setdefault(rank, []).append((int(processes), backend))
+        return found
 
 
 def read_lease_log(head: str, tail: str) -> LeaseLog:
     """`head` and `tail` are the two ends of the log, and may overlap."""
     granted, ended = _GRANTED.search(head), _ENDED.search(tail)
     refused = None if granted else _REFUSED.search(head)
+    ranks = _RANKS.search(head)
     return LeaseLog(
         devices=tuple(granted[1].split(",")) if granted else (),
         waited=float(granted[2]) if granted else 0.0,
@@ -60,4 +73,6 @@ def read_lease_log(head: str, tail: str) -> LeaseLog:
         paused=any("jaxci: lease paused: " in end for end in (head, tail)),
         used=tuple(_USED.findall(tail)),
         files=tuple(_FILE.findall(tail)),
+        ranks=int(ranks[1]) if ranks else 0,
+        failed_rank=first_failure(tail) if ranks else "",
     )

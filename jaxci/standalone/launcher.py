@@ -137,6 +137,14 @@ def main(session: str, command: list[str]) -> None:
     environment = spec.environment(lease, environment)
     devices, platform = environment["JAXCI_LEASED_DEVICES"], _platform(environment)
     say(f"lease granted: devices={devices} waited={waited:.3f} need={spec.need} on={platform}")
+    if spec.ranks:
+        from .ranks.plan import BAZEL, SUITE, RankPlan  # Slow to import.
+
+        say(f"lease ranks: {spec.ranks}")
+        command = RankPlan.of(BAZEL if under_bazel else SUITE, spec, lease).runner_command(command)
+    else:  # As when a rank of an outer jaxci runs these tests.
+        environment.pop("JAXCI_RANK", None)
+        environment.pop("JAXCI_PROCESSES", None)
     evidence = BazelEvidence(session, command, environment) if under_bazel else None
     supervisor = _TestSupervisor(
         ledger, lease, session, environment, max_output, evidence, under_bazel and has_probe
@@ -158,8 +166,9 @@ def _load(session: str, target: str) -> tuple[Ledger, LeaseSpec, str, tuple[int,
     index = targets.get(target.lstrip("@"))
     if index is None:
         raise _Refused(f"jaxci planned no devices for {target}. Start it with `jaxci test`.")
-    visibility, need, count, shares = specs[index]
-    spec = LeaseSpec(Visibility(*visibility), need, count, [DeviceShare(*row) for row in shares])
+    visibility, need, count, rows, ranks = specs[index]
+    shares = [DeviceShare(*row) for row in rows]
+    spec = LeaseSpec(Visibility(*visibility), need, count, shares, ranks)
     return _open_shared(path, identity), spec, owner, options
 
 

@@ -36,21 +36,30 @@ class DeviceShare(Share):
 
 
 class LeaseSpec:
-    """Asks for any `count` of the candidate shares. `need` describes it, as in `1x2GiB`."""
+    """Asks for any `count` of the candidate shares. `need` describes it, as in `1x2GiB`.
+
+    With `ranks`, that many processes divide the devices, and `visibility` is that of each.
+    """
 
     def __init__(
-        self, visibility: Visibility, need: str, count: int, candidates: list[DeviceShare]
+        self,
+        visibility: Visibility,
+        need: str,
+        count: int,
+        candidates: list[DeviceShare],
+        ranks: int = 0,
     ) -> None:
-        self._visibility = visibility
+        self.visibility = visibility
         self.accelerator = visibility.accelerator
         self.need = need
         self.count = count
         self.candidates = candidates
+        self.ranks = ranks
 
     def fields(self) -> tuple[object, ...]:
         """The spec in a form that `marshal` can store."""
         candidates = [share.fields() for share in self.candidates]
-        return self._visibility.fields(), self.need, self.count, candidates
+        return self.visibility.fields(), self.need, self.count, candidates, self.ranks
 
     def is_shared(self) -> bool:
         """Whether another lease may use a device at the same time."""
@@ -58,26 +67,26 @@ class LeaseSpec:
 
     def without(self, ids: list[str]) -> "LeaseSpec":
         candidates = [share for share in self.candidates if share.id not in ids]
-        return LeaseSpec(self._visibility, self.need, self.count, candidates)
+        return LeaseSpec(self.visibility, self.need, self.count, candidates, self.ranks)
 
     def inside(self, lease: Lease) -> "LeaseSpec":
         """This spec, nested in a lease that is already held, so that it never has to wait."""
         candidates = [
             DeviceShare(f"{lease.name}/{share.id}", *share.fields()[1:])
-            for share in self._granted(lease)
+            for share in self.granted(lease)
         ]
-        return LeaseSpec(self._visibility, self.need, self.count, candidates)
+        return LeaseSpec(self.visibility, self.need, self.count, candidates, self.ranks)
 
     def request(self, owner: str) -> LeaseRequest:
         return LeaseRequest(self.count, list(self.candidates), owner)
 
     def ids(self, lease: Lease) -> list[str]:
-        return [share.id for share in self._granted(lease)]
+        return [share.id for share in self.granted(lease)]
 
     def environment(self, lease: Lease, inherited: dict[str, str]) -> dict[str, str]:
-        shares = self._granted(lease)
+        shares = self.granted(lease)
         selectors, alone = [s.selector for s in shares], all(s.alone for s in shares)
-        result = self._visibility.apply(inherited, self.ids(lease), selectors, alone)
+        result = self.visibility.apply(inherited, self.ids(lease), selectors, alone)
         result["JAXCI_LEASE"] = lease.name
         percent = max([share.percent for share in shares])
         if percent > _DEFAULT_PERCENT and not any(map(result.get, _FRACTIONS)):
@@ -86,5 +95,5 @@ class LeaseSpec:
             result["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         return result
 
-    def _granted(self, lease: Lease) -> list[DeviceShare]:
+    def granted(self, lease: Lease) -> list[DeviceShare]:
         return [self.candidates[index] for index in lease.chosen]

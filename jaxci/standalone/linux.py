@@ -112,13 +112,20 @@ def reap(child: int) -> int | None:
             return None
 
 
-def spawn(command: list[str], environment: dict[str, str], group: int, mask: set[int]) -> int:
+def spawn(
+    command: list[str],
+    environment: dict[str, str],
+    group: int,
+    mask: set[int],
+    file_actions: list[tuple[object, ...]] | None = None,
+) -> int:
     """Starts a command in a process group, or in its own for 0, and returns its process id."""
     try:
         return posix.posix_spawnp(
             command[0],
             command,
             environment,
+            file_actions=file_actions or (),
             setpgroup=group,
             setsigmask=mask,
             setsigdef=IGNORED_BY_PYTHON,
@@ -127,7 +134,8 @@ def spawn(command: list[str], environment: dict[str, str], group: int, mask: set
         if error.errno != 8:  # ENOEXEC
             raise
     # A script with no #! line, which shells and execvp run with sh.
-    return spawn(["/bin/sh", "-c", 'exec "$@"', "sh", *command], environment, group, mask)
+    through_sh = ["/bin/sh", "-c", 'exec "$@"', "sh", *command]
+    return spawn(through_sh, environment, group, mask, file_actions)
 
 
 def send(pid: int, number: int) -> None:

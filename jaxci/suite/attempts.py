@@ -8,6 +8,7 @@ from jaxci.devices.testlog import read_lease_log
 from jaxci.model import Interference, Outcome
 from jaxci.results.run import TestResult
 from jaxci.results.triage import OUTPUT_HEADING
+from jaxci.standalone.ranks.output import by_rank
 from jaxci.suite.messages import AttemptReport
 from jaxci.suite.slot import AttemptContext
 from jaxci.text import shorten
@@ -92,5 +93,5 @@ def excerpt(report: AttemptReport) -> str:
 
 
 def _own_output(output: str) -> str:
-    lines = output.splitlines(keepends=True)
+    lines = by_rank(output).splitlines(keepends=True)
     return "".join(line for line in lines if not line.startswith("jaxci: lease "))

@@ -69,7 +69,8 @@ class Collection:
         self.expectations = Expectations(lists, journal)
         self._rerun = rerun
         self._has_other_options = has_other_options
-        self._need_of = suite_needs(host.config.project)
+        self._with_rules = suite_needs(host.config.project)
+        self._marked_ranks: dict[str, Need] = {}
         self._need = Need()
         self._pending: set[File] = set()
         self._awaiting_control: dict[File, tuple[list[str], Collected]] = {}
@@ -128,6 +129,7 @@ class Collection:
 
     def _share_out(self, file: File, found: Collected) -> list[str]:
         """Returns the tests for this phase, and puts the others off until theirs."""
+        self._marked_ranks |= {id: Need(d, processes=p) for id, (p, d) in found.processes.items()}
         marked, taken = set(found.multi), self._taken.get(file, set())
         by_need: dict[Need, list[str]] = {}
         for id in found.tests:
@@ -154,12 +156,15 @@ class Collection:
                 self._plan(file, need, ids, None)
         return tests
 
+    def _need_of(self, id: str, is_multi: bool) -> Need:
+        return self._with_rules(id, self._marked_ranks.get(id) or Need(None if is_multi else 1))
+
     def _placeable(self, need: Need) -> Need:
         return Need() if self._lacks_devices(need) else need
 
     def _lacks_devices(self, need: Need) -> bool:
         """On a machine with one device, a test for several is skipped, as a Bazel test is."""
-        return (need.devices or 1) > 1 and self._host.pool.has_one_device()
+        return (need.devices or 1) * (need.processes or 1) > 1 and self._host.pool.has_one_device()
 
     def _missing(self, file: File, found: Collected) -> dict[str, str]:
         """The tests that had to be there and are not, each with the reason."""
@@ -250,13 +255,22 @@ class Collection:
         for expectation in Expectation:
             if ids := [id for id in cases if expected[id] is expectation]:
                 recorder.emit(Expected(file.id, expectation, ids))
-        for id, report in (settled | self._skipped(cases, own)).items():
+        for id, report in (settled | self._skipped(need, cases, own)).items():
             if not recorder.run.cases(file.id)[id].attempts:
                 self._journal.record(file.id, id, report, NOWHERE)
 
-    def _skipped(self, cases: list[str], tests: list[str]) -> dict[str, AttemptReport]:
-        too_few = AttemptReport(Outcome.SKIPPED, "[[devices.needs]] gives it more than one device")
-        skipped = {id: too_few for id in tests if self._lacks_devices(self._need_of(id, False))}
+    def _skipped(self, need: Need, cases: list[str], tests: list[str]) -> dict[str, AttemptReport]:
+        skipped = {}
+        for id in tests:
+            own = self._need_of(id, False)
+            if self._lacks_devices(own):
+                source = "its marker" if id in self._marked_ranks else "[[devices.needs]]"
+                skipped[id] = AttemptReport(
+                    Outcome.SKIPPED, f"{source} gives it more than one device"
+                )
+            elif own.has_ranks and own != need:
+                text = f"it needs {own}, and is collected only with {need}"
+                skipped[id] = AttemptReport(Outcome.NOT_RUN, text)
         for id in cases:
             if (reason := self._lists.skip.reason(id)) is not None:
                 skipped[id] = AttemptReport(Outcome.SKIPPED, f"on the skip list: {reason}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from jaxci.devices.ranks import lease_spec
 from jaxci.devices.testlog import read_lease_log
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Need, Notice, Outcome, Waiver, phase_of
@@ -37,7 +38,7 @@ class Execution:
     def begin(self, need: Need, files: Sequence[File], forecast: Forecast, slots: int) -> None:
         """Queues what is still to do. After --resume that is not all."""
         self.backlog, self.need_whole_device = Backlog(), []
-        spec, phase = self._host.pool.spec_for(need), phase_of(need)
+        spec, phase = lease_spec(self._host.pool, need), phase_of(need)
         self.shared = spec.is_shared()
         # Simulated devices say nothing of how many a plugin has, so "all" is any number there.
         is_counted = need.devices or spec.accelerator != Accelerator.SIMULATED

@@ -118,6 +118,7 @@ class Journal:
     def session_ended(self, worker: Worker, ending: AttemptReport) -> None:
         """Fails the run if pytest would have: by a hook, or by a crash or hang on the way out."""
         if ending.outcome is Outcome.PASSED:
+            self._has_lost_session |= bool(worker.failed_rank)
             return
         is_waived = self._prepared.host.config.settings.allows(Waiver.SESSION_FAILURE)
         if is_waived or worker.is_poisoned or worker.was_killed:

@@ -134,6 +134,8 @@ class Collected(Struct, frozen=True, tag="collected"):
     samples: list[int] = []  # The same with them. Empty if no test has an array.
     parameters: dict[str, str] = {}  # In words, of the numbered tests, also deselected ones.
     multi: list[str] = []
+    # What the marker jaxci_processes asks for: processes, and the devices of each. None is all.
+    processes: dict[str, tuple[int | None, int | None]] = {}
     # Of the tests that the command line selects: those that something else deselected, those of
     # them that it names by node id, and the listed ones that do not exist.
     hidden: list[str] = []

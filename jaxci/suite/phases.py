@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jaxci.devices.ranks import lease_spec
 from jaxci.errors import MachineError
 from jaxci.host.listener import notify
 from jaxci.model import (
@@ -79,7 +80,7 @@ class Phases:
 
     def _can_lease(self, need: Need, files: Sequence[File]) -> bool:
         try:
-            self._host.pool.spec_for(need)
+            lease_spec(self._host.pool, need)
         except MachineError as error:
             text = f"Tests in {files[0].id} cannot run. {error}"
             self._journal.recorder.emit(Problem(Cause.MACHINE, text))

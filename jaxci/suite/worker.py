@@ -22,6 +22,9 @@ from jaxci.model import Outcome
 from jaxci.standalone import launcher
 from jaxci.standalone import worker as package
 from jaxci.standalone.linux import is_stopped, send, signal_when_parent_ends
+from jaxci.standalone.ranks.output import first_failure
+from jaxci.standalone.ranks.suite_worker import CHANNEL
+from jaxci.standalone.ranks.supervision import DUMP_REQUEST
 from jaxci.standalone.worker import evidence
 from jaxci.suite.messages import AttemptReport, BackendStart, Inbox, Message, Role, Setup
 from jaxci.text import signal_name
@@ -34,7 +37,7 @@ sys.modules[spec.name] = util.module_from_spec(spec)
 from jaxci_worker.main import main
 main(int(sys.argv[2]), int(sys.argv[3]))
 """
-_DUMP_SIGNAL = signal.SIGRTMIN + 4
+_DUMP_SIGNAL = DUMP_REQUEST  # The same for a worker and for the runner of its ranks.
 _DUMP_SECONDS = 0.5
 _STUCK_SECONDS = 10
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -63,6 +66,7 @@ class Worker:
         self.tests_run = 0
         self.is_poisoned = False  # Whether its backend has failed, which can explain a bad exit.
         self.was_killed = False  # From outside. Known once it is closed.
+        self.failed_rank = ""  # Why the rank runner ended its ranks. Known once it is closed.
         self._start_error = ""
         self._stopped_seconds = 0.0
         self._stayed_stopped = False
@@ -200,6 +204,9 @@ class Worker:
             -status in _SENT_FROM_OUTSIDE and not killed_by_us
         )
         outcome, message = (Outcome.CRASHED, failure) if failure else self._ending(status)
+        self.failed_rank = first_failure(output)
+        if outcome is Outcome.CRASHED and not failure:
+            message = self.failed_rank or message
         seconds = self._clock.now() - self._since
         return AttemptReport(outcome, message, output=output, hlo=hlo, seconds=seconds)
 
@@ -221,7 +228,7 @@ def _start(spec: WorkerSpec, channel: int, output: int) -> "subprocess.Popen[byt
     worker = [spec.python, "-u", "-c", _START, package.__file__, str(channel), str(_DUMP_SIGNAL)]
     return subprocess.Popen(
         [*spec.launcher, *worker],
-        env=spec.environment,
+        env={**spec.environment, CHANNEL: str(channel)},
         cwd=spec.cwd,
         stdin=subprocess.DEVNULL,
         stdout=output,

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from jaxci.config.load import Config
 from jaxci.devices.pool import Pool, fitting_at_once
+from jaxci.devices.ranks import lease_spec
 from jaxci.devices.session import Session
 from jaxci.errors import MachineError
 from jaxci.host.listener import notify
@@ -39,14 +40,12 @@ class WorkerHost(NamedTuple):
         solitary: Collection[File] = (),
         listings: Listings | None = None,
     ) -> WorkerPool:
-        spec, size = (
-            self.spec_under_lease(need),
-            fitting_at_once([self.pool.spec_for(need)], self.jobs),
-        )
+        spec, lease = self.spec_under_lease(need), lease_spec(self.pool, need)
+        size = fitting_at_once([lease], max(1, self.jobs // (lease.ranks or 1)))
         return WorkerPool(spec, size, self.timeouts, monitor, solitary, listings)
 
     def spec_under_lease(self, need: Need) -> WorkerSpec:
-        self.session.publish(self.ledger, {_TARGET: self.pool.spec_for(need)}, for_bazel=False)
+        self.session.publish(self.ledger, {_TARGET: lease_spec(self.pool, need)}, for_bazel=False)
         return self.spec._replace(environment={**self.spec.environment, "TEST_TARGET": _TARGET})
 
     def with_setup(self, **changes: object) -> "WorkerHost":

@@ -65,6 +65,12 @@ accelerator_test(
 ]]
 
 accelerator_test(
+    name = "processes_test",
+    processes = "all",
+    deps = [":acceptance"],
+)
+
+accelerator_test(
     name = "distributed_test",
     devices = 2,
     deps = [":acceptance"],

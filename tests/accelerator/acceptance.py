@@ -12,9 +12,10 @@ PLATFORM = "cpu" if ACCELERATOR == "simulated" else ACCELERATOR
 # Bazel's macro says how many devices a test asked for. Under pytest nothing does.
 _DECLARED = os.environ.get("ACCELERATOR_TEST_DEVICES")
 _LEASED = os.environ.get("JAXCI_LEASED_DEVICES")
+PROCESS_COUNT = int(os.environ.get("JAXCI_PROCESSES", 1))
 
 if _LEASED:
-    DEVICE_COUNT = len(_LEASED.split(","))
+    DEVICE_COUNT = len(_LEASED.split(","))  # Of this process.
 elif ACCELERATOR == "simulated":  # Plain `bazel test`, which needs no lease for the CPU.
     DEVICE_COUNT = 4 if _DECLARED == "all" else int(_DECLARED or 4)
     os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={DEVICE_COUNT}"
@@ -29,7 +30,7 @@ class AcceleratorTest(parameterized.TestCase):
         self.rng = np.random.default_rng(zlib.crc32(self.id().encode()))
         # Asking by name tells CUDA from ROCm, which both call themselves "gpu".
         self.assertEqual(jax.devices(), jax.devices(PLATFORM), "JAX chose another platform")
-        self.assertLen(jax.devices(), DEVICE_COUNT)
+        self.assertLen(jax.devices(), DEVICE_COUNT * PROCESS_COUNT)
         if _DECLARED == "all":
             self.assertGreater(DEVICE_COUNT, 1)
         elif _DECLARED and ACCELERATOR != "tpu":  # Several TPU chips are leased all together.

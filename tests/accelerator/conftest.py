@@ -9,3 +9,5 @@ _MULTI = ("collectives_test.py", "sharding_test.py")
 def pytest_itemcollected(item):
     if item.path.name in _MULTI:
         item.add_marker(pytest.mark.multiaccelerator)
+    if item.path.name == "processes_test.py":
+        item.add_marker(pytest.mark.jaxci_processes("all"))

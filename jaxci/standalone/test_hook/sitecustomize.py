@@ -2,6 +2,7 @@
 
 The launcher puts this directory on PYTHONPATH, which works under any rule's own launcher, and
 copies the reports into the test's log. Nothing more is loaded unless JAX is. Python 3.9 will do.
+The ranks of any multi-process command get it too, for worker/rank_exit.py.
 """
 
 import importlib.machinery
@@ -51,6 +52,10 @@ class _Reporter:
 
     def first_computation_on(self, backend: str) -> None:
         self._report(f"backend {backend}")
+        if rank := os.environ.get("JAXCI_RANK"):
+            client = sys.modules["jax._src.xla_bridge"]._backends.get(backend)
+            processes = {device.process_index for device in client.devices()} if client else {0}
+            self._report(f"rank {rank}:{len(processes)}:{backend}")
         self._report_libraries()  # Now as well, since a process can end without atexit.
 
     def _report_libraries(self) -> None:
@@ -85,6 +90,8 @@ def _install() -> None:
     if "JAXCI_TEST_GCOV" in os.environ:
         _load("python_lines").measure()
     sys.path[:] = [entry for entry in sys.path if entry != _HERE]
+    if "JAXCI_RANK" in os.environ:
+        _load("rank_exit").install()
     if notes := os.environ.get("JAXCI_TEST_NOTES"):
         sys.meta_path.insert(0, _Reporter(notes))
     if hidden := importlib.machinery.PathFinder.find_spec("sitecustomize"):

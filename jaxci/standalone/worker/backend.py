@@ -56,6 +56,14 @@ def device_count() -> int | None:
     return sys.modules["jax._src.xla_bridge"]._backends[name].device_count() if name else None
 
 
+def process_count() -> int | None:
+    """How many processes have devices of the default backend, if it has started."""
+    if not (name := default_backend()):
+        return None
+    devices = sys.modules["jax._src.xla_bridge"]._backends[name].devices()
+    return len({device.process_index for device in devices})
+
+
 def is_healthy() -> bool:
     try:
         if default_backend():

@@ -12,6 +12,7 @@ from .case_names import parameters_of
 from .channel import Message
 from .outcomes import last_line, skip_reason
 from .parameters import signatures_of
+from .rank_plugin import processes_of
 from .selection import TypedSelection
 
 
@@ -88,6 +89,10 @@ class Collector:
         except pytest.UsageError as error:
             items, answer = [], {} if self._trouble else {"unknown": str(error)}
         tests = _by_id(file["id"], [item for item in items if isinstance(item, pytest.Item)])
+        try:
+            answer["processes"] = processes_of(tests)
+        except ValueError as error:
+            tests, answer = {}, {"trouble": {"outcome": "errored", "message": str(error)}}
         self.items.update(tests)
         _parse_absl_flags()
         existing = _by_id(file["id"], self._before_deselection)

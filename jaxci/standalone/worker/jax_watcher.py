@@ -34,7 +34,7 @@ class JaxWatcher:
     def __init__(self, observer: JaxObserver) -> None:
         self.asked_for_devices = False  # Set whenever code outside JAX does.
         self.refuses_computations = False
-        self._on_import: Callable[[Any], None] = lambda jax: None
+        self._on_import: list[Callable[[Any], None]] = []
         self._observer = observer
         self._backends: set[str] = set()
         self._reported: set[str] = set()
@@ -50,7 +50,7 @@ class JaxWatcher:
             self._watch_jax(sys.modules["jax"])
 
     def when_imported(self, action: Callable[[Any], None]) -> None:
-        self._on_import = action
+        self._on_import.append(action)
         if self._jax:
             action(self._jax)
 
@@ -118,7 +118,8 @@ class JaxWatcher:
             jax._src.source_info_util.register_exclusion(__file__)
             self._watch_first_calls(jax._src.interpreters.pxla.ExecuteReplicated)
             self._watch_fast_path(jax._src.api)
-            self._on_import(jax)
+            for action in self._on_import:
+                action(jax)
             is_watched = True
         except (AttributeError, TypeError):
             is_watched = False

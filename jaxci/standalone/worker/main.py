@@ -13,6 +13,7 @@ def main(fd: int, dump_signal: int) -> None:
     faulthandler.enable()
     faulthandler.register(dump_signal, all_threads=True)
     os.environ.pop("TEST_TARGET", None)  # The launcher's, and to absltest a sign of Bazel.
+    os.environ.pop("JAXCI_TEST_CHANNEL", None)  # The rank runner's.
     if sys.path[0] == "":  # As `python -m pytest` has it.
         sys.path[0] = os.getcwd()
     channel = Channel(fd)

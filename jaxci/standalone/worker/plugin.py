@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,7 @@ from .operation_log import OperationLog
 from .outcomes import outcome_of, properties_of
 from .program_capture import ProgramCapture
 from .program_watcher import ProgramObserver, watch_programs
+from .rank_plugin import MARKER_HELP, RankPlugin
 from .selection import TypedSelection
 from .session_status import SessionStatus
 
@@ -85,6 +87,11 @@ class Plugin:
         self._too_large = False
         self._backend_in_call: str | None = None
         self._output = os.dup(2)
+        self._is_rank = "JAXCI_RANK" in os.environ
+        if self._is_rank:
+            self.helpers.append(RankPlugin(channel, watcher, int(os.environ["JAXCI_PROCESSES"])))
+            with tempfile.TemporaryFile() as empty:  # The rank runner keeps the output.
+                self._output = os.dup(empty.fileno())
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._hlo = Path(setup["hlo"]) if setup["hlo"] else None
         if self._hlo:
@@ -101,6 +108,7 @@ class Plugin:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", f"{self._setup['marker']}: runs with all devices")
+        config.addinivalue_line("markers", MARKER_HELP)
 
     def pytest_collection(self) -> bool:
         return True
@@ -194,6 +202,8 @@ class Plugin:
             healthy=healthy,
             leaving=leaving,
         )
+        if self._is_rank:  # The next task must wait until every rank has finished this one.
+            self._channel.receive()
         return not leaving
 
     def _report_of(self, session: pytest.Session, task: Message) -> Message:

@@ -12,8 +12,11 @@ import sys
 import types
 import unittest
 from typing import Any
+from xml.etree import ElementTree
 
 _NO_TESTS_COLLECTED = 5
+# A rank stops at its first failure, or it would meet the others in the wrong collective.
+_IS_RANK = "JAXCI_RANK" in os.environ
 _ALL_SKIPPED = (
     '<testsuite><testcase name="all"><skipped message="none ran"/></testcase></testsuite>'
 )
@@ -69,8 +72,9 @@ class _Sharding:
             items[:] = items[index::total]
 
 
-def _xml_option() -> list[str]:
-    return [f"--junitxml={path}"] if (path := os.environ.get("XML_OUTPUT_FILE")) else []
+def _pytest_options() -> list[str]:
+    options = [f"--junitxml={path}"] if (path := os.environ.get("XML_OUTPUT_FILE")) else []
+    return [*options, "--exitfirst"] if _IS_RANK else options
 
 
 def _run_pytest(path: str) -> object:
@@ -79,7 +83,7 @@ def _run_pytest(path: str) -> object:
     import pytest
 
     keyword = os.environ.get("TESTBRIDGE_TEST_ONLY")
-    options = ["-p", "no:cacheprovider", *_xml_option(), *(["-k", keyword] if keyword else [])]
+    options = ["-p", "no:cacheprovider", *_pytest_options(), *(["-k", keyword] if keyword else [])]
     status = pytest.main([path, *options, *sys.argv[1:]], plugins=[_Sharding()])
     # A shard may get no test. Its XML then has no case, which jaxci counts as no pass.
     is_empty_shard = status == _NO_TESTS_COLLECTED and "TEST_SHARD_INDEX" in os.environ
@@ -91,13 +95,23 @@ class _Frameworks:
 
     def __init__(self, source: _Source) -> None:
         self.result: unittest.TestResult | None = None
+        self.started: list[str] = []  # The ids of that result's tests.
         self.pytest_statuses: list[int] = []
         start = unittest.TestResult.startTestRun
 
         def start_test_run(result: unittest.TestResult) -> None:
             self.result = self.result or result  # Later ones belong to tests of test runners.
+            self.result.failfast |= _IS_RANK
             start(result)
 
+        start_case = unittest.TestResult.startTest
+
+        def start_test(result: unittest.TestResult, case: unittest.TestCase) -> None:
+            if result is self.result:
+                self.started.append(case.id())
+            start_case(result, case)
+
+        unittest.TestResult.startTest = start_test  # type: ignore[method-assign, assignment]
         unittest.TestResult.startTestRun = start_test_run  # type: ignore[method-assign, assignment]
         imports_pytest = "pytest" in ast.dump(source.tree) and "main" in source.names
         if imports_pytest and importlib.util.find_spec("pytest"):
@@ -109,7 +123,7 @@ class _Frameworks:
         run = pytest.main
 
         def main(args: Any = None, plugins: Any = None) -> Any:
-            arguments = [*_xml_option(), *(sys.argv[1:] if args is None else args)]
+            arguments = [*_pytest_options(), *(sys.argv[1:] if args is None else args)]
             self.pytest_statuses.append(status := run(arguments, plugins))
             return status
 
@@ -136,10 +150,28 @@ def _run_script(path: str, source: _Source) -> object:
             "so that pytest runs it, or make them methods of a TestCase and call absltest.main()."
         )
     xml = os.environ.get("XML_OUTPUT_FILE")
-    if result and result.testsRun <= len(result.skipped) and xml and not os.path.exists(xml):
+    if (
+        result
+        and xml
+        and not os.path.exists(xml)
+        and (cases := _unittest_xml(result, frameworks.started))
+    ):
         with open(xml, "w") as file:  # Plain unittest writes none, and Bazel would make up a pass.
-            file.write(_ALL_SKIPPED)
+            file.write(cases)
     return 0
+
+
+def _unittest_xml(result: unittest.TestResult, started: list[str]) -> str:
+    """A rank lists its cases, so that one which another rank skipped or lacks is no pass."""
+    if not _IS_RANK:
+        return _ALL_SKIPPED if result.testsRun <= len(result.skipped) else ""
+    skipped = {case.id(): reason for case, reason in result.skipped}
+    suite = ElementTree.Element("testsuite")
+    for id in dict.fromkeys([*started, *skipped]):
+        case = ElementTree.SubElement(suite, "testcase", name=id.removeprefix("__main__."))
+        if id in skipped:
+            ElementTree.SubElement(case, "skipped", message=str(skipped[id]))
+    return ElementTree.tostring(suite).decode()
 
 
 def _never_run(source: _Source, defined: dict[str, Any], has_run_unittest: bool) -> list[str]:
@@ -158,7 +190,17 @@ def _is_case(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, unittest.TestCase)
 
 
+def _require_processes() -> None:
+    wanted, given = os.environ.get("ACCELERATOR_TEST_PROCESSES"), os.environ.get("JAXCI_PROCESSES")
+    if wanted and not (given and wanted in (given, "all")):
+        sys.exit(
+            f"This test needs {wanted} processes, and was started with {given or 1}. "
+            "Run it with `jaxci test`, and let no [[devices.needs]] change the number."
+        )
+
+
 def main() -> None:
+    _require_processes()
     runfiles = os.environ.get("RUNFILES_DIR") or os.environ["TEST_SRCDIR"]
     path = sys.argv[0] = os.path.join(runfiles, os.environ["ACCELERATOR_TEST_MAIN"])
     if os.path.realpath(sys.path[0]) == os.path.dirname(os.path.realpath(__file__)):

@@ -1,0 +1,1 @@
+"""`jaxci exec --processes`: ranks on this machine, or on the nodes of a Slurm job."""
