@@ -21,10 +21,7 @@ def lease_spec(pool: Pool, need: Need) -> LeaseSpec:
     count, available = rank_count(pool, need), len(pool.group())
     each = need.devices or max(1, available // count)
     if count > 1 and pool.vendor.one_or_all:
-        raise MachineError(
-            f"It needs {count} processes here, and a {pool.inventory.accelerator} host takes one.",
-            "Run one process on each host.",
-        )
+        raise cannot_join(pool)
     if count > MAX_LOCAL_RANKS:
         raise MachineError(
             f"It needs {count} processes, and one machine takes at most {MAX_LOCAL_RANKS}.",
@@ -42,6 +39,14 @@ def lease_spec(pool: Pool, need: Need) -> LeaseSpec:
     whole = pool.spec_for(replace(need, devices=count * each))
     visibility = pool.vendor.visibility(whole.count // count)
     return LeaseSpec(visibility, str(need), whole.count, whole.candidates, count)
+
+
+def cannot_join(pool: Pool) -> MachineError:
+    """For devices whose runtime must be told how the processes are wired."""
+    return MachineError(
+        f"jaxci cannot join {pool.inventory.accelerator} devices across processes.",
+        "Ask for all devices in one process, and start the others from that.",
+    )
 
 
 def rank_count(pool: Pool, need: Need) -> int:

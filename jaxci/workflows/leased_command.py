@@ -28,7 +28,7 @@ class LeasedCommand:
     def __init__(self, config: Config, need: Need, command: Sequence[str]) -> None:
         self._environment = {**config.environment, **_xla_variables(config)}
         self.ledger = open_ledger(config.settings.lock_dir)
-        pool = open_pool(config, self.ledger, probed=True)
+        self.pool = pool = open_pool(config, self.ledger, probed=True)
         for notice in pool.inventory.warnings():
             notify(notice)
         if pool.inventory.accelerator is Accelerator.SIMULATED and not config.settings.accelerator:

@@ -94,6 +94,15 @@ def project(jaxci, tmp_path):
     return Project(jaxci, tmp_path)
 
 
+@pytest.fixture
+def in_job(jaxci, slurm):
+    """jaxci in a job that has both nodes."""
+    salloc = (slurm.bin / "salloc", "--quiet", "--nodes=2", "--ntasks-per-node=1", "--gres=gpu:2")
+    runner = Jaxci(jaxci.cwd, (*salloc, *jaxci.program), **jaxci.environment)
+    yield runner
+    runner.stop_all()
+
+
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
     directory = tmp_path_factory.mktemp("clone")

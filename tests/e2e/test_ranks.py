@@ -1,6 +1,5 @@
 """`jaxci exec --processes`, on one machine and over the nodes of a real Slurm."""
 
-import json
 import signal
 import sys
 
@@ -10,30 +9,14 @@ import pytest
 from jaxci.devices.lockdir import entries, open_ledger
 from support.device_tools import L4, install_nvidia_smi, uuid
 from support.processes import Jaxci, finish, is_running, wait_until
-from support.ranks import FAILS_IN_RANK_1, lines_by_rank
-
-SHOW = "import json, os; print(json.dumps(dict(os.environ)))"
-HANG = """
-import os, time
-def in_first(): print(os.getpid()); time.sleep(3600)
-def in_second(): print(os.getpid()); time.sleep(3600)
-(in_first, in_second)[int(os.environ["JAXCI_RANK"])]()
-"""
-
-
-def environments(stdout):
-    return [json.loads(line) for (line,) in lines_by_rank(stdout).values()]
-
-
-def hanging(jaxci, *options):
-    process = jaxci.start("exec", "--processes=2", *options, "--", sys.executable, "-c", HANG)
-    return process, [int(process.stdout.readline().split()[-1]) for _ in range(2)]
-
-
-def assert_both_stacks(stderr):
-    lines = lines_by_rank(stderr)
-    assert "in in_first" in "".join(lines[0])
-    assert "in in_second" in "".join(lines[1])
+from support.ranks import (
+    FAILS_IN_RANK_1,
+    SHOW,
+    assert_both_stacks,
+    environments,
+    hanging,
+    lines_by_rank,
+)
 
 
 def test_each_rank_has_its_own_gpus_and_all_have_one_coordinator(jaxci, tmp_path):
@@ -85,10 +68,7 @@ def test_the_first_rank_to_fail_gives_the_status(jaxci, ending, status, words):
 
 def test_a_rank_that_fails_because_another_did_is_not_the_cause(jaxci, tmp_path):
     """The runner is stopped meanwhile, so that it finds both ranks dead."""
-    script = """
-        if [ $JAXCI_RANK = 1 ]; then echo $PPID $$; until [ -e go1 ]; do sleep 0.01; done; exit 5; fi
-        echo $PPID $$; until [ -e go0 ]; do sleep 0.01; done; exit 9
-    """
+    script = "echo $PPID $$; until [ -e go$JAXCI_RANK ]; do sleep 0.01; done; exit 1$JAXCI_RANK"
     process = jaxci.start("exec", "--processes=2", "--", "sh", "-c", script)
     lines = lines_by_rank(process.stdout.readline() + process.stdout.readline())
     runner = psutil.Process(int(lines[0][0].split()[0]))
@@ -97,7 +77,7 @@ def test_a_rank_that_fails_because_another_did_is_not_the_cause(jaxci, tmp_path)
         (tmp_path / f"go{rank}").touch()
         wait_until(lambda rank=rank: not is_running(int(lines[rank][0].split()[1])))
     runner.resume()
-    assert "rank 1 of 2 failed first" in finish(process, 5).stderr
+    assert "rank 1 of 2 failed first" in finish(process, 11).stderr
 
 
 def test_a_hang_dumps_every_stack(jaxci):
@@ -106,6 +86,17 @@ def test_a_hang_dumps_every_stack(jaxci):
     assert_both_stacks(finish(process, -signal.SIGTERM).stderr)
     done = jaxci("exec", "--processes=2", "--timeout=0.1", "sleep", "3600", status=124)
     assert "stopped after 0.1 s; still running: rank 0, 1" in done.stderr
+
+
+def test_signals_reach_the_ranks_unless_they_are_ignored(jaxci):
+    script = "trap 'exit 0' USR1; echo; while :; do sleep 0.01; done"
+    process = Jaxci(jaxci.cwd, ("nohup", *jaxci.program), **jaxci.environment).start(
+        "exec", "--processes=1", "--", "env", "--default-signal=HUP", "sh", "-c", script
+    )
+    process.stdout.readline()
+    process.send_signal(signal.SIGHUP)
+    process.send_signal(signal.SIGUSR1)
+    finish(process)
 
 
 def test_no_rank_outlives_a_killed_jaxci(jaxci):
@@ -138,15 +129,6 @@ def test_a_jax_rank_that_raises_ends_the_one_that_waits_for_it(jaxci, hermetic_p
     done = jaxci("exec", "--processes=2", "--", hermetic_python, "-c", script, status=7)
     assert "rank 1 of 2 failed first" in done.stderr
     assert "[rank 1] ranks [0, 1]" in done.stdout
-
-
-@pytest.fixture
-def in_job(jaxci, slurm):
-    """jaxci in a job that has both nodes."""
-    salloc = (slurm.bin / "salloc", "--quiet", "--nodes=2", "--ntasks-per-node=1", "--gres=gpu:2")
-    runner = Jaxci(jaxci.cwd, (*salloc, *jaxci.program), **jaxci.environment)
-    yield runner
-    runner.stop_all()
 
 
 def test_ranks_are_spread_over_the_nodes_of_a_job(in_job):

@@ -68,6 +68,8 @@ class Supervision:
     def _take_signals(self) -> int:
         """Passes on those that have arrived. Returns one that asks to stop, or 0."""
         while received := signal.sigtimedwait(_WATCHED, 0):
+            if signal.getsignal(received.si_signo) is signal.SIG_IGN:  # As under nohup.
+                continue
             if received.si_signo in _STOPPING:
                 return received.si_signo
             self._ranks.send(received.si_signo if received.si_signo in _FORWARDED else _DUMP)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from jaxci.config.load import Config
 from jaxci.devices.lockdir import ledger_path
+from jaxci.devices.ranks import cannot_join
 from jaxci.errors import JaxciError
 from jaxci.model import Need
 from jaxci.standalone.ledger import Lease, Ledger
@@ -34,6 +35,8 @@ def run_node(config: Config, need: Need, nodes: int, command: Sequence[str]) -> 
     ranks = ranks_of_node(node, nodes, need.processes)
     try:
         leased = LeasedCommand(config, replace(need, processes=len(ranks)), command)
+        if need.processes > 1 and leased.pool.vendor.one_or_all:
+            raise cannot_join(leased.pool)
     except JaxciError as error:
         texts = [text.encode("ascii", "replace").decode() for text in (error.problem, error.advice)]
         protocol.report(node, protocol.REFUSED, name, *(t[: protocol.MAX_TEXT // 2] for t in texts))

@@ -9,6 +9,8 @@ import importlib.util
 import os
 import re
 import sys
+import threading
+import traceback
 import types
 import unittest
 from typing import Any
@@ -17,6 +19,7 @@ from xml.etree import ElementTree
 _NO_TESTS_COLLECTED = 5
 # A rank stops at its first failure, or it would meet the others in the wrong collective.
 _IS_RANK = "JAXCI_RANK" in os.environ
+_CLEANUP_SECONDS = 5
 _ALL_SKIPPED = (
     '<testsuite><testcase name="all"><skipped message="none ran"/></testcase></testsuite>'
 )
@@ -72,6 +75,43 @@ class _Sharding:
             items[:] = items[index::total]
 
 
+class _RankFailures:
+    """Ends a rank whose cleanup after a failure waits for the others, as at a barrier."""
+
+    def __init__(self) -> None:
+        self._stderr = os.dup(2)  # pytest redirects the original.
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed:
+            self._end_soon(report.longreprtext)
+
+    def watch_unittest(self, frameworks: "_Frameworks") -> None:
+        def noting(add: Any) -> Any:
+            def noted(result: unittest.TestResult, case: unittest.TestCase, error: Any) -> None:
+                if result is frameworks.result:
+                    self._end_soon("".join([f"{case}\n", *traceback.format_exception(*error)]))
+                add(result, case, error)
+
+            return noted
+
+        for name in ("addFailure", "addError"):
+            setattr(unittest.TestResult, name, noting(getattr(unittest.TestResult, name)))
+
+    def _end_soon(self, failure: str) -> None:
+        def end() -> None:
+            said = f"{failure}\nIts cleanup did not end in {_CLEANUP_SECONDS} s.\n"
+            os.write(self._stderr, said.encode(errors="replace"))
+            os._exit(1)
+
+        timer = threading.Timer(_CLEANUP_SECONDS, end)
+        timer.daemon = True
+        timer.start()
+
+
+def _pytest_plugins() -> list[object]:
+    return [_RankFailures()] if _IS_RANK else []
+
+
 def _pytest_options() -> list[str]:
     options = [f"--junitxml={path}"] if (path := os.environ.get("XML_OUTPUT_FILE")) else []
     return [*options, "--exitfirst"] if _IS_RANK else options
@@ -84,7 +124,7 @@ def _run_pytest(path: str) -> object:
 
     keyword = os.environ.get("TESTBRIDGE_TEST_ONLY")
     options = ["-p", "no:cacheprovider", *_pytest_options(), *(["-k", keyword] if keyword else [])]
-    status = pytest.main([path, *options, *sys.argv[1:]], plugins=[_Sharding()])
+    status = pytest.main([path, *options, *sys.argv[1:]], plugins=[_Sharding(), *_pytest_plugins()])
     # A shard may get no test. Its XML then has no case, which jaxci counts as no pass.
     is_empty_shard = status == _NO_TESTS_COLLECTED and "TEST_SHARD_INDEX" in os.environ
     return 0 if is_empty_shard else int(status)
@@ -113,6 +153,8 @@ class _Frameworks:
 
         unittest.TestResult.startTest = start_test  # type: ignore[method-assign, assignment]
         unittest.TestResult.startTestRun = start_test_run  # type: ignore[method-assign, assignment]
+        if _IS_RANK:
+            _RankFailures().watch_unittest(self)
         imports_pytest = "pytest" in ast.dump(source.tree) and "main" in source.names
         if imports_pytest and importlib.util.find_spec("pytest"):
             self._watch_pytest()
@@ -124,7 +166,9 @@ class _Frameworks:
 
         def main(args: Any = None, plugins: Any = None) -> Any:
             arguments = [*_pytest_options(), *(sys.argv[1:] if args is None else args)]
-            self.pytest_statuses.append(status := run(arguments, plugins))
+            self.pytest_statuses.append(
+                status := run(arguments, [*(plugins or ()), *_pytest_plugins()])
+            )
             return status
 
         pytest.main = main
