@@ -77,7 +77,7 @@ class Inventory(Struct, frozen=True, omit_defaults=True):
 
 
 class Need(Struct, frozen=True):
-    devices: int | None = 1  # None is all of them.
+    devices: int | None = 1  # None is all of them. With 0, a Bazel test takes no lease.
     memory: int | None = None  # On each. None is JAXCI_GPU_MEMORY_PER_TEST.
     exclusive: bool = False
     # Ranks that each get the above. 0 is one plain process, and None as many as there is room for.
@@ -90,7 +90,7 @@ class Need(Struct, frozen=True):
     @property
     def is_single(self) -> bool:
         """Whether it belongs in the single phase."""
-        return self.devices == 1 and self.processes in (0, 1)
+        return self.devices in (0, 1) and self.processes in (0, 1)
 
     def __str__(self) -> str:
         memory = "default" if self.memory is None else format_size(self.memory)
@@ -168,6 +168,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     shard: int | None = None
     shard_seconds: float = 0.0  # Of the whole process, if this is one case of a Bazel test.
     devices: tuple[str, ...] = ()
+    without_device: bool = False  # It asked for none, and took no lease.
     waited: float = 0.0
     interference: Interference | None = None
     alone: bool = False  # In a fresh process that ran no other test.

@@ -34,6 +34,7 @@ def observed(result: ShardFinished, lease: LeaseLog, log_tail: str, sharded: boo
         remote=result.remote,
         shard=result.shard.number if sharded else None,
         devices=lease.devices,
+        without_device=lease.without_device,
         waited=waited,
         backends=lease.values("backend") if lease.values("watched") else None,
     )

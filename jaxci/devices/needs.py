@@ -12,7 +12,7 @@ from jaxci.model import Need
 from jaxci.results.golden import GoldenEntry
 from jaxci.results.matching import Patterns
 
-EXCLUSIVE_TAG = "jaxci_exclusive"
+EXCLUSIVE_TAG, NO_DEVICE_TAG = "jaxci_exclusive", "jaxci_no_device"
 _PARSERS = {
     "devices": values.count_or("all"),
     "memory": values.size,
@@ -22,6 +22,8 @@ _PARSERS = {
 
 def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
     """Tags first; then each pattern that matches, in order, changes what it names."""
+    if NO_DEVICE_TAG in tags:
+        return Need(devices=0)
     has_ranks = any(tag.startswith("jaxci_processes:") for tag in tags)
     need = Need(
         devices=None if project.test.multi_tag in tags and not has_ranks else 1,
@@ -66,8 +68,8 @@ def _with_tag(need: Need, label: str, tag: str) -> Need:
     if key not in _PARSERS:
         raise UsageError(
             f"{label} has the unknown tag {tag!r}.",
-            "jaxci's tags are jaxci_devices:N, jaxci_memory:SIZE, jaxci_processes:N and "
-            f"{EXCLUSIVE_TAG}.",
+            "jaxci's tags are jaxci_devices:N, jaxci_memory:SIZE, jaxci_processes:N, "
+            f"{EXCLUSIVE_TAG} and {NO_DEVICE_TAG}.",
         )
     try:
         return replace(need, **{key: _PARSERS[key](value.strip())})

@@ -53,6 +53,8 @@ class Pool(NamedTuple):
 
     def spec_for(self, need: Need) -> LeaseSpec:
         """The lease spec for a need. Raises MachineError if the need can never be met here."""
+        if need.devices == 0:  # This hides the real devices.
+            return LeaseSpec(self.vendors[Accelerator.SIMULATED].visibility(1), "none", 0, [])
         devices = self.inventory.devices if need.devices == 1 else self.group()
         count = need.devices or len(devices)
         if self.inventory.lost and (need.devices is None or count > len(devices)):
@@ -146,7 +148,7 @@ def fitting_at_once(specs: Sequence[LeaseSpec], limit: int) -> int:
     load = Load()
     for started in range(limit):
         request = largest_first[min(started, len(specs) - 1)].request("")
-        chosen, fits = load.best(request)
+        chosen, fits = load.best(request) if request.count else ([], True)
         if not fits:
             return started
         load.add(request, chosen)
@@ -154,4 +156,4 @@ def fitting_at_once(specs: Sequence[LeaseSpec], limit: int) -> int:
 
 
 def _size(spec: LeaseSpec) -> int:
-    return spec.count * max(share.memory for share in spec.candidates)
+    return spec.count * max((share.memory for share in spec.candidates), default=0)

@@ -7,7 +7,7 @@ from jaxci.devices.vendors import VENDORS
 from jaxci.standalone.ranks.output import first_failure
 
 _GRANTED = re.compile(
-    r"^jaxci: lease granted: devices=(\S+) waited=([0-9]+\.[0-9]+)(?:.* on=(\S+))?", re.MULTILINE
+    r"^jaxci: lease granted: devices=(\S*) waited=([0-9]+\.[0-9]+)(?:.* on=(\S+))?", re.MULTILINE
 )
 _FAILED = re.compile(r"^jaxci: lease failed: (.*)\n\Z", re.MULTILINE)
 _USED = re.compile(r"^jaxci: lease used: (\w+) (\S+)$", re.MULTILINE)
@@ -41,6 +41,7 @@ class LeaseLog(NamedTuple):
     paused: bool = False
     used: tuple[tuple[str, str], ...] = ()  # Such as ("jaxlib", "0.10.2") or ("backend", "cuda").
     files: tuple[tuple[str, str], ...] = ()  # The digest and path of libraries outside Bazel.
+    without_device: bool = False
     ranks: int = 0
     failed_rank: str = ""  # Which rank failed first, and how.
 
@@ -61,7 +62,7 @@ def read_lease_log(head: str, tail: str) -> LeaseLog:
     refused = None if granted else _REFUSED.search(head)
     ranks = _RANKS.search(head)
     return LeaseLog(
-        devices=tuple(granted[1].split(",")) if granted else (),
+        devices=tuple(filter(None, granted[1].split(","))) if granted else (),
         waited=float(granted[2]) if granted else 0.0,
         still_waiting=not granted and not refused and "\njaxci: lease waiting: " in head,
         refusal=refused[1] if refused else "",
@@ -73,6 +74,7 @@ def read_lease_log(head: str, tail: str) -> LeaseLog:
         paused=any("jaxci: lease paused: " in end for end in (head, tail)),
         used=tuple(_USED.findall(tail)),
         files=tuple(_FILE.findall(tail)),
+        without_device=bool(granted and not granted[1]),
         ranks=int(ranks[1]) if ranks else 0,
         failed_rank=first_failure(tail) if ranks else "",
     )

@@ -24,7 +24,8 @@ def headline(run: Run) -> str:
     word = verdict.replace("_", " ").upper()
     if verdict is Verdict.NOTHING_RAN and any(outcome.is_failure for outcome in counts):
         word = "NOTHING PASSED"
-    text = f"{word} on {place(run)}"
+    used_none = {r.last.without_device for r in run.results() if r.outcome is Outcome.PASSED}
+    text = f"{word} without a device" if used_none == {True} else f"{word} on {place(run)}"
     if verdict is Verdict.PASSED and not counts[Outcome.PASSED]:
         text += ", as a shard without a pass: the other shards decide"
     if (alone := sum(result.passed_only_alone for result in run.results())) >= MANY_ALONE:

@@ -36,7 +36,7 @@ class _TestSupervisor(Supervisor):
     def __init__(
         self,
         ledger: Ledger,
-        lease: Lease,
+        lease: Lease | None,
         session: str,
         environment: dict[str, str],
         max_output: int,
@@ -75,7 +75,7 @@ class _TestSupervisor(Supervisor):
         number = _fatal_signal(status)
         is_suspect = number or self.stopped or (status and self._suspects_failures)
         # Marked before the release, so that no other test starts here ahead of the probe.
-        for device in self._environment["JAXCI_LEASED_DEVICES"].split(","):
+        for device in filter(None, self._environment["JAXCI_LEASED_DEVICES"].split(",")):
             if _unmark(self._session, POISONED, device) or is_suspect:
                 mark(self._session, SUSPECT, device)
         if self._too_much_output:
@@ -134,10 +134,14 @@ def main(session: str, command: list[str]) -> None:
     except (OSError, _Refused) as error:
         say(f"lease refused: {error}")
         posix._exit(_MACHINE_ERROR)
-    environment = spec.environment(lease, environment)
-    devices, platform = environment["JAXCI_LEASED_DEVICES"], _platform(environment)
-    say(f"lease granted: devices={devices} waited={waited:.3f} need={spec.need} on={platform}")
-    if spec.ranks:
+    if lease:
+        environment = spec.environment(lease, environment)
+        devices, platform = environment["JAXCI_LEASED_DEVICES"], _platform(environment)
+        say(f"lease granted: devices={devices} waited={waited:.3f} need={spec.need} on={platform}")
+    else:
+        environment = spec.visibility.apply(environment, [], [], alone=True)
+        say("lease granted: devices= waited=0.0 need=none on=any")
+    if lease and spec.ranks:
         from .ranks.plan import BAZEL, SUITE, RankPlan  # Slow to import.
 
         say(f"lease ranks: {spec.ranks}")
@@ -187,9 +191,11 @@ def _open_shared(path: str, identity: tuple[int, int]) -> Ledger:
 
 def _acquire(
     ledger: Ledger, spec: LeaseSpec, session: str, owner: str
-) -> tuple[LeaseSpec, Lease, float]:
+) -> tuple[LeaseSpec, Lease | None, float]:
     """A lease on devices that have not failed a health probe, and the time that it took."""
     waited = 0.0
+    if not spec.count:
+        return spec, None, waited
     while True:
         broken = marked(session, BROKEN)
         spec = spec.without(broken)

@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.05
 
 
 class Supervisor:
-    def __init__(self, ledger: Ledger, lease: Lease) -> None:
+    def __init__(self, ledger: Ledger, lease: Lease | None) -> None:
         self._ledger = ledger
         self._lease = lease
         self._launcher_pid = posix.getpid()
@@ -53,8 +53,12 @@ class Supervisor:
         status = self._watch(monitor, monitor)
         linux.kill_descendants()
         if posix.WIFSIGNALED(status):
-            self._ledger.release(self._lease)
+            self._release()
         linux.exit_like(status)
+
+    def _release(self) -> None:
+        if self._lease:
+            self._ledger.release(self._lease)
 
     def _monitor(
         self, command: list[str], environment: dict[str, str], group: int, mask: set[int]
@@ -70,7 +74,7 @@ class Supervisor:
                 status = self._run_command(command, environment, group, mask)
             linux.kill_descendants()
             status = self.ended(status)
-            self._ledger.release(self._lease)
+            self._release()
         except OSError as error:
             say(f"error: cannot supervise {command[0]}: {error}")
         finally:
@@ -82,7 +86,8 @@ class Supervisor:
         self._ports = PortServer(self._ledger.open_shared("ports"))
         environment["JAX_PORTSERVER_ADDRESS"] = self._ports.address
         environment["PORTSERVER_ADDRESS"] = self._ports.address
-        fcntl.fcntl(self._lease.fd, fcntl.F_DUPFD, linux.LOWEST_INHERITED_FD)
+        if self._lease:
+            fcntl.fcntl(self._lease.fd, fcntl.F_DUPFD, linux.LOWEST_INHERITED_FD)
         switch = linux.DeadMansSwitch()
         try:
             child = linux.spawn(command, environment, group, mask)

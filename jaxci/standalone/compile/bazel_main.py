@@ -41,7 +41,7 @@ def _test(paths: dict[str, Path], targets: list[Target]) -> "str | None":
             states += [each.state for each in found]
             problems += [] if found else [f"{title} has no program"]
             for each in found:
-                name = f"{title}::{each.name}[{target.key}]"
+                name = f"{title}::{each.name} compiles for {target.label}"
                 _report(suite, name, each)
                 if each.state not in (State.COMPILED, *_allowed_skips()):
                     problems.append(f"{name}: {each.message}")

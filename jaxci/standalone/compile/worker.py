@@ -114,7 +114,9 @@ def _compile(program: Any, target: Target, dump: Path) -> Message:
         compile_with = program.lower()
         jax.config.update("jax_enable_compilation_cache", False)  # A hit would compile nothing.
         started = time.perf_counter()
-        executable = compile_with({**_OPTIONS, "xla_dump_to": str(dump)})
+        executable = compile_with(
+            {**_OPTIONS, "xla_dump_to": str(dump), "xla_dump_emitter_re": "ptx"}
+        )
         seconds = time.perf_counter() - started
     except BaseException as error:
         return _failure(error)

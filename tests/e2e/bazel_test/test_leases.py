@@ -10,6 +10,14 @@ def test_needs_come_from_tags_and_patterns(workspace):
     assert len(run.last("//leases:by_pattern")["devices"]) == 3
 
 
+def test_a_test_without_a_device_does_not_wait_for_one(workspace):
+    holder = workspace.jaxci.start("exec", "--devices=all", "--exclusive", "sh", "-c", "echo; cat")
+    holder.stdout.readline()
+    run = workspace.test("//leases:no_device")
+    assert run.process.stdout.startswith("PASSED without a device")
+    assert workspace.ran() == [("no_device", "0")]
+
+
 def test_a_pass_on_fewer_devices_is_not_reused(workspace):
     workspace.test("//leases:by_pattern")
     config = workspace.root / "jaxci.toml"

@@ -103,7 +103,7 @@ def test_programs_are_compiled_for_each_gpu_and_described(jaxci, release):
     for gpu, architecture, limit in (("l4", "sm_89", 23034), ("h100:8", "sm_90a", 81559)):
         figures = results.programs[f"p.py::cholesky[{gpu}]"]["figures"]
         assert (figures["architecture"], figures["limit_bytes"]) == (architecture, limit << 20)
-        assert figures["argument_bytes"] == 4 << 20 < figures["peak_bytes"]
+        assert figures["argument_bytes"] >> 20 == 4 < figures["peak_bytes"] >> 20
         assert figures["library_calls"]["cusolver_potrf_ffi"] == 1
         assert f".target {architecture}" in results.text(figures["ptx"])
         assert "cusolver_potrf_ffi" in results.text(figures["hlo"])

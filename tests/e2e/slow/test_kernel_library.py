@@ -113,3 +113,18 @@ def test_python_that_no_test_measured_does_not_raise_the_coverage(library):
     arguments = ("--coverage-floor=50", "//kernels/...", "//tests:matmul_test")
     results = library.test(*arguments, status=3, JAXCI_ALLOW="early-exit")
     assert "my_kernels/__init__.py, and none measured it" in results.process.stdout
+
+
+def test_the_kernel_is_compiled_for_gpus_by_a_cached_test_and_against_a_base(library):
+    target = "//compile:programs"
+    assert set(library.test(target).outcomes.values()) == {"passed"}
+    again = library.test(target)
+    assert [again.last(id)["cached"] for id in again.tests] == [True] * 4
+
+    edit(library.root / "compile/programs.py", "(8, 1024", "(16, 1024")
+    done = library.jaxci("compile", "--for=l4", "--base=HEAD", target, status=3)
+    assert "Peak memory grew" in done.stdout
+    assert "1 x my_kernels_gram" in done.stdout
+
+    edit(library.root / "kernels/my_kernels/__init__.py", '"CUDA"', '"ROCM"')
+    assert "No FFI handler registered" in library.test(target, status=3).process.stdout
