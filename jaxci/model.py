@@ -172,6 +172,9 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     waited: float = 0.0
     interference: Interference | None = None
     alone: bool = False  # In a fresh process that ran no other test.
+    used_cache: bool = False  # It failed, and the compilation cache could be why.
+    confirming: bool = False  # It ran again without that cache, beside other tests that had failed.
+    overrules_cache: bool = False  # It passed without that cache, and fails whenever it has it.
     shared_teardown: bool = False  # What failed may be a fixture that only other tests use.
     hlo: str = ""  # The file with the StableHLO that it last compiled.
     backends: tuple[str, ...] | None = None  # Where it computed. None if that was not observed.
@@ -274,6 +277,12 @@ class AttemptFinished(Struct, frozen=True, tag="attempt_finished", omit_defaults
     test: str
     planned_as: str
     attempt: Attempt
+
+
+class ConfirmedWithoutCache(Struct, frozen=True, tag="confirmed_without_cache"):
+    """A test's failure stands: the compilation cache is not why."""
+
+    test: str
 
 
 class SoftwareFound(Struct, frozen=True, tag="software_found"):
@@ -386,6 +395,7 @@ Event = (
     | ListFollowed
     | JaxUpgraded
     | AttemptFinished
+    | ConfirmedWithoutCache
     | ActionsCounted
     | CoverageMeasured
     | CompilingFor

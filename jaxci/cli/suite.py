@@ -49,6 +49,8 @@ from jaxci.suite.request import SuiteRequest
 @common.flag_option("--keep-order", "Run each file in its own order, in one worker.")
 @common.flag_option("--resume", "Continue the run in the results directory.")
 @common.flag_option("--compilation-cache", "Keep compiled programs from run to run.")
+@common.flag_option("--no-compilation-cache", "Do not even share them among this run's workers.")
+@common.flag_option("--no-fork", "Start each worker afresh, not from one that has imported jax.")
 @common.flag_option("--keep-hlo", "Keep the StableHLO that each failing test last compiled.")
 @common.flag_option("--record-ops", "Record which operations work, for `jaxci support`.")
 @common.file_option("--expected", "The golden list. With it, only regressions fail the run.")

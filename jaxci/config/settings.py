@@ -202,6 +202,9 @@ class Settings:
         values.words,
         "Options of sbatch for `jaxci suite --slurm`, such as its partition, GPUs and time.",
     )
+    compilation_cache_size: int = _variable(
+        "COMPILATION_CACHE_SIZE", values.size, "The limit of suites' compiled programs.", "10GiB"
+    )
     disk_cache_size: int = _variable(
         "DISK_CACHE_SIZE",
         values.size_or_zero,

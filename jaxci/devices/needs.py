@@ -10,7 +10,7 @@ from jaxci.config.project import NeedRule, Project
 from jaxci.errors import UsageError
 from jaxci.model import Need
 from jaxci.results.golden import GoldenEntry
-from jaxci.results.matching import Patterns
+from jaxci.results.patterns import Patterns
 
 EXCLUSIVE_TAG, NO_DEVICE_TAG = "jaxci_exclusive", "jaxci_no_device"
 _PARSERS = {

@@ -158,6 +158,7 @@ def remarks(run: Run) -> list[tuple[str, str]]:
         ("contention", f"{target} ran out of device memory and passed alone. {advice}")
         for target in dict.fromkeys(result.planned.test for result in results if result.contention)
     ]
+    lines += _confirmations(run)
     if judge(run) is Verdict.NOTHING_RAN:
         lines.append(("error", no_pass(run)))
     skipped, is_compiled = by_standing(run, Standing.SKIPPED), bool(run.compilation)
@@ -173,6 +174,18 @@ def remarks(run: Run) -> list[tuple[str, str]]:
     for heading, names in (("followed", moves), ("removed upstream", sorted(run.removed))):
         lines += [(heading, _first_of(names))] if names else []
     return lines + [("note", notice) for notice in run.notices]
+
+
+def _confirmations(run: Run) -> list[tuple[str, str]]:
+    lines, regressions = [], by_standing(run, Standing.REGRESSION)
+    if together := sum(result.last.confirming for result in regressions):
+        alone = _first_of([result.id for result in regressions if result.last.alone])
+        text = f"{alone}. With the same causes, {together} more failed again side by side."
+        lines.append(("confirmed alone", text))
+    if cleared := [result.id for result in run.results() if result.last.overrules_cache]:
+        text = f"{_first_of(cleared)}: judged without the compilation cache, with which they fail"
+        lines.append(("cache", text))
+    return lines
 
 
 def no_pass(run: Run) -> str:

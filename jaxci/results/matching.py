@@ -1,6 +1,5 @@
-"""Matches the ids and patterns in a test list with the tests of a run."""
+"""Matches the ids in a test list with the tests of a run."""
 
-import fnmatch
 import os
 import re
 from collections import Counter, defaultdict
@@ -70,32 +69,6 @@ class IdTranslator:
         return os.path.relpath(self._root / file, self._base) + separator + rest
 
 
-class Patterns:
-    """Globs in which only `*` is special. One matches a test, or all of a class or file."""
-
-    def __init__(self, entries: Sequence[GoldenEntry] = ()) -> None:
-        self._reasons = [
-            (re.compile(_regex(e.id)), e.comment or _comment_above(e)) for e in entries
-        ]
-        self._any = re.compile("|".join(_regex(entry.id) for entry in entries) or "(?!)")
-
-    def reason(self, id: str) -> str | None:
-        """Why the test is listed, or None if it is not."""
-        subject = f"/{id}::"
-        if not self._any.match(subject):
-            return None
-        return next(reason for pattern, reason in self._reasons if pattern.match(subject))
-
-
 def is_named(id: str, wanted: str) -> bool:
     """Whether `wanted` is the id, or whole parts of it, such as a file or a function's name."""
     return bool(re.search(rf"(^|::|/){re.escape(wanted)}($|::|\[| \()", id))
-
-
-def _comment_above(entry: GoldenEntry) -> str:
-    return " ".join(line.lstrip("# ") for line in entry.above) or "no reason given"
-
-
-def _regex(pattern: str) -> str:
-    glob = re.sub(r"[\[?]", r"[\g<0>]", pattern.rstrip("/"))
-    return fnmatch.translate(f"*[/:]{glob}[[:/]*")

@@ -15,6 +15,7 @@ from jaxci.model import (
     AttemptFinished,
     Cause,
     CompilingFor,
+    ConfirmedWithoutCache,
     Context,
     CoverageMeasured,
     Event,
@@ -81,7 +82,7 @@ class TestResult(Struct, gc=False):
     @property
     def flaky(self) -> bool:
         failed = any(a.outcome.is_failure and not a.interference for a in self.attempts)
-        return failed and self.outcome is Outcome.PASSED
+        return failed and self.outcome is Outcome.PASSED and not self.last.overrules_cache
 
     @property
     def contention(self) -> bool:
@@ -105,6 +106,7 @@ class Run:
         self.parameters: dict[str, str] = {}  # Of each numbered test.
         self.followed: dict[str, str] = {}  # As in `ListFollowed`.
         self.removed: set[str] = set()
+        self.confirmed_without_cache: set[str] = set()
         self.upgrade: JaxUpgraded | None = None
         self.end: RunFinished | None = None
         self._planned: dict[str, TestPlanned] = {}
@@ -142,6 +144,8 @@ class Run:
                 self.removed.update(event.removed)
             case JaxUpgraded():
                 self.upgrade = event
+            case ConfirmedWithoutCache():
+                self.confirmed_without_cache.add(event.test)
             case CompilingFor():
                 self.compilation = event
             case ProgramCompiled():

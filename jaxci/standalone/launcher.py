@@ -16,6 +16,10 @@ from .ledger import Lease, Ledger
 from .supervisor import Supervisor, say
 from .visibility import Visibility
 
+TYPE_CHECKING = False  # typing takes too long to import.
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 SPECS, LOCK, SUSPECT, BROKEN = "specs", "lock", "suspect.", "broken."
 POISONED = "poisoned."  # The device becomes suspect once the process that is on it has ended.
 _MACHINE_ERROR = 36
@@ -123,10 +127,16 @@ def marked(session: str, state: str) -> list[str]:
     return [name[len(state) :] for name in posix.listdir(session) if name.startswith(state)]
 
 
-def main(session: str, command: list[str]) -> None:
+def main(
+    session: str,
+    command: list[str],
+    environment: dict[str, str] | None = None,
+    may_fork: "Callable[[dict[str, str]], bool] | None" = None,
+) -> None:
+    """If `may_fork` accepts the lease's environment, a child raises Forked in its place."""
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-    environment = linux.original_environment()
+    environment = environment or linux.original_environment()
     target = environment.get("TEST_TARGET", "")
     try:
         ledger, spec, owner, (max_output, under_bazel, has_probe) = _load(session, target)
@@ -153,6 +163,7 @@ def main(session: str, command: list[str]) -> None:
     supervisor = _TestSupervisor(
         ledger, lease, session, environment, max_output, evidence, under_bazel and has_probe
     )
+    supervisor.forks = bool(may_fork and not spec.ranks and may_fork(environment))
     supervisor.run(command, environment)
 
 

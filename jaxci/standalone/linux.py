@@ -138,6 +138,27 @@ def spawn(
     return spawn(through_sh, environment, group, mask, file_actions)
 
 
+def fork_into(group: int) -> int:
+    """Forks into a process group, or into a new one for 0. It exists when either side returns."""
+    child = posix.fork()
+    try:
+        posix.setpgid(child, group)
+    except OSError:  # The child was quicker, and has ended or left.
+        pass
+    return child
+
+
+def clean_up_like_exec(mask: set[int]) -> None:
+    """Closes the descriptors that a new program would not inherit, and sets the signal mask."""
+    for fd in map(int, posix.listdir("/proc/self/fd")):
+        try:
+            if not posix.get_inheritable(fd):
+                posix.close(fd)
+        except OSError:  # That of the listing itself.
+            pass
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
 def send(pid: int, number: int) -> None:
     try:
         posix.kill(pid, number)

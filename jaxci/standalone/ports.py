@@ -28,6 +28,9 @@ class PortServer:
 
     SIGNAL = _signal.SIGIO
 
+    def close(self) -> None:
+        self._listener.close()
+
     def serve(self) -> None:
         while True:
             try:

@@ -25,6 +25,13 @@ _SENT_BY_TERMINAL = 0x80  # SI_KERNEL
 _POLL_SECONDS = 0.05
 
 
+class Forked(BaseException):
+    """Raised in the process that takes the command's place. It must end as the command would."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        self.environment = environment
+
+
 class Supervisor:
     def __init__(self, ledger: Ledger, lease: Lease | None) -> None:
         self._ledger = ledger
@@ -32,6 +39,7 @@ class Supervisor:
         self._launcher_pid = posix.getpid()
         self._ports: PortServer | None = None
         self.stopped = False
+        self.forks = False  # Whether to raise Forked in a child, and not start the command.
 
     def poll(self, pid: int) -> None:
         """Called many times a second while the command runs."""
@@ -63,7 +71,7 @@ class Supervisor:
     def _monitor(
         self, command: list[str], environment: dict[str, str], group: int, mask: set[int]
     ) -> None:
-        status = 36 << 8
+        status, monitor = 36 << 8, posix.getpid()
         try:
             posix.setpgid(0, 0)
             linux.adopt_orphans()
@@ -78,7 +86,8 @@ class Supervisor:
         except OSError as error:
             say(f"error: cannot supervise {command[0]}: {error}")
         finally:
-            linux.exit_like(status)
+            if posix.getpid() == monitor:
+                linux.exit_like(status)
 
     def _run_command(
         self, command: list[str], environment: dict[str, str], group: int, mask: set[int]
@@ -90,7 +99,12 @@ class Supervisor:
             fcntl.fcntl(self._lease.fd, fcntl.F_DUPFD, linux.LOWEST_INHERITED_FD)
         switch = linux.DeadMansSwitch()
         try:
-            child = linux.spawn(command, environment, group, mask)
+            if not self.forks:
+                child = linux.spawn(command, environment, group, mask)
+            elif not (child := linux.fork_into(group)):
+                self._ports.close()
+                linux.clean_up_like_exec(mask)
+                raise Forked(environment)
         except OSError as error:
             say(f"error: cannot run {command[0]}: {error.strerror}. Check its name and mode.")
             return (127 if isinstance(error, FileNotFoundError) else 126) << 8

@@ -8,7 +8,8 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import Cache
 from jaxci.results.golden import GoldenEntry, write_list
 from jaxci.results.identities import split_identity
-from jaxci.results.matching import IdTranslator, Patterns
+from jaxci.results.matching import IdTranslator
+from jaxci.results.patterns import Patterns
 from jaxci.results.run import Run
 from jaxci.results.standing import Standing, standing
 from jaxci.results.verdict import Verdict, judge

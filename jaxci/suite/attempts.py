@@ -20,6 +20,7 @@ _STACK_LINES = 5
 class NextStep(Enum):
     RUN = auto()
     ALONE = auto()
+    CONFIRM = auto()  # A regression runs again, alone unless its cause is confirmed.
     WHOLE_DEVICE = auto()
 
 
@@ -34,8 +35,10 @@ def next_step(result: TestResult, min_attempts: int = 1) -> NextStep | None:
     # Alone, a test does not set up the fixtures of others, so a pass there would prove nothing.
     repeatable = last.outcome is not Outcome.NOT_RUN and not last.shared_teardown
     counted = sum(not attempt.interference for attempt in result.attempts)
-    is_wanted = (regressed and not last.alone) or counted < min_attempts
-    return NextStep.ALONE if is_wanted and repeatable else None
+    if repeatable and counted < min_attempts:
+        return NextStep.ALONE
+    is_confirmed = last.alone or last.confirming
+    return NextStep.CONFIRM if repeatable and regressed and not is_confirmed else None
 
 
 def interference(

@@ -24,13 +24,17 @@ class Task(NamedTuple):
     after: tuple[File, ...] | None = None  # If set, a fresh process imports just these first.
     interferences: tuple[Interference, ...] = ()  # Why earlier tries did not count.
     until_computation: bool = False
+    with_cache: bool = False  # The compilation cache.
 
 
 class Forecast(NamedTuple):
-    """From the last run: how long each test took, and which tests ended their worker."""
+    """From the last run: how long each test took, which ended their worker, and which failed."""
 
     seconds: Mapping[str, float] = {}
     fatal: Collection[str] = ()
+    failed: Collection[str] = ()
+    red: Collection[str] = ()  # Those of them that failed the run.
+    changed_files: Collection[str] = ()
 
     def cost(self, ids: Iterable[str]) -> float:
         return sum(self.seconds.get(id, _UNKNOWN_SECONDS) for id in ids)
@@ -47,7 +51,9 @@ class Backlog:
     When no batch is left, a slot takes the second half of the longest one that is in progress.
     """
 
-    def __init__(self, tasks: Iterable[Task] = ()) -> None:
+    def __init__(self, tasks: Iterable[Task] = (), with_cache: bool = False) -> None:
+        """`with_cache` is for the tests that are added in batches."""
+        self._with_cache = with_cache
         self._first = deque(tasks)
         self._unclaimed: list[_Batch] = []  # The longest is last.
         self._claimed: dict[int, _Batch] = {}
@@ -61,16 +67,33 @@ class Backlog:
     def add_tests(
         self, tests: Mapping[File, Sequence[str]], forecast: Forecast, slots: int
     ) -> None:
-        """Long tests go first, after those that crashed last time: a new worker loses the least."""
+        """The likeliest to fail go first: those that made the last run red, and changed files'.
+
+        Then come those that crashed, while a new worker loses the least, and then the long ones.
+        """
         seconds, fatal, cost = forecast.seconds, forecast.fatal, forecast.cost
         threshold = max(_LONG_SECONDS, _LONG_SHARE * sum(map(cost, tests.values())) / slots)
         early = {id for id, value in seconds.items() if value >= threshold}.union(fatal)
-        first = []
+        changed = {file for file in tests if file.id in forecast.changed_files}
+        if 2 * len(changed) > len(tests):  # As after an upgrade, when that says nothing.
+            changed.clear()
+        red, suspect, slow = [], [], []
         for file, ids in tests.items():
-            first += [Task(file, id) for id in ids if id in early]
-            if rest := deque(id for id in ids if id not in early):
-                self._unclaimed.append(_Batch(file, rest))
-        self._first += sorted(first, key=lambda t: (t.test not in fatal, -cost([t.test])))
+            rest: deque[str] = deque()
+            for id in ids:
+                if id in forecast.red:
+                    red.append((file, id))
+                elif file in changed:
+                    suspect.append((file, id))
+                elif id in early:
+                    slow.append((file, id))
+                else:
+                    rest.append(id)
+            self._unclaimed += [_Batch(file, rest)] if rest else []
+        slow.sort(key=lambda each: (each[1] not in fatal, -cost([each[1]])))
+        self._first += (
+            Task(*each, with_cache=self._with_cache) for each in (*red, *suspect, *slow)
+        )
         self._sort(forecast)
 
     def add_whole_files(self, tests: Mapping[File, Sequence[str]], forecast: Forecast) -> None:
@@ -104,7 +127,7 @@ class Backlog:
             if not (batch := self._claim(collected) or self._split()):
                 return None
             self._claimed[slot] = batch
-        return Task(batch.file, batch.tests.popleft())
+        return Task(batch.file, batch.tests.popleft(), with_cache=self._with_cache)
 
     def _claim(self, collected: Collection[File]) -> _Batch | None:
         for index in reversed(range(len(self._unclaimed))):

@@ -1,18 +1,14 @@
 """The fingerprint of the build under test: the backend's libraries, and what tests load besides."""
 
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import msgspec
-
 from jaxci.errors import MachineError
 from jaxci.host.cache import Cache
-from jaxci.host.files import write_atomically
-from jaxci.standalone.digests import MISSING, Digests, is_c_runtime, linked_libraries
+from jaxci.standalone.digests import Digests, is_c_runtime, linked_libraries
 from jaxci.suite.backend import PLUGINS_VARIABLE
 from jaxci.suite.messages import Backend
 
@@ -75,37 +71,3 @@ class BuildFingerprint:
 
 def is_native(path: str) -> bool:
     return not path.endswith((".py", ".pyc"))
-
-
-class _Generation(msgspec.Struct):
-    name: str
-    libraries: dict[str, str]
-
-
-class CompilationCache:
-    """Compiled programs, which are dropped when a library that their tests loaded has changed.
-
-    The directory's key has the backend's libraries. But a plugin may load part of its compiler
-    only for certain programs, and that is known only once they have run.
-    """
-
-    def __init__(self, directory: Path, build: BuildFingerprint) -> None:
-        self._record = directory / "libraries.json"
-        try:
-            self._generation = msgspec.json.decode(self._record.read_bytes(), type=_Generation)
-        except (OSError, msgspec.DecodeError):
-            self._generation = _Generation("", {})
-        changed = build.changed(self._generation.libraries)
-        if not self._generation.name or any(build.digest(key) != MISSING for key in changed):
-            for old in directory.glob("programs-*"):
-                shutil.rmtree(old, ignore_errors=True)
-            self._generation = _Generation(f"programs-{os.urandom(4).hex()}", {})
-            write_atomically(self._record, msgspec.json.encode(self._generation))
-        self.path = directory / self._generation.name
-        self.path.mkdir(exist_ok=True)
-
-    def depends_on(self, digests: Mapping[str, str]) -> None:
-        libraries = {path: digest for path, digest in digests.items() if is_native(path)}
-        if libraries.keys() - self._generation.libraries.keys():
-            self._generation.libraries = libraries | self._generation.libraries
-            write_atomically(self._record, msgspec.json.encode(self._generation))

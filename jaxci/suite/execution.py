@@ -7,16 +7,18 @@ from msgspec.structs import replace
 from jaxci.devices.ranks import lease_spec
 from jaxci.devices.testlog import read_lease_log
 from jaxci.errors import MachineError
-from jaxci.model import Accelerator, Need, Notice, Outcome, Waiver, phase_of
+from jaxci.model import Accelerator, ConfirmedWithoutCache, Need, Notice, Outcome, Waiver, phase_of
 from jaxci.results.run import TestResult
 from jaxci.results.standing import standing
 from jaxci.suite.attempts import NextStep, interference, is_about_caching, next_step, off_device
 from jaxci.suite.backlog import Backlog, Forecast, Task
+from jaxci.suite.confirmation import Confirmations
 from jaxci.suite.journal import Journal
 from jaxci.suite.messages import Answer, AttemptReport, File
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.slot import AttemptContext
 from jaxci.suite.worker_host import WorkerHost, require_start
+from jaxci.text import plural
 
 
 class Execution:
@@ -34,10 +36,19 @@ class Execution:
         self._backend = host.spec.setup.backend
         self._failures_left = maxfail or float("inf")
         self._device_count = 1
+        # With --maxfail a failure ends the run at once, so it could not be confirmed first.
+        self._has_cache = bool(host.spec.setup.cache) and not maxfail
+        self._forecast = Forecast()
+        self._is_confirming = False
+        self._confirmations = Confirmations(self._run)
+        # Of tests that failed with the cache, how each went without it.
+        self._without_cache: dict[str, tuple[AttemptReport, AttemptContext]] = {}
 
     def begin(self, need: Need, files: Sequence[File], forecast: Forecast, slots: int) -> None:
         """Queues what is still to do. After --resume that is not all."""
-        self.backlog, self.need_whole_device = Backlog(), []
+        # A rank that finds a program in the cache could leave the others waiting for it.
+        self.backlog = Backlog(with_cache=self._has_cache and not need.has_ranks)
+        self.need_whole_device, self._forecast = [], forecast
         spec, phase = lease_spec(self._host.pool, need), phase_of(need)
         self.shared = spec.is_shared()
         # Simulated devices say nothing of how many a plugin has, so "all" is any number there.
@@ -51,6 +62,8 @@ class Execution:
                     fresh.setdefault(file, []).append(result.id)
                 elif step:
                     self._queue(Task(file, result.id, alone=True), step)
+                elif result.planned.phase == phase and self._may_be_the_cache(result):
+                    self._confirmations.add_failure_with_cache(Task(file, result.id))
         if self._request.keep_order:
             self.backlog.add_whole_files(fresh, forecast)
         else:
@@ -61,8 +74,36 @@ class Execution:
     def _next_step(self, result: TestResult) -> NextStep | None:
         return next_step(result, self._request.attempts)
 
+    def begin_confirming(self, slots: int) -> bool:
+        """Queues the tests that run again once all others have ended. Returns whether any do."""
+        tasks = [] if self.stopped else self._confirmations.take()
+        together: dict[File, list[str]] = {}
+        for task in [task for task in tasks if not task.alone]:
+            assert task.file
+            together.setdefault(task.file, []).append(task.test)
+        self.backlog = Backlog(task for task in tasks if task.alone)
+        self.backlog.add_tests(together, Forecast(), slots)
+        self._is_confirming = bool(tasks)
+        self._journal.activity = f"confirming {plural(len(tasks), 'failure')}" if tasks else ""
+        return bool(tasks)
+
     def _queue(self, task: Task, step: NextStep) -> None:
-        (self.need_whole_device if step is NextStep.WHOLE_DEVICE else self.backlog).append(task)
+        assert task.file
+        if step is NextStep.WHOLE_DEVICE:
+            self.need_whole_device.append(task)
+        elif step is not NextStep.CONFIRM:
+            self.backlog.append(task)
+        else:
+            cause = self._journal.cause_of(self._run.cases(task.file.id)[task.test].last)
+            if queued := self._confirmations.add_regression(task, cause):
+                (self.backlog.put_back if queued[1] else self.backlog.append)(queued[0])
+
+    def _may_be_the_cache(self, result: TestResult) -> bool:
+        """Whether a failure is yet to be confirmed without the cache. A regression has been."""
+        is_known = self._run.has_golden_list and result.id in self._forecast.failed
+        if is_known or result.expected or result.id in self._run.confirmed_without_cache:
+            return False
+        return result.last.used_cache and not result.last.shared_teardown
 
     def listed(self, file: File) -> list[str]:
         return []
@@ -74,34 +115,66 @@ class Execution:
         assert task.file
         require_start(report, context)
         self._require_backend(task, context.backend)
-        cached = (
-            bool(self._host.spec.setup.cache)
-            and not task.alone
-            and is_about_caching(task.test, report)
-        )
+        result = self._run.cases(task.file.id)[task.test]
+        is_cached = task.with_cache and report.outcome.is_failure
+        about_cache = is_cached and is_about_caching(task.test, report)
         broken = self._broken_devices(task.test, report, context)
-        excuse = interference(report, context, self.shared, cached, broken)
+        excuse = interference(
+            report, context, self.shared, about_cache and result.must_pass, broken
+        )
         is_waived = self._host.config.settings.allows(Waiver.CPU_ONLY)
         misplaced = (
             "" if is_waived else off_device(report, context, self._backend, self._device_count)
         )
         if misplaced:
             report = replace(report, outcome=Outcome.SKIPPED, message=misplaced)
-        self._journal.record(
-            task.file.id, task.test, report, context, task.alone, excuse, bool(misplaced)
-        )
-        result = self._run.cases(task.file.id)[task.test]
+        if not self._next_step(result):
+            self._judge_cache(task, report, context, is_excused=bool(excuse))
+            return
+        marks = {
+            "off_device": bool(misplaced),
+            "used_cache": about_cache
+            or (is_cached and bool(context.used_cache or report.backends)),
+            "confirming": self._is_confirming and not task.alone,
+        }
+        self._journal.record(task.file.id, task.test, report, context, task.alone, excuse, **marks)
         if step := self._next_step(result):
             if not self.stopped:
-                self._queue(task._replace(alone=True), step)
+                self._queue(task._replace(alone=True, with_cache=False), step)
             return
         self._journal.progress.done += 1
+        if self._may_be_the_cache(result):
+            self._confirmations.add_failure_with_cache(task)
         if standing(result, self._run.has_golden_list).fails:
-            self._failed(task.test, "regression" if result.must_pass else report.outcome.words)
+            words = "regression" if result.must_pass else report.outcome.words
+            self._failed(task.test, words, report.message)
 
-    def _failed(self, id: str, words: str) -> None:
+    def _judge_cache(
+        self, task: Task, report: AttemptReport, context: AttemptContext, is_excused: bool
+    ) -> None:
+        """Takes a further try of a test that failed with the cache, which is no attempt as such.
+
+        The failure stands unless the test works without the cache and then fails with it again.
+        Otherwise this would retry flaky tests, and turn a run green that is red without a cache.
+        """
+        assert task.file
+        has_failed = report.outcome.is_failure
+        if context.excuse and not self.stopped:  # It was killed, or its backend did not start.
+            self.backlog.append(task)
+        elif not task.with_cache and not has_failed:
+            self._without_cache[task.test] = report, context
+            self.backlog.append(Task(task.file, task.test, alone=True, with_cache=True))
+        elif task.with_cache and has_failed and not is_excused:
+            report, context = self._without_cache.pop(task.test)
+            self._journal.record(task.file.id, task.test, report, context, overrules_cache=True)
+            self._journal.progress.failed -= not self._run.has_golden_list
+            self._journal.announce("cleared", task.test, "it fails only with the compilation cache")
+        else:
+            self._journal.recorder.emit(ConfirmedWithoutCache(task.test))
+
+    def _failed(self, id: str, words: str, message: str) -> None:
         self._journal.progress.failed += 1
-        self._journal.announce(words, id)
+        self._journal.announce(words, id, message)
         self._failures_left -= 1
         if self._failures_left == 0:
             self.stopped = True

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from jaxci.config.load import Config
 from jaxci.devices.session import Session
 from jaxci.errors import MachineError, UsageError, machine_error
-from jaxci.host.cache import Cache
+from jaxci.host.cache import Cache, digest
 from jaxci.host.listener import Progress, notify
 from jaxci.job.contract import job
 from jaxci.job.quarantine import Quarantine
@@ -32,9 +32,10 @@ from jaxci.results.locations import DEFAULT_RESULTS
 from jaxci.results.reduction import CAPTURED
 from jaxci.results.run import Run
 from jaxci.suite import backend, identity
-from jaxci.suite.collection import Collection
+from jaxci.suite.collection import Collection, source_of
 from jaxci.suite.coverage import judge_coverage, require_whole_suite
 from jaxci.suite.execution import Execution
+from jaxci.suite.forking import ForkServer
 from jaxci.suite.history import SuiteHistory
 from jaxci.suite.journal import Journal
 from jaxci.suite.last_session import run_last_session
@@ -63,8 +64,8 @@ def run_suite(config: Config, request: SuiteRequest) -> Result[Run]:
     with fresh_results(directory, request.resume) as results, cache.scratch() as scratch:
         lists, session = Lists(request, cache), Session(config, scratch)
         earlier = identity.run_to_resume(results) if request.resume else None
-        with session.opened():
-            prepared = prepare(config, request, session, cwd)
+        with session.opened(), ForkServer() as forks:
+            prepared = prepare(config, request, session, forks, cwd)
             _require_sound_node(request, prepared)
             notices = [*prepared.notices, *lists.check_software(prepared.software)]
             context = _context(config, prepared)
@@ -98,6 +99,7 @@ def _run_tests(
         found = _discover(request, host, pool)
         cache = Cache(host.config.settings.cache_dir)
         history = SuiteHistory(cache, found.root, host.spec.setup.backend)
+        history.note_sources({f.id: digest(source_of(f).decode("latin-1")) for f in found.files})
         _record_start(request, prepared, lists, found, history, rerun, journal.recorder)
         phases.isolate_where_needed(found.files)
         work = SuiteWork(
@@ -122,6 +124,8 @@ def _run_tests(
     if request.reduce_in:
         reduce_failure(host, journal, request.reduce_in.absolute(), request.reduce_for)
     prepared.build.require_unchanged()
+    if prepared.compilation_cache and request.compilation_cache:
+        prepared.compilation_cache.prune()
     is_subset = request.arguments or any(file.selectors for file in found.files)
     history.add(journal.recorder.run, results.path, not is_subset and request.shard == (1, 1))
 

@@ -4,6 +4,8 @@ import re
 import time
 from collections import Counter
 
+from msgspec.structs import replace
+
 from jaxci.devices.slurm_grant import slurm_node
 from jaxci.host.listener import Progress
 from jaxci.job.quarantine import Quarantine
@@ -21,12 +23,13 @@ from jaxci.model import (
 )
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.events import Recorder
+from jaxci.results.triage import cause_of_attempt
 from jaxci.suite import attempts
 from jaxci.suite.messages import AttemptReport, JaxImported, Loaded
 from jaxci.suite.preparation import PreparedSuite
 from jaxci.suite.slot import AttemptContext
 from jaxci.suite.worker import Worker
-from jaxci.text import plural, shorten
+from jaxci.text import plural, printable, shorten
 
 _MAX_BAD_EXITS = 10
 _MAX_ANNOUNCED = 100
@@ -61,8 +64,9 @@ class Journal:
         at: AttemptContext,
         alone: bool = False,
         interference: Interference | None = None,
-        off_device: bool = False,
+        **marks: bool,
     ) -> None:
+        """`marks` are further fields of the attempt, such as `off_device`."""
         failed = report.outcome.is_failure
         self._has_run_tests |= bool(at.devices)
         attempt = Attempt(
@@ -79,22 +83,25 @@ class Journal:
             shared_teardown=report.shared_teardown,
             hlo=self.keep(id, report.hlo, "mlir") if report.hlo else "",
             backends=report.backends if self._prepared.backend.is_watched else None,
-            off_device=off_device,
             counted_devices=report.counted_devices and report.outcome is Outcome.SKIPPED,
             properties=report.properties,
             node=slurm_node(self._prepared.host.config.environment),
         )
-        self.recorder.emit(AttemptFinished(id, file, attempt))
+        self.recorder.emit(AttemptFinished(id, file, replace(attempt, **marks)))
 
     def keep(self, title: str, text: str, suffix: str) -> str:
         name = self._results.new_log_name(title, suffix)
         self._results.write(name, text)
         return name
 
-    def announce(self, words: str, id: str) -> None:
+    def announce(self, words: str, id: str, message: str = "") -> None:
         self._announced += 1
         if self._announced <= _MAX_ANNOUNCED:
-            self.progress.line(f"{words:>12}  {id}")
+            reason = shorten(printable(message.strip().partition("\n")[0]), 200)
+            self.progress.line(f"{words:>12}  {id}" + (f": {reason}" if reason else ""))
+
+    def cause_of(self, attempt: Attempt) -> str:
+        return cause_of_attempt(attempt, self._results.path)
 
     def observed(self, message: JaxImported | Loaded) -> None:
         if isinstance(message, JaxImported):
@@ -177,6 +184,8 @@ class Journal:
 
     def tick(self, waiting: bool) -> None:
         self.quarantine.check()
+        if self._prepared.compilation_cache:
+            self._prepared.compilation_cache.prune_now_and_then()
         busy = "waiting for devices; `jaxci doctor` shows who holds them"
         self.progress.status(busy if waiting else self.activity or self._time_left(), counted=True)
         self.progress.tick()

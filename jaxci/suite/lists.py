@@ -13,7 +13,8 @@ from jaxci.host.locks import locked
 from jaxci.model import Expectation, JaxUpgraded, Outcome
 from jaxci.results.golden import ANYWHERE, GoldenEntry, TestList, read_list, write_list
 from jaxci.results.identities import split_identity, without_file
-from jaxci.results.matching import IdTranslator, Patterns
+from jaxci.results.matching import IdTranslator
+from jaxci.results.patterns import Patterns
 from jaxci.results.run import Run
 from jaxci.results.verdict import Verdict, judge
 from jaxci.suite.golden_update import GoldenUpdate, backend_of

@@ -36,7 +36,8 @@ class Setup(Struct, frozen=True):
     typed: list[str] = []  # The arguments that stood on jaxci's command line.
     role: Role = Role.TESTS
     backend: str = ""
-    cache: str = ""
+    cache: str = ""  # The directory of the compilation cache.
+    cache_is_asked_for: bool = False  # If so, it replaces one that the suite names itself.
     hlo: str = ""
     coverage: str = ""  # The directory for pytest-cov's data.
     source_tree: str = ""  # Of a project that is to be tested as installed.
@@ -58,6 +59,7 @@ class Collect(Struct, frozen=True, tag="collect"):
 class RunTest(Struct, frozen=True, tag="run"):
     test: str
     until_computation: bool = False  # Only to see whether it skips.
+    with_cache: bool = False
 
 
 class AttemptReport(Struct, frozen=True):
@@ -124,6 +126,16 @@ class BackendStart(Struct, frozen=True, tag="backend_start"):
     error: str
 
 
+class CacheUsed(Struct, frozen=True, tag="cache_used"):
+    """The running test has looked a program up in the compilation cache."""
+
+
+class NeedsFreshProcess(Struct, frozen=True, tag="needs_fresh_process"):
+    """A forked worker exits, since the jax that it has is not what importing it would now give."""
+
+    reason: str
+
+
 class Loaded(Struct, frozen=True, tag="loaded"):
     paths: list[str]
 
@@ -176,7 +188,8 @@ class Finished(Struct, frozen=True, tag="finished"):
 
 
 Answer = Backend | Discovered | Collected | Coverage
-Message = Started | Answer | JaxImported | BackendStart | Loaded | Next | Failing | Finished | Tried
+_Note = JaxImported | BackendStart | CacheUsed | NeedsFreshProcess | Loaded
+Message = Started | Answer | _Note | Next | Failing | Finished | Tried
 _DECODER: json.Decoder[Message] = json.Decoder(Message)
 
 

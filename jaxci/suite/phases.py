@@ -66,6 +66,9 @@ class Phases:
         left = plural(len(work.execution.backlog), "test")
         notify(f"{phase_of(need)} phase: {left}, {plural(pool.size, 'worker')}")
         pool.work(work.execution)
+        while work.execution.begin_confirming(pool.size):
+            pool.replace_workers()
+            pool.work(work.execution)
 
     def run_later_phases(self, work: SuiteWork) -> None:
         """Call it once the first phase's workers have ended."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from jaxci.host.clock import RunningClock
 from jaxci.suite.backlog import Task
+from jaxci.suite.forking import ForkServer
 from jaxci.suite.listings import Listings
 from jaxci.suite.messages import AttemptReport, File, JaxImported, Loaded, Message, Role
 from jaxci.suite.slot import TaskSource, Timeouts, WorkerSlot
@@ -42,7 +43,9 @@ class WorkerPool:
         monitor: PoolMonitor,
         solitary: Collection[File] = (),
         listings: Listings | None = None,
+        forks: ForkServer | None = None,
     ) -> None:
+        self._forks = forks
         self.size = size
         self._spec = spec
         self._timeouts = timeouts
@@ -85,13 +88,19 @@ class WorkerPool:
                 return
             self._wait(source)
 
+    def replace_workers(self) -> None:
+        """Later tasks go to new processes, in which nothing has run."""
+        for slot in self._slots:
+            slot.release_worker()
+
     def _spawn(self, task: Task) -> Worker:
         setup = replace(self._spec.setup, role=task.role)
-        if task.alone:  # Its outcome must not depend on what other tests compiled.
-            setup = replace(setup, cache="")
         if task.role is Role.CONTROL:
             setup = replace(setup, arguments=list(self._spec.paths), typed=[], coverage="")
-        worker = Worker(self._spec._replace(setup=setup), self._clock)
+        # A smoke test must not depend on anything that was loaded before the backend failed.
+        may_fork = self._forks and self._forks.may_fork_for(task.file)
+        forks = self._forks if may_fork and task.role is not Role.SMOKE_TEST else None
+        worker = Worker(self._spec._replace(setup=setup), self._clock, forks)
         self._workers.add(worker)
         self._selector.register(worker.socket, selectors.EVENT_READ, worker)
         return worker
@@ -123,7 +132,13 @@ class WorkerPool:
         self._selector.unregister(worker.socket)
         self._workers.remove(worker)
         ending, slot = worker.close(), self._slot_of(worker)
-        if worker.started and worker.role is Role.TESTS and not self._is_aborted:
+        if worker.needs_fresh_process and self._forks:
+            self._forks.avoid(
+                slot.task.file if slot and slot.task else None, worker.needs_fresh_process
+            )
+            if worker.tests_run:
+                self._monitor.session_lost()
+        elif worker.started and worker.role is Role.TESTS and not self._is_aborted:
             if not (slot and slot.task):
                 self._monitor.session_ended(worker, ending)
             elif worker.tests_run or slot.task.test:

@@ -17,12 +17,14 @@ from jaxci.host.machine import measure
 from jaxci.job.interpreter import choose_python, fresh_environment, fresh_variables
 from jaxci.model import Accelerator, Need, Waiver
 from jaxci.suite import backend
-from jaxci.suite.build import BuildFingerprint, CompilationCache
+from jaxci.suite.build import BuildFingerprint
+from jaxci.suite.compilation_cache import CompilationCache
+from jaxci.suite.forking import ForkServer
 from jaxci.suite.jax_tests import HELPERS, fetch_jax_tests
 from jaxci.suite.messages import Backend, Role, Setup
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.slot import Timeouts
-from jaxci.suite.worker import WorkerSpec
+from jaxci.suite.worker import DUMP_SIGNAL, WorkerSpec
 from jaxci.suite.worker_host import Query, WaitMonitor, WorkerHost
 from jaxci.toolchain.python import choose_version
 from jaxci.wheels.output import describe as describe_wheels
@@ -38,12 +40,16 @@ class PreparedSuite(NamedTuple):
     notices: list[str]
 
 
-def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) -> PreparedSuite:
+def prepare(
+    config: Config, request: SuiteRequest, session: Session, forks: ForkServer, cwd: Path
+) -> PreparedSuite:
     if request.jax_tests:  # The smoke test must not see what lies here, since the tests will not.
         cwd = session.directory
     wheels = wheels_for(output_directory(config), choose_version(config)) if request.wheels else {}
-    host, wanted = _worker_host(config, request, list(wheels), session, cwd)
-    found = _smoke_test(host, wanted, request.compilation_cache)
+    host, wanted = _worker_host(config, request, list(wheels), session, forks, cwd)
+    if not (request.no_fork or request.keep_hlo):  # JAX reads where to dump as it is imported.
+        _start_fork_server(host)
+    found = _smoke_test(host, wanted, _wants_cache(request))
     environment = host.spec.environment
     build = BuildFingerprint(
         Cache(config.settings.cache_dir), found, environment, session.directory
@@ -52,7 +58,7 @@ def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) 
     if wheels:
         software["wheels"] = describe_wheels(wheels)
     notices = [] if found.jax else ["The interpreter has no jax, so no backend was checked."]
-    cache = _compilation_cache(host, found, software, build) if found.cacheable else None
+    cache = _compilation_cache(host, request, found, software, build) if found.cacheable else None
     if request.compilation_cache and not cache:
         notices.append("This backend cannot store what it compiles, so no cache is used.")
     paths = list(request.paths)
@@ -66,10 +72,23 @@ def prepare(config: Config, request: SuiteRequest, session: Session, cwd: Path) 
         typed=typed,
         backend=found.name,
         cache=str(cache.path) if cache else "",
+        cache_is_asked_for=request.compilation_cache,
         source_tree=str(config.root) if request.fresh_env else "",
         jax_test_helpers=str(cwd / HELPERS) if request.jax_tests else "",
     )
     return PreparedSuite(host, found, build, cache, software, notices)
+
+
+def _wants_cache(request: SuiteRequest) -> bool:
+    """With --keep-order, a failed test cannot run again by itself to be confirmed without it."""
+    return request.compilation_cache or not (request.no_compilation_cache or request.keep_order)
+
+
+def _start_fork_server(host: WorkerHost) -> None:
+    """With the variables of a lease, but for no device."""
+    spec, visibility = host.spec, host.pool.spec_for(Need()).visibility
+    environment = visibility.apply(dict(spec.environment), [], [], False) | spec.setup.variables
+    host.forks.start(spec.python, environment, spec.cwd, DUMP_SIGNAL, host.timeouts.start)
 
 
 def _smoke_test(host: WorkerHost, wanted: str, try_cache: bool) -> Backend:
@@ -95,7 +114,12 @@ def _smoke_test(host: WorkerHost, wanted: str, try_cache: bool) -> Backend:
 
 
 def _worker_host(
-    config: Config, request: SuiteRequest, wheels: list[Path], session: Session, cwd: Path
+    config: Config,
+    request: SuiteRequest,
+    wheels: list[Path],
+    session: Session,
+    forks: ForkServer,
+    cwd: Path,
 ) -> tuple[WorkerHost, str]:
     settings, environment = config.settings, without_secrets(config.environment)
     detected = choose_accelerator(config)
@@ -131,7 +155,7 @@ def _worker_host(
     jobs = request.jobs or settings.local_test_jobs or room
     kind = pool.inventory.accelerator
     name = wanted.name or ("" if kind is Accelerator.SIMULATED else pool.vendor.platform)
-    return WorkerHost(config, pool, ledger, session, spec, timeouts, jobs), name
+    return WorkerHost(config, pool, ledger, session, spec, timeouts, jobs, forks), name
 
 
 def _accelerator_for(
@@ -147,7 +171,11 @@ def _accelerator_for(
 
 
 def _compilation_cache(
-    host: WorkerHost, found: Backend, software: dict[str, str], build: BuildFingerprint
+    host: WorkerHost,
+    request: SuiteRequest,
+    found: Backend,
+    software: dict[str, str],
+    build: BuildFingerprint,
 ) -> CompilationCache:
     """JAX's own key knows nothing of a plugin's build, or of the CPU that code was made for."""
     flags = [
@@ -156,6 +184,10 @@ def _compilation_cache(
     with open("/proc/cpuinfo") as cpus:
         features = next((line for line in cpus if line.startswith(("flags", "Features"))), "")
     key = digest(repr(software), found.device_kind, *sorted(flags), platform.machine(), features)
-    return CompilationCache(
-        Cache(host.config.settings.cache_dir).directory(f"compiled/{key}"), build
-    )
+    settings = host.config.settings
+    directory = root = host.session.directory / "compiled"
+    if request.compilation_cache:
+        root = Cache(settings.cache_dir).directory("compiled")
+        directory = root / key
+    directory.mkdir(exist_ok=True)
+    return CompilationCache(directory, build, root, settings.compilation_cache_size)

@@ -31,6 +31,8 @@ class SuiteRequest(NamedTuple):
     keep_order: bool = False
     resume: bool = False
     compilation_cache: bool = False
+    no_compilation_cache: bool = False
+    no_fork: bool = False
     keep_hlo: bool = False
     record_ops: bool = False
     expected: Path | None = None
@@ -53,6 +55,8 @@ def check_request(config: Config, request: SuiteRequest) -> None:
             "A JAXCI_ variable names an XLA, and a suite runs on the one in the installed jaxlib.",
             "Unset it, and install a jaxlib or plugin that was built from that XLA.",
         )
+    if request.compilation_cache and request.no_compilation_cache:
+        raise UsageError("--compilation-cache contradicts --no-compilation-cache.", "Drop one.")
     if refused := [word for word in request.arguments if word in _REFUSED]:
         raise UsageError(f"{refused[0]} is for plain pytest.", "Run that, under `jaxci exec`.")
 

@@ -39,6 +39,8 @@ def _command_start(config: Config, request: SuiteRequest, results: Path) -> str:
         words.append(f"--timeout={request.timeout:g}")
     if request.jax_tests:
         words.append("--jax-tests")
+    if request.no_fork:
+        words.append("--no-fork")
     if request.fresh_env:
         words.append("--wheels" if request.wheels else "--fresh-env")
     if request.merged_in:  # The user is on a login node, which may have no devices.

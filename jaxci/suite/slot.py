@@ -37,6 +37,7 @@ class AttemptContext(NamedTuple):
     fresh: bool = True  # Whether no other test had run in the process.
     healthy: bool = True
     killed: bool = False  # From outside.
+    used_cache: bool = False  # Whether the test looked a program up in the compilation cache.
     excuse: Interference | None = None  # Why it is not the task's fault.
 
 
@@ -123,7 +124,7 @@ class WorkerSlot:
         elif file := self._to_import(task):
             self.worker.send(messages.Collect(file, [] if task.test else source.listed(file)))
         else:
-            self.worker.send(messages.RunTest(task.test, task.until_computation))
+            self.worker.send(messages.RunTest(task.test, task.until_computation, task.with_cache))
 
     def _is_testing(self) -> bool:
         return self.task is not None and self.task.file in self._files
@@ -184,6 +185,7 @@ class WorkerSlot:
         error = worker.take_start_error()
         start_error = "" if report.outcome is Outcome.PASSED else error
         worker.tests_run += 1
+        worker.test_used_cache = False
         worker.is_poisoned = bool(start_error) or not end.healthy
         self._end_task()
         if end.leaving or start_error:
@@ -257,6 +259,8 @@ class WorkerSlot:
             return
         if self._awaiting_smoke_test:
             self._smoke_test_finished(source, f"{ending.message}\n{ending.output}")
+        elif worker.needs_fresh_process:
+            source.backlog.put_back(task)
         elif died_importing:  # The files before it may be to blame.
             source.backlog.put_back(task._replace(alone=task.alone or not task.test))
         elif failure:  # It did not survive the check of its backend.
@@ -315,7 +319,9 @@ class WorkerSlot:
         assert self.worker
         worker, fresh = self.worker, not self.worker.tests_run
         waited = worker.waited if fresh else 0
-        return AttemptContext(worker.devices, waited, worker.leased_at, fresh=fresh)
+        return AttemptContext(
+            worker.devices, waited, worker.leased_at, fresh=fresh, used_cache=worker.test_used_cache
+        )
 
 
 def _may_retry(task: Task, interference: Interference) -> bool:

@@ -26,7 +26,17 @@ from jaxci.standalone.ranks.output import first_failure
 from jaxci.standalone.ranks.suite_worker import CHANNEL
 from jaxci.standalone.ranks.supervision import DUMP_REQUEST
 from jaxci.standalone.worker import evidence
-from jaxci.suite.messages import AttemptReport, BackendStart, Inbox, Message, Role, Setup
+from jaxci.suite.forking import ForkedProcess, ForkServer
+from jaxci.suite.messages import (
+    AttemptReport,
+    BackendStart,
+    CacheUsed,
+    Inbox,
+    Message,
+    NeedsFreshProcess,
+    Role,
+    Setup,
+)
 from jaxci.text import signal_name
 
 # Loads the worker's package by its path, so that nothing is added to the tests' sys.path.
@@ -37,7 +47,7 @@ sys.modules[spec.name] = util.module_from_spec(spec)
 from jaxci_worker.main import main
 main(int(sys.argv[2]), int(sys.argv[3]))
 """
-_DUMP_SIGNAL = DUMP_REQUEST  # The same for a worker and for the runner of its ranks.
+DUMP_SIGNAL = DUMP_REQUEST  # The same for a worker and for the runner of its ranks.
 _DUMP_SECONDS = 0.5
 _STUCK_SECONDS = 10
 _SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -57,13 +67,17 @@ class WorkerSpec(NamedTuple):
 
 
 class Worker:
-    def __init__(self, spec: WorkerSpec, clock: RunningClock) -> None:
+    def __init__(
+        self, spec: WorkerSpec, clock: RunningClock, forks: ForkServer | None = None
+    ) -> None:
         self._clock = clock
         self.spawned_at = self._since = self._last_checked = clock.now()
         self.role: Role = spec.setup.role
         self.backend = spec.setup.backend
         self.has_backend = False  # Whether JAX has started it.
         self.tests_run = 0
+        self.test_used_cache = False
+        self.needs_fresh_process = ""  # Why it has ended, if forking was the reason.
         self.is_poisoned = False  # Whether its backend has failed, which can explain a bad exit.
         self.was_killed = False  # From outside. Known once it is closed.
         self.failed_rank = ""  # Why the rank runner ended its ranks. Known once it is closed.
@@ -87,9 +101,8 @@ class Worker:
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)  # The worker keeps emptying it.
         self.socket, theirs = socket.socketpair()
         with theirs:
-            self._process = _start(
-                spec._replace(environment=environment), theirs.fileno(), self._output
-            )
+            own, fds = spec._replace(environment=environment), (theirs.fileno(), self._output)
+            self._process = (forks and _fork(forks, own, fds)) or _start(own, *fds)
         self._unsent = bytearray()
         coverage = spec.setup.coverage or str(self._tmpdir)
         self.send(replace(spec.setup, hlo=str(self._hlo or ""), coverage=coverage))
@@ -124,6 +137,10 @@ class Worker:
         for message in self._inbox.feed(chunk):
             if isinstance(message, BackendStart):
                 self._start_error, self.has_backend = message.error, not message.error
+            elif isinstance(message, CacheUsed):
+                self.test_used_cache = True
+            elif isinstance(message, NeedsFreshProcess):
+                self.needs_fresh_process = message.reason
             else:
                 yield message
         if not chunk:
@@ -169,7 +186,7 @@ class Worker:
             self._missed_deadlines > 2
         ):  # Stuck in a driver. Its launcher holds the lease until that ends.
             return True
-        send(self._pid, _DUMP_SIGNAL if self._missed_deadlines == 1 else signal.SIGKILL)
+        send(self._pid, DUMP_SIGNAL if self._missed_deadlines == 1 else signal.SIGKILL)
         self._deadline = now + (_DUMP_SECONDS if self._missed_deadlines == 1 else _STUCK_SECONDS)
         return False
 
@@ -224,10 +241,24 @@ class Worker:
         return Outcome.CRASHED if status else Outcome.PASSED, f"exited with status {status}"
 
 
+def _fork(forks: ForkServer, spec: WorkerSpec, fds: Sequence[int]) -> ForkedProcess | None:
+    request = {
+        "session": str(spec.scratch),
+        "cwd": str(spec.cwd),
+        "environment": dict(spec.environment),
+        "variables": spec.setup.variables,
+        "command": _command(spec),  # For a lease under which the fork server's jax will not do.
+    }
+    return forks.fork(request, fds)
+
+
+def _command(spec: WorkerSpec) -> list[str]:
+    return [spec.python, "-u", "-c", _START, package.__file__]
+
+
 def _start(spec: WorkerSpec, channel: int, output: int) -> "subprocess.Popen[bytes]":
-    worker = [spec.python, "-u", "-c", _START, package.__file__, str(channel), str(_DUMP_SIGNAL)]
     return subprocess.Popen(
-        [*spec.launcher, *worker],
+        [*spec.launcher, *_command(spec), str(channel), str(DUMP_SIGNAL)],
         env={**spec.environment, CHANNEL: str(channel)},
         cwd=spec.cwd,
         stdin=subprocess.DEVNULL,

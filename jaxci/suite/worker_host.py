@@ -15,6 +15,7 @@ from jaxci.model import Need
 from jaxci.standalone.ledger import Ledger
 from jaxci.suite.attempts import excerpt
 from jaxci.suite.backlog import Backlog, Task
+from jaxci.suite.forking import ForkServer
 from jaxci.suite.listings import Listings
 from jaxci.suite.messages import Answer, AttemptReport, File, JaxImported, Loaded, Role
 from jaxci.suite.pool import PoolMonitor, WorkerPool
@@ -32,6 +33,7 @@ class WorkerHost(NamedTuple):
     spec: WorkerSpec
     timeouts: Timeouts
     jobs: int
+    forks: ForkServer
 
     def workers(
         self,
@@ -40,9 +42,11 @@ class WorkerHost(NamedTuple):
         solitary: Collection[File] = (),
         listings: Listings | None = None,
     ) -> WorkerPool:
+        """Only the workers of a phase, which have `listings`, are forked."""
         spec, lease = self.spec_under_lease(need), lease_spec(self.pool, need)
         size = fitting_at_once([lease], max(1, self.jobs // (lease.ranks or 1)))
-        return WorkerPool(spec, size, self.timeouts, monitor, solitary, listings)
+        forks = self.forks if listings and not lease.ranks else None
+        return WorkerPool(spec, size, self.timeouts, monitor, solitary, listings, forks)
 
     def spec_under_lease(self, need: Need) -> WorkerSpec:
         self.session.publish(self.ledger, {_TARGET: lease_spec(self.pool, need)}, for_bazel=False)

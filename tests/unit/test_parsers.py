@@ -26,7 +26,7 @@ from jaxci.report.html.document import render
 from jaxci.results.causes import cause_of, family_of
 from jaxci.results.golden import GoldenEntry, read_list
 from jaxci.results.junit import BrokenXml, read_cases
-from jaxci.results.matching import Patterns
+from jaxci.results.patterns import Patterns
 from jaxci.suite.sharding import Sharding
 from jaxci.toolchain.bazel_version import wanted_version
 from jaxci.toolchain.lockfiles import read_packages

@@ -1,41 +1,84 @@
-"""Makes JAX's persistent compilation cache safe for workers that share it and may crash."""
+"""Gives JAX a compilation cache that workers can share, and that survives their crashes."""
 
 import os
 import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
 from pathlib import Path
+from typing import Any
+
+_MODULE = "jax._src.compilation_cache"
 
 
-class _AtomicFileCache:
+class SharedCache:
     """JAX's own cache writes in place, so a reader or a crash can find half an entry."""
 
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, is_asked_for: bool, on_use: Callable[[], None]) -> None:
+        """`on_use` is called the first time that a test looks a program up."""
         self._path = Path(directory)  # JAX reads this attribute.
+        self._is_asked_for, self._on_use = is_asked_for, on_use
+        self._is_used = self._has_wrapped = False
 
-    def get(self, key: str) -> bytes | None:
-        try:
-            return (self._path / key).read_bytes()
-        except FileNotFoundError:
+    def begin_test(self) -> None:
+        """JAX's base class fails a test during which the cache object appears."""
+        self._is_used, module = False, sys.modules.get(_MODULE)
+        if not module or module._cache is self:
+            return
+        config = sys.modules["jax"].config
+        has_own = config.jax_compilation_cache_dir and not self._is_asked_for
+        if has_own or not config.jax_enable_compilation_cache:
+            return
+        config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        # The smoke test has shown that this backend can use it, whatever its platform is called.
+        state = {"_cache_initialized": True, "_cache_checked": True, "_cache_used": True}
+        vars(module).update(state, _cache=self)
+        if not self._has_wrapped:
+            self._has_wrapped = True
+            self._wrap(module)
+
+    def _wrap(self, module: Any) -> None:
+        def replace(name: str, own: Callable[..., Any]) -> None:
+            original = getattr(module, name)
+
+            @wraps(original)
+            def either(*args: Any, **kwargs: Any) -> Any:
+                is_ours = module._cache is self  # A test may have made a cache of its own.
+                return own(original, *args, **kwargs) if is_ours else original(*args, **kwargs)
+
+            setattr(module, name, either)
+
+        # Without the zstandard package, JAX's compression takes longer than a small compilation.
+        replace("compress_executable", lambda _, data: data)
+        replace("decompress_executable", lambda _, data: data)
+        # JAX warns of a program that it cannot store or load, and suites make warnings errors.
+        replace("get_executable_and_time", _or_else((None, None)))
+        replace("put_executable_and_time", _or_else(None))
+
+    def get(self, key: str) -> "bytes | None":
+        if not sys.modules["jax"].config.jax_enable_compilation_cache:
             return None
+        if not self._is_used:
+            self._is_used = True
+            self._on_use()
+        with suppress(FileNotFoundError):
+            os.utime(self._path / key)  # Those that were used longest ago are removed first.
+            return (self._path / key).read_bytes()
+        return None
 
     def put(self, key: str, value: bytes) -> None:
         partial = self._path / f".{key}.{os.getpid()}"
         try:
             partial.write_bytes(value)
             partial.replace(self._path / key)
-        except OSError:  # A full disk must not fail a test.
+        finally:
             partial.unlink(missing_ok=True)
 
 
-def configure(directory: str) -> None:
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = directory
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    os.environ["JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES"] = "-1"
+def _or_else(default: object) -> Callable[..., Any]:
+    def call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with suppress(Exception):
+            return function(*args, **kwargs)
+        return default
 
-
-def install(directory: str) -> None:
-    """Call it between tests: JAX's base class fails one during which the cache object appears."""
-    module = sys.modules.get("jax._src.compilation_cache")
-    if module and not isinstance(module._cache, _AtomicFileCache):
-        # The smoke test has shown that this backend can use it, whatever its platform is called.
-        state = {"_cache_initialized": True, "_cache_checked": True, "_cache_used": True}
-        vars(module).update(state, _cache=_AtomicFileCache(directory))
+    return call

@@ -35,7 +35,7 @@ class JaxWatcher:
         self.asked_for_devices = False  # Set whenever code outside JAX does.
         self.refuses_computations = False
         self._on_import: list[Callable[[Any], None]] = []
-        self._observer = observer
+        self.observer = observer
         self._backends: set[str] = set()
         self._reported: set[str] = set()
         self._bridge: Any = None
@@ -89,13 +89,13 @@ class JaxWatcher:
         def backends() -> Any:
             if bridge._backends:
                 return start()
-            self._observer.backend_starting()
+            self.observer.backend_starting()
             try:
                 started = start()
             except Exception as error:
-                self._observer.backend_started(f"{type(error).__name__}: {error}")
+                self.observer.backend_started(f"{type(error).__name__}: {error}")
                 raise
-            self._observer.backend_started("")
+            self.observer.backend_started("")
             return started
 
         bridge.backends = backends
@@ -124,7 +124,7 @@ class JaxWatcher:
         except (AttributeError, TypeError):
             is_watched = False
         jaxlib = getattr(sys.modules.get("jaxlib"), "__version__", "")
-        self._observer.jax_imported(getattr(jax, "__version__", ""), jaxlib, is_watched)
+        self.observer.jax_imported(getattr(jax, "__version__", ""), jaxlib, is_watched)
 
     def _watch_first_calls(self, executor: Any) -> None:
         execute = executor.__call__
@@ -177,7 +177,7 @@ class JaxWatcher:
         self._backends.add(name)
         if name not in self._reported:
             self._reported.add(name)
-            self._observer.first_computation_on(name)
+            self.observer.first_computation_on(name)
 
 
 def _drop_own_frame(error: BaseException) -> None:

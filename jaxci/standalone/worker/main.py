@@ -3,13 +3,16 @@
 import faulthandler
 import os
 import sys
+from typing import NoReturn
 
 from .backend import BackendReporter, smoke_test
 from .channel import Channel
 from .jax_watcher import JaxWatcher
+from .preloaded import PreloadedJax
 
 
-def main(fd: int, dump_signal: int) -> None:
+def main(fd: int, dump_signal: int, preloaded: "PreloadedJax | None" = None) -> None:
+    """`preloaded` is given in a worker that was forked."""
     faulthandler.enable()
     faulthandler.register(dump_signal, all_threads=True)
     os.environ.pop("TEST_TARGET", None)  # The launcher's, and to absltest a sign of Bazel.
@@ -22,8 +25,7 @@ def main(fd: int, dump_signal: int) -> None:
     if setup is None:
         return
     os.environ.update(setup["variables"])
-    watcher = JaxWatcher(BackendReporter(channel, setup["backend"]))
-    watcher.install()
+    watcher = _watch_jax(channel, setup["backend"], preloaded)
     if setup["role"] == "smoke_test":
         channel.receive()
         channel.send("backend", **smoke_test(watcher, bool(setup["cache"])))
@@ -37,7 +39,22 @@ def main(fd: int, dump_signal: int) -> None:
 
     from .plugin import Plugin
 
-    plugin = Plugin(channel, setup, watcher)
+    plugin = Plugin(channel, setup, watcher, preloaded)
     # Not captured by pytest, whose copy a crash would take with it.
     sys.argv = ["pytest", "--capture=no", *setup["arguments"]]
     sys.exit(pytest.main(sys.argv[1:], plugins=[plugin, *plugin.helpers]))
+
+
+def _watch_jax(channel: Channel, backend: str, preloaded: "PreloadedJax | None") -> JaxWatcher:
+    def start_afresh(reason: str) -> NoReturn:
+        channel.send("needs_fresh_process", reason=reason)
+        os._exit(0)  # JAX has not been imported, so no device is in use.
+
+    reporter = BackendReporter(channel, backend)
+    if preloaded:
+        preloaded.watcher.observer = reporter
+        preloaded.hide(start_afresh)
+        return preloaded.watcher
+    watcher = JaxWatcher(reporter)
+    watcher.install()
+    return watcher

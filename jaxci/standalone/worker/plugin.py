@@ -12,10 +12,11 @@ from typing import Any
 
 import pytest
 
-from . import backend, compilation_cache, evidence
+from . import backend, evidence
 from .attribution import Attribution
 from .channel import Channel, Message
 from .collecting import Collector
+from .compilation_cache import SharedCache
 from .coverage_parts import CoverageParts
 from .installed_project import InstalledProject
 from .jax_test_helpers import JaxTestHelpers
@@ -23,6 +24,7 @@ from .jax_watcher import JaxWatcher
 from .loaded_files import LoadedFiles
 from .operation_log import OperationLog
 from .outcomes import outcome_of, properties_of
+from .preloaded import PreloadedJax
 from .program_capture import ProgramCapture
 from .program_watcher import ProgramObserver, watch_programs
 from .rank_plugin import MARKER_HELP, RankPlugin
@@ -62,7 +64,10 @@ def _program_observer(setup: Message) -> ProgramObserver | None:
 
 
 class Plugin:
-    def __init__(self, channel: Channel, setup: Message, watcher: JaxWatcher) -> None:
+    def __init__(
+        self, channel: Channel, setup: Message, watcher: JaxWatcher, preloaded: PreloadedJax | None
+    ) -> None:
+        self._preloaded = preloaded
         self._channel = channel
         self._setup = setup
         self._collector = Collector(setup["marker"])
@@ -96,8 +101,9 @@ class Plugin:
         self._hlo = Path(setup["hlo"]) if setup["hlo"] else None
         if self._hlo:
             os.environ.update(JAX_DUMP_IR_TO=setup["hlo"], JAX_DUMP_IR_MODES="stablehlo")
-        if setup["cache"]:
-            compilation_cache.configure(setup["cache"])
+        self._cache = SharedCache(
+            setup["cache"], setup["cache_is_asked_for"], lambda: channel.notify("cache_used")
+        )
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
@@ -138,6 +144,8 @@ class Plugin:
                 self._collect(session, task, typed)
             elif not self._run(session, task):
                 break
+        if self._preloaded:
+            self._preloaded.stop_checking()
         gc.collect()
         gc.freeze()  # pytest and Python would go over the same objects several times more.
         self._status.finish(session, self._collected)
@@ -210,8 +218,8 @@ class Plugin:
         """Runs one test."""
         if (item := self._collector.items.pop(task["test"], None)) is None:
             return {"outcome": "not_run", "message": "another process did not collect it"}
-        if self._setup["cache"]:
-            compilation_cache.install(self._setup["cache"])
+        if task["with_cache"]:
+            self._cache.begin_test()
         self._attribution.begin_test()
         self._reports, started = [], perf_counter()
         next_item = _LazyNextItem(lambda: self._ask_for_next(session))

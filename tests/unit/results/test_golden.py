@@ -8,7 +8,8 @@ from jaxci.errors import UsageError
 from jaxci.results import golden
 from jaxci.results.golden import GoldenEntry, read_list, write_list
 from jaxci.results.identities import split_identity
-from jaxci.results.matching import IdTranslator, Patterns
+from jaxci.results.matching import IdTranslator
+from jaxci.results.patterns import Patterns
 from support import FIXTURES
 
 FORMAT_1 = FIXTURES / "formats/golden-1.txt"
