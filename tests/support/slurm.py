@@ -152,7 +152,8 @@ class Slurm:
         wait_until(self._is_idle)
 
     def _is_idle(self):
-        rows = [line.split() for line in self("sinfo", "-hN", "-o", "%N %t").splitlines()]
+        listing = self("sinfo", "--noheader", "--Node", "--partition=main", "--format=%N %t")
+        rows = [line.split() for line in listing.splitlines()]
         for node in [node for node, state in rows if state in ("down", "drain")]:
             # This fails if the node has come back meanwhile.
             resume = [self.bin / "scontrol", "update", f"NodeName={node}", "State=RESUME"]
@@ -173,7 +174,7 @@ class Slurm:
         return []
 
 
-def _configure(state, libraries, cpus, gpus):
+def _configure(state, libraries, cpus, gpus, settings):
     host = socket.gethostname()
     (state / "hosts").write_text(f"127.0.0.1 localhost {host} {' '.join(NODES)}\n")
     configuration = _CONFIGURATION.format(
@@ -183,7 +184,7 @@ def _configure(state, libraries, cpus, gpus):
         state=state,
         resources=f"CPUs={cpus}" + (f" Gres=gpu:{gpus}" if gpus else ""),
     )
-    (state / "slurm.conf").write_text(configuration)
+    (state / "slurm.conf").write_text(f"{configuration}{settings}\n")
     cards = f"Name=gpu File={','.join(_GPU_FILES[:gpus])}\n" if gpus else ""
     (state / "gres.conf").write_text(f"AutoDetect=off\n{cards}")
     for node in NODES:
@@ -206,8 +207,11 @@ def _install_clients(installation, state, library_path, pid):
 
 
 @contextmanager
-def slurm_cluster(cpus=1, gpus=0):
-    """Yields a Slurm whose nodes each have that many CPUs and, up to four, GPUs."""
+def slurm_cluster(cpus=1, gpus=0, settings=""):
+    """Yields a Slurm whose nodes each have that many CPUs and, up to four, GPUs.
+
+    `settings` are further lines of slurm.conf.
+    """
     installation = _installation()
     libraries = installation / "usr/lib/x86_64-linux-gnu"
     library_path = f"{libraries}:{libraries}/slurm-wlm"
@@ -216,7 +220,7 @@ def slurm_cluster(cpus=1, gpus=0):
     # A short path, because each job has a Unix socket in it.
     with tempfile.TemporaryDirectory(prefix="slurm-") as name:
         state = Path(name)
-        _configure(state, libraries, cpus, gpus)
+        _configure(state, libraries, cpus, gpus, settings)
         variables = {"SLURM_CONF": f"{state}/slurm.conf", "LD_LIBRARY_PATH": library_path}
         with subprocess.Popen(
             [*command, _INIT],

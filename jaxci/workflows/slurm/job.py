@@ -14,6 +14,7 @@ from jaxci.host.cache import Cache, digest
 from jaxci.host.files import write_atomically
 from jaxci.host.interrupts import deferred_interrupts
 from jaxci.host.listener import notify
+from jaxci.host.process import capture
 from jaxci.job.contract import job
 from jaxci.model import Cause
 from jaxci.results.directory import SLURM, ResultsDirectory, fresh_results
@@ -33,6 +34,7 @@ from jaxci.workflows.slurm.starts import all_starts, last_start
 from jaxci.workflows.slurm.supervisor import Supervisor
 
 DURATIONS = f"{SLURM}/durations.json"
+_LOCAL_FILE_SYSTEMS = ("btrfs", "ext2/ext3", "overlayfs", "tmpfs", "xfs")
 
 
 class SlurmRequest(NamedTuple):
@@ -51,6 +53,7 @@ def run_on_slurm(config: Config, request: SlurmRequest) -> Result[Run]:
     # Opened as if to resume, since even a new run must first find the last one's jobs.
     with fresh_results(directory, resume=True) as results:
         results.clear(keep=SLURM)
+        _warn_if_local(config, directory)
         plan = _plan_to_resume(config, request, fingerprint, results)
         is_resumed, plan = bool(plan), plan or _new_plan(config, request, fingerprint, results)
         durations = plans.balancing_durations(directory / SLURM, plan)
@@ -60,8 +63,6 @@ def run_on_slurm(config: Config, request: SlurmRequest) -> Result[Run]:
         slurm, own = Slurm(config, plan.name), directory / SLURM / plan.name
         script = batch_script(config, shard, plan.shards, own)
         supervisor = Supervisor(slurm, script, own, plan.shards)
-        if is_resumed:
-            supervisor.attach()
         interrupted = _supervise(slurm, supervisor, is_resumed)
         return _merge(config, suite, supervisor, results, interrupted)
 
@@ -81,6 +82,13 @@ def _check(config: Config, suite: SuiteRequest, directory: Path) -> None:
             "--slurm needs sbatch, which is not on PATH.",
             "Run this on a login node of a Slurm cluster.",
         )
+
+
+def _warn_if_local(config: Config, directory: Path) -> None:
+    """Only a job can tell for sure, as its first step, and it may be queued for hours."""
+    kind = capture(["stat", "--file-system", "--format=%T", directory], config.environment, 30)
+    if kind.stdout.strip() in _LOCAL_FILE_SYSTEMS:
+        notify(f"warning: {directory} is on this machine's own disk; the nodes must mount it too")
 
 
 def _plan_to_resume(
@@ -129,6 +137,8 @@ def _supervise(slurm: Slurm, supervisor: Supervisor, is_resumed: bool) -> bool:
     """Returns whether Ctrl-C ended it."""
     try:
         try:
+            if is_resumed:
+                supervisor.attach()
             supervisor.submit()
         except JaxciError as error:
             # The jobs that a resumed run attached to go on. An sbatch that got no answer may

@@ -6,6 +6,7 @@ again, so this checks for it, as far as a login node can see.
 
 import os
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,10 +26,13 @@ from jaxci.standalone.digests import Digests
 from jaxci.suite import rerun
 from jaxci.suite.lists import Lists
 from jaxci.suite.request import SuiteRequest, with_defaults
+from jaxci.wheels.output import output_directory
 from jaxci.workflows.slurm.script import shard_options
 
 _PLAN = "plan.json"
-_PYTEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py|pytest\.ini")
+_TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
+_PROJECT_FILE = re.compile(r".*\.(py|pyx|c|cc|cpp|cu|h|toml)")
+_PYTEST_SETTINGS = ("conftest.py", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
 
 
 class Plan(Struct, frozen=True):
@@ -60,33 +64,47 @@ def balancing_durations(directory: Path, plan: Plan) -> Path:
 
 
 def fingerprint_of(config: Config, request: SuiteRequest, lists: Lists) -> str:
-    """A digest of the arguments, settings and sources."""
+    """A digest of the arguments, settings, lists and sources."""
     options = shard_options(request._replace(jobs=None, durations=None))
     names = [*rerun.SETTINGS, *known_variables(config, config.environment)]
+    python = request.python or config.settings.python or "python3"
     start = config.started_in if request.paths else config.root
-    paths = [] if request.jax_tests else with_defaults(config, request).paths or ["."]
-    roots = [start / path.partition("::")[0] for path in paths]
-    files = sorted({file for root in roots for file in _pytest_files(root)})
+    files = sorted(set(_inputs(config, with_defaults(config, request), start)))
+    digests = _digests(config)
     return digest(
         str(start),
         *options,
         *rerun_settings(config, names),
+        shutil.which(python, path=config.environment.get("PATH", os.defpath)) or python,
         repr(config.project.devices.needs),
         lists.digest(),
-        lists.golden_digest,
         git.state(config.root, config.environment),
-        *(digest(str(file), file.read_bytes().decode("latin-1")) for file in files),
+        *(f"{file} {digests.of(str(file))}" for file in files if os.path.isfile(file)),
     )
 
 
-def _pytest_files(root: Path) -> Iterator[Path]:
-    nearby = [folder / name for folder in root.parents for name in ("conftest.py", "pytest.ini")]
-    found = [root, *nearby]
+def _inputs(config: Config, request: SuiteRequest, start: Path) -> Iterator[Path]:
+    """The files that matter, though git may not track them and no test loads them."""
+    if request.expected:
+        yield request.expected
+    for path in [] if request.jax_tests else request.paths or ["."]:
+        root = start / path.partition("::")[0]
+        yield from (root, *_files_under(root, _TEST_FILE))
+        yield from (folder / name for folder in (root, *root.parents) for name in _PYTEST_SETTINGS)
+    if request.fresh_env:  # The tests load a copy of these, which is gone when they end.
+        yield from output_directory(config).glob("*.whl")
+        yield from _files_under(config.root, _PROJECT_FILE)
+
+
+def _files_under(root: Path, pattern: re.Pattern[str]) -> Iterator[Path]:
     for folder, folders, names in os.walk(root):
         is_environment = "pyvenv.cfg" in names or "conda-meta" in folders
         folders[:] = [] if is_environment else [f for f in folders if not f.startswith(".")]
-        found += [Path(folder, name) for name in names if _PYTEST_FILE.fullmatch(name)]
-    return (path for path in found if os.path.isfile(path) and os.access(path, os.R_OK))
+        yield from (Path(folder, name) for name in names if pattern.fullmatch(name))
+
+
+def _digests(config: Config) -> Digests:
+    return Digests(str(Cache(config.settings.cache_dir).directory("digests")))
 
 
 def require_same_request(plan: Plan, shards: int, fingerprint: str) -> None:
@@ -107,7 +125,7 @@ def require_same_build(config: Config, plan: Plan, run: Run) -> None:
             return path.is_relative_to(config.root)
         return max(path.stat().st_ctime, path.lstat().st_ctime) > plan.created
 
-    digests = Digests(str(Cache(config.settings.cache_dir).directory("digests")))
+    digests = _digests(config)
     changed = [p for p, known in run.loaded.items() if is_new(Path(p)) and digests.of(p) != known]
     # jax itself is pure Python, and the run has only its version.
     for site in {Path(path).parent.parent for path in run.loaded if "/jaxlib/" in path}:

@@ -10,7 +10,7 @@ from jaxci.host.machine import Machine, measure
 from jaxci.job.contract import job
 from jaxci.job.recording import CannotResume
 from jaxci.model import Cause
-from jaxci.results.directory import EVENTS
+from jaxci.results.directory import EVENTS, JUNIT
 from jaxci.results.envelope import Result, result_of_run
 from jaxci.results.events import read_run
 from jaxci.results.exit_codes import Exit, for_error
@@ -59,6 +59,8 @@ def _resume(config: Config, request: SuiteRequest) -> Result[Run]:
 
 
 def _end(start: Start, status: int, reason: str) -> None:
+    # A CI system that gathers **/junit.xml must find each test once, in the merged run.
+    (start.directory / JUNIT).unlink(missing_ok=True)
     start._replace(record=replace(start.record, status=int(status), reason=reason)).save()
 
 

@@ -138,7 +138,10 @@ class Supervisor:
         self._next_poll = min(self._next_poll, time.monotonic() + self._interval)
 
     def _read(self, shard: Shard) -> None:
-        before, shard.start = shard.start, last_start(shard.directory)
+        try:
+            before, shard.start = shard.start, last_start(shard.directory)
+        except (UsageError, OSError):  # NFS can fail a read of a file that a node is replacing.
+            return
         if not (start := shard.start):
             return
         counts = shard.events.counts
@@ -197,7 +200,7 @@ class Supervisor:
             return
         if task.state == "CANCELLED":
             self._give_up(shard, f"someone cancelled job {task.id}")
-        elif not start and task.state in ("FAILED", "COMPLETED", ""):
+        elif not start and task.state in ("FAILED", "COMPLETED"):
             self._could_not_start(shard, task, log)
         elif start and start.record.reason:
             self._set_back(shard, f"on {start.record.node}: {start.record.reason}")
@@ -205,11 +208,10 @@ class Supervisor:
             self._set_back(shard, f"job {task.id} ended as {task.state or 'unknown'}; see {log}")
 
     def _could_not_start(self, shard: Shard, task: ArrayTask, log: Path) -> None:
-        node = task.node or "its node"
         if log.name in [path.name for path in self._directory.iterdir()]:
-            reason = f"jaxci did not start on {node}: {last_error(log)}"
+            reason = f"jaxci did not start on {task.node}: {last_error(log)}"
         else:
-            reason = f"{node} does not share {self._directory.parents[1]} with this machine"
+            reason = f"{task.node} does not share {self._directory.parents[1]} with this machine"
         if task.node:
             self._leave_out(task.node, reason)
         if len(self.left_out) > 1 and not any(each.start for each in self.shards):

@@ -10,7 +10,7 @@ from support.slurm_suite import ALL_PASSED, COUNT, id_of
 def test_the_shards_become_one_run_that_the_golden_list_judges(slurm_suite):
     suite = slurm_suite
     suite.results = suite.root / "it's 100%a $HOME"
-    suite.write("golden.txt", "".join(f"{id_of(n)}\n" for n in range(COUNT - 1)))
+    suite.write("golden.txt", listed := "".join(f"{id_of(n)}\n" for n in range(COUNT - 2)))
     options = ["--expected=golden.txt", "--update-golden", f"--results-dir={suite.results}"]
     suite.write("break.3")
     suite.write("hold.0")
@@ -28,8 +28,7 @@ def test_the_shards_become_one_run_that_the_golden_list_judges(slurm_suite):
     assert "--slurm=1" in run.tests[id_of(3)]["rerun"]
     assert id_of(3) in (suite.root / "failing.txt").read_text()
     # The green shard must not add to the list while the other has a regression.
-    assert id_of(COUNT - 2) in (listed := (suite.root / "golden.txt").read_text())
-    assert listed.count("\n") == COUNT - 1
+    assert (suite.root / "golden.txt").read_text() == listed
     assert json.loads(run.text("slurm-shards/durations.json"))["format"] == 1
     assert suite.submissions() == 1
 
@@ -50,6 +49,7 @@ def test_a_requeued_shard_resumes_and_keeps_its_failure(slurm_suite):
     assert "it broke" in run.log(id_of(0))
     assert suite.repeated() == {4}
     assert "Shard 1 started 2 times" in run.process.stdout
+    assert list(suite.results.rglob("junit.xml")) == [suite.results / "junit.xml"]
     assert suite.submissions() == 1
 
 
@@ -80,7 +80,7 @@ def test_resume_attaches_to_the_jobs_of_a_killed_jaxci(slurm_suite):
     assert "--slurm=2" in suite.error("--resume", shards=3, status=2)
     assert "with --slurm" in suite.jaxci("suite", "t_test.py", "--resume", status=2).stderr
     process = suite.start("--resume")
-    assert "still in Slurm" in process.stderr.readline()
+    assert any("still in Slurm" in line for line in process.stderr)
     suite.remove("hold.4")
     assert suite.finish(process).outcomes == ALL_PASSED
     assert (len(suite.ran()), suite.submissions()) == (COUNT, 1)

@@ -44,6 +44,12 @@ def test_the_hip_list_is_relative_to_the_rocr_list(rocm, hip):
     assert rocm(ROCR_VISIBLE_DEVICES="2,1", **{hip: "1"}).devices == rocm().devices[1:2]
 
 
+def test_slurms_two_equal_lists_do_not_nest(rocm):
+    granted = {"SLURMD_NODENAME": "n1", "SLURM_JOB_GPUS": "2"}
+    found = rocm(ROCR_VISIBLE_DEVICES="2", CUDA_VISIBLE_DEVICES="2", **granted)
+    assert found.devices == rocm().devices[2:]
+
+
 def test_an_empty_rocr_list_hides_everything(rocm):
     with pytest.raises(MachineError, match="ROCR_VISIBLE_DEVICES is set and empty"):
         rocm(ROCR_VISIBLE_DEVICES="")

@@ -48,3 +48,14 @@ def test_an_unwritable_cache_names_the_setting(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(MachineError, match="JAXCI_CACHE_DIR"):
         Cache(tmp_path / "file").entry("tool", "key", print)
+
+
+def test_another_hosts_scratch_directory_stays_until_it_is_old(tmp_path):
+    with Cache(tmp_path).scratch() as first:
+        pass
+    names = [first.name, "0123abcd", "0123abcd.recent", "0123abcd.oldest"]
+    for name in names:
+        (first.parent / name).mkdir()
+    os.utime(first.parent / names[-1], (0, 0))
+    with Cache(tmp_path).scratch() as second:
+        assert {path.name for path in first.parent.iterdir()} == {second.name, "0123abcd.recent"}
