@@ -12,7 +12,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -135,6 +135,13 @@ class Slurm:
         if processes:
             processes[0].kill()
         psutil.wait_procs(processes)
+
+    def kill_controller(self):
+        """For good, so it is for a cluster that no other test shares."""
+        for process in psutil.Process(self._init.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.name() == "slurmctld":
+                    process.kill()
 
     def start_node(self, node):
         programs = self._installation / "usr/sbin"

@@ -64,7 +64,7 @@ def run_on_slurm(config: Config, request: SlurmRequest) -> Result[Run]:
         script = batch_script(config, shard, plan.shards, own)
         supervisor = Supervisor(slurm, script, own, plan.shards)
         interrupted = _supervise(slurm, supervisor, is_resumed)
-        return _merge(config, suite, supervisor, results, interrupted)
+        return _merge(config, suite, plan, supervisor, results, interrupted)
 
 
 def _check(config: Config, suite: SuiteRequest, directory: Path) -> None:
@@ -171,6 +171,7 @@ def _cancel(slurm: Slurm, *filters: str) -> None:
 def _merge(
     config: Config,
     suite: SuiteRequest,
+    plan: plans.Plan,
     supervisor: Supervisor,
     results: ResultsDirectory,
     interrupted: bool,
@@ -178,10 +179,11 @@ def _merge(
     starts = [shard.start for shard in supervisor.shards if shard.start]
     runs = {start.directory: run for start in starts if (run := run_in(start.directory))}
     shards = [path for path, run in runs.items() if run.suite]
-    remarks = Remarks([*_notices(supervisor, runs)], supervisor.problems, interrupted)
+    problems = supervisor.problems + plans.mixed_builds(config, plan, runs.values())
+    remarks = Remarks([*_notices(supervisor, runs)], problems, interrupted)
     if not shards and interrupted:
         raise KeyboardInterrupt
-    if not shards and remarks.problems:
+    if not shards and supervisor.problems:
         raise _error_without_results(supervisor)
     # A damaged log is left to the merge, which says what is wrong with it.
     shards = shards if remarks.is_partial else [start.directory for start in starts]

@@ -8,7 +8,9 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +23,7 @@ from jaxci.host.files import write_atomically
 from jaxci.host.stored import read_stored, readable_json
 from jaxci.job.recording import CannotResume
 from jaxci.job.rerun import known_variables, rerun_settings
+from jaxci.model import Cause, Problem
 from jaxci.results.run import Run
 from jaxci.standalone.digests import Digests
 from jaxci.suite import rerun
@@ -117,15 +120,23 @@ def require_same_request(plan: Plan, shards: int, fingerprint: str) -> None:
         )
 
 
+def _is_new(config: Config, plan: Plan, path: Path) -> bool:
+    """A node or a container may have other files than this machine, so only changes count."""
+    if not os.path.exists(path):
+        return path.is_relative_to(config.root)
+    return max(path.stat().st_ctime, path.lstat().st_ctime) > plan.created
+
+
+def mixed_builds(config: Config, plan: Plan, runs: Iterable[Run]) -> list[Problem]:
+    """Shards start hours apart, and each sees only that nothing changes while it runs."""
+    versions = Counter(path for path, _ in {each for run in runs for each in run.loaded.items()})
+    changed = [p for p, count in versions.items() if count > 1 and _is_new(config, plan, Path(p))]
+    text = "changed between two shards, so they did not test one build. Run the suite again."
+    return [Problem(Cause.MACHINE, f"{min(changed)} {text}")] if changed else []
+
+
 def require_same_build(config: Config, plan: Plan, run: Run) -> None:
-    """A node or a container may have other files than this machine, so only new ones count."""
-
-    def is_new(path: Path) -> bool:
-        if not os.path.exists(path):
-            return path.is_relative_to(config.root)
-        return max(path.stat().st_ctime, path.lstat().st_ctime) > plan.created
-
-    digests = _digests(config)
+    digests, is_new = _digests(config), partial(_is_new, config, plan)
     changed = [p for p, known in run.loaded.items() if is_new(Path(p)) and digests.of(p) != known]
     # jax itself is pure Python, and the run has only its version.
     for site in {Path(path).parent.parent for path in run.loaded if "/jaxlib/" in path}:

@@ -213,6 +213,30 @@ def test_resume_refuses_finished_shards_of_another_build(slurm_suite):
     assert (len(suite.ran()), suite.submissions()) == (COUNT, 1)
 
 
+def test_shards_that_loaded_two_versions_of_a_module_are_not_green(slurm_suite):
+    suite = slurm_suite
+    suite.write("conftest.py", "import library")
+    suite.write("library.py", "VERSION = 1")
+    suite.write("script.10", "echo VERSION = 22 >library.py")
+    run = suite.run(status=36, JAXCI_SLURM_ARGS="--exclude=n2")
+    assert "library.py changed between two shards" in run.process.stdout
+
+
+def test_a_run_outlasts_the_controller_and_resume_then_submits_nothing(jaxci):
+    with slurm_cluster(settings="MessageTimeout=2") as slurm:
+        jaxci.environment["PATH"] = slurm.path()
+        suite = SlurmSuite(jaxci, slurm)
+        suite.write("hold.4")
+        process = suite.start()
+        suite.wait_for(4)
+        suite.wait_for(1)
+        slurm.kill_controller()
+        assert any("warning: squeue failed" in line for line in process.stderr)
+        suite.remove("hold.4")
+        assert suite.finish(process).outcomes == ALL_PASSED
+        assert "Unable to contact slurm controller" in suite.error("--resume", status=36)
+
+
 def test_resume_does_not_judge_finished_shards_by_an_older_golden_list(slurm_suite):
     suite, options = slurm_suite, ["--expected=golden.txt", "--update-golden"]
     suite.write("break.3")
