@@ -21,7 +21,7 @@ from jaxci.suite.request import SuiteRequest
 
 
 def run_to_resume(results: ResultsDirectory) -> Run | None:
-    if (results.path / SLURM).is_dir():
+    if results.path / SLURM in results.files():
         raise CannotResume(
             f"The run in {results.path} was started with --slurm.", "Resume it with that too."
         )

@@ -120,6 +120,9 @@ def _new_plan(
     except UsageError:  # The cache has none yet. The user's own file was checked with the lists.
         durations = None
     results.clear()
+    # Jobs of an earlier run may still be ending, and make their directories again as they write.
+    if plans.holds_only_jobs(results.path / SLURM):
+        results.note(SLURM)
     return plans.write_plan(results.subdirectory(SLURM), request.shards, fingerprint, durations)
 
 

@@ -33,13 +33,14 @@ from jaxci.wheels.output import output_directory
 from jaxci.workflows.slurm.script import shard_options
 
 _PLAN = "plan.json"
+_NAME = r"^jaxci-[0-9a-f]+$"
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
 _PROJECT_FILE = re.compile(r".*\.(py|pyx|c|cc|cpp|cu|h|toml)")
 _PYTEST_SETTINGS = ("conftest.py", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
 
 
 class Plan(Struct, frozen=True):
-    name: Annotated[str, Meta(pattern=r"^jaxci-[0-9a-f]+$")]  # Of its jobs, and their directory.
+    name: Annotated[str, Meta(pattern=_NAME)]  # Of its jobs, and their directory.
     shards: int
     fingerprint: str
     created: float
@@ -49,6 +50,12 @@ class Plan(Struct, frozen=True):
 def read_plan(directory: Path) -> Plan | None:
     path = directory / _PLAN
     return read_stored(path, Plan, f"Delete {directory}.") if path.exists() else None
+
+
+def holds_only_jobs(directory: Path) -> bool:
+    """Also if it does not exist."""
+    names = os.listdir(directory) if os.path.lexists(directory) else []
+    return all(re.match(_NAME, name) for name in names)
 
 
 def write_plan(directory: Path, shards: int, fingerprint: str, durations: bytes | None) -> Plan:

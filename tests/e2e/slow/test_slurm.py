@@ -202,6 +202,14 @@ def test_a_new_run_cancels_the_jobs_of_a_killed_one(slurm_suite):
     assert suite.slurm("squeue", "-h", "--states=all", f"--jobs={job}", "-o%T") == "CANCELLED"
 
 
+def test_what_an_old_job_wrote_late_is_no_obstacle_and_a_users_file_is(slurm_suite):
+    (late := slurm_suite.results / "slurm-shards/jaxci-0123456789ab/1/1").mkdir(parents=True)
+    (mine := late.parents[2] / "notes.txt").touch()
+    assert "jaxci did not write it" in slurm_suite.error(status=2)
+    mine.unlink()
+    assert slurm_suite.run().outcomes == ALL_PASSED
+
+
 def test_resume_refuses_finished_shards_of_another_build(slurm_suite):
     suite = slurm_suite
     suite.write("conftest.py", "import library")
