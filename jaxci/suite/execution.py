@@ -95,8 +95,7 @@ class Execution:
             self.backlog.append(task)
         else:
             cause = self._journal.cause_of(self._run.cases(task.file.id)[task.test].last)
-            if queued := self._confirmations.add_regression(task, cause):
-                (self.backlog.put_back if queued[1] else self.backlog.append)(queued[0])
+            self._confirmations.add_regression(task, cause)
 
     def _may_be_the_cache(self, result: TestResult) -> bool:
         """Whether a failure is yet to be confirmed without the cache. A regression has been."""
@@ -138,6 +137,8 @@ class Execution:
             "confirming": self._is_confirming and not task.alone,
         }
         self._journal.record(task.file.id, task.test, report, context, task.alone, excuse, **marks)
+        for urgent in [] if self.stopped else self._confirmations.take_urgent(report.seconds):
+            self.backlog.put_back(urgent)
         if step := self._next_step(result):
             if not self.stopped:
                 self._queue(task._replace(alone=True, with_cache=False), step)

@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, NoReturn, cast
 
 from .jax_watcher import JaxObserver, JaxWatcher
-from .loaded_files import mapped_libraries
+from .loaded_files import file_of, mapped_libraries
 
 _DRIVERS = re.compile(r"libcuda|libnvidia|libamdhip|libhsa|libtpu|libze_|pjrt|_plugin", re.I)
 _SET_BY_PYTEST = ("PYTEST_CURRENT_TEST", "PYTEST_VERSION")
@@ -153,6 +153,10 @@ def _import_jax() -> set[str]:
 
 
 def _require_safe(files_before: set[str]) -> None:
+    for name in ("sitecustomize", "usercustomize"):  # Debian's own only reports crashes.
+        path = file_of(sys.modules.get(name))
+        if path and os.path.dirname(path) != os.path.dirname(os.__file__):
+            raise UnsafeToFork(f"{path} is to run in each new process")
     with warnings.catch_warnings():  # OpenBLAS ends its threads before a fork, so try one.
         warnings.simplefilter("ignore")
         if not (child := os.fork()):

@@ -4,9 +4,9 @@ import pytest
 
 # A forked worker has the fork server's command line.
 NOTE = """
-import os
+import os, pathlib
 def note(*words):
-    is_forked = "fork_server" in open("/proc/self/cmdline").read()
+    is_forked = "fork_server" in pathlib.Path("/proc/self/cmdline").read_text()
     with open("notes", "a") as file:
         print(*words, "forked" if is_forked else "fresh", file=file)
 """
@@ -48,18 +48,13 @@ def test_an_option_that_is_set_before_jax_is_imported_holds(jax_suite, place):
     assert len(run.tests["t_test.py::test_it"]["attempts"]) == 1
 
 
-@pytest.mark.parametrize(
-    ("module", "flags"),
-    [
-        ("", ["--no-fork"]),
-        ("import threading; threading.Thread(target=threading.Event().wait, daemon=1).start()", []),
-    ],
-)
-def test_nothing_is_forked_beside_a_thread_or_when_told(suite, module, flags):
-    suite.write("site/sitecustomize.py", module)
-    suite.write("t_test.py", NOTE + "def test_it(): note()")
-    suite.run("t_test.py", "-j1", *flags, PYTHONPATH=suite.root / "site")
-    assert notes(suite) == ["fresh"]
+def test_nothing_is_forked_beside_a_thread_or_when_told(jax_suite):
+    thread = "import threading as t; t.Thread(target=t.Event().wait, daemon=True).start()"
+    jax_suite.write("site/zstandard.py", f"{thread}\nraise ImportError")  # jax tries to import it.
+    jax_suite.write("t_test.py", NOTE + "def test_it(): note()")
+    jax_suite.run("t_test.py", "-j1", PYTHONPATH=jax_suite.root / "site")
+    jax_suite.run("t_test.py", "-j1", "--no-fork")
+    assert notes(jax_suite) == ["fresh", "fresh"]
 
 
 def test_the_run_goes_on_when_the_fork_server_is_killed(suite):
@@ -86,7 +81,9 @@ jax.monitoring.register_event_listener(lambda name, **_: hits.append("cache_hits
 @pytest.fixture(autouse=True)
 def compute(): jax.jit(lambda x: x * 3)(2)
 def test_a_crash(): os.abort()
-def test_next(): open("hit", "a").write(str(any(hits)))
+def test_next():
+    with open("hit", "a") as file:
+        file.write(str(any(hits)))
 def test_upset(): assert compilation_cache._cache is None
 def test_wrong(): assert False
 def test_flaky():
@@ -115,22 +112,24 @@ def test_the_lasting_cache_drops_what_was_used_longest_ago(jax_suite):
 
 def regress(suite, body):
     """Twenty listed tests, which then do `body`. Returns the arguments that run them."""
-    test = "import os, pytest\nran = []\n@pytest.mark.parametrize('n', range(20))\ndef test_it(n):\n"
+    test = "import os, time, pytest\nran = []\n"
+    test += "@pytest.mark.parametrize('n', range(20))\ndef test_it(n):\n"
     suite.write("t_test.py", f"{test}    pass")
     options = ["t_test.py", "-j1", "--expected=golden.txt"]
     suite.run(*options, "--update-golden")
-    suite.write("t_test.py", f"{test}    print(n, os.getpid(), file=open('pids', 'a'))\n    {body}")
+    suite.write("t_test.py", f"{test}    os.system(f'echo {{n}} $PPID >>pids')\n    {body}")
     return options
 
 
 def test_a_few_of_a_cause_are_confirmed_alone_and_the_first_at_once(suite):
-    run = suite.run(*regress(suite, "assert n == 7, ['odd', 'even'][n == 19]"), status=3)
+    slow = "time.sleep(3 * (n == 1 and bool(ran))); ran.append(n)"
+    run = suite.run(*regress(suite, f"{slow}; assert n == 7, ['odd', 'even'][n == 19]"), status=3)
     alone = [id for id in run.tests if run.last(id).get("alone")]
     assert sorted(alone) == [f"t_test.py::test_it[{n}]" for n in (0, 19, 1, 2)]
     assert list(run.standings().values()).count("regression") == 19
     assert "With the same causes, 15 more failed again" in run.process.stdout
     starts = [line.split() for line in suite.read("pids").splitlines()]
-    assert [n for n, _ in starts[:4]].count("0") == 2
+    assert [n for n, _ in starts[:5]].count("0") == 2
     assert len({pid for _, pid in starts}) < 10
 
 

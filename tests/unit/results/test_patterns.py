@@ -10,7 +10,9 @@ def test_among_thousands_the_first_pattern_that_matches_alone_gives_the_reason()
 
     def pattern(id):
         start, end = sorted(rng.sample(range(len(id)), 2))
-        return rng.choice([id, id[:-3], id.split("::")[2], f"*{id[-9:]}", f"{id[:start]}x*{id[end:]}"])
+        return rng.choice(
+            [id, id[:-3], id.split("::")[2], f"*{id[-9:]}", f"{id[:start]}x*{id[end:]}"]
+        )
 
     texts = [*(pattern(rng.choice(ids)) for _ in range(300)), "f3_test.py", "C4*", "*"]
     entries = [GoldenEntry(text, str(number)) for number, text in enumerate(texts)]
