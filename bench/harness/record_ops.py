@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from bench.harness import suite_scale
-from bench.harness.suite_speed import Bench
+from bench.harness.suite_rivals import Bench
 from bench.harness.timing import row
 from jaxci.results.support import read_support
 

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench.harness.suite_speed import Bench
+from bench.harness.suite_rivals import Bench
 from bench.harness.timing import row
 
 ROUNDS = 4

@@ -1,119 +1,112 @@
-"""`jaxci suite` against pytest-xdist and a process for each test, on JAX's nn_test.py."""
+"""`jaxci suite` against pytest-xdist and pytest-forked, on good nights and on bad ones."""
 
 import argparse
-import json
-import os
 import random
 import shutil
-import subprocess
-import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
-from bench.harness.timing import row, seconds
-from jaxci.config.load import load_config
-from jaxci.toolchain.lockfiles import requirements_lock
-from jaxci.toolchain.python import choose_version
-from jaxci.toolchain.uv import run_uv
+from bench.harness.suite_rivals import Bench
+from bench.harness.timing import medians, row
+from jaxci.results.golden import GoldenEntry
+from jaxci.results.patterns import Patterns
 
-FILE, WORKERS, SAMPLE = "tests/nn_test.py", 2, 20
-ABORT_PLUGIN = """
-import os, pathlib
-DOOMED = pathlib.Path(__file__).with_name("doomed").read_text().split()
-def pytest_runtest_call(item):
-    if item.nodeid in DOOMED:
-        os.abort()
+FILES = ["nn", "tree_util", "core", "scipy_fft", "checkify", "multi_device"]
+LIGHT = """
+import os, jax, pytest
+ERROR = int(os.environ.get("ERROR", 0))
+@pytest.mark.parametrize("n", range(200))
+def test_light(n):
+    assert float(jax.jit(lambda x: x + n)(1.0)) == n + 1 + ERROR
 """
 
 
-class Bench:
-    """A copy of the tests, and one environment for all rivals."""
+def compare(bench: Bench, rivals: Mapping[str, Callable[[], object]], rounds: int) -> None:
+    """Prints each rival's median against the first's, and how its runs' tests ended."""
+    endings = defaultdict[str, set[str]](set)
 
-    def __init__(self, checkout: Path, directory: Path) -> None:
-        self.directory = directory
-        (directory / "tests").mkdir()
-        for name in (FILE, "conftest.py", "pyproject.toml"):
-            shutil.copy(checkout / name, directory / name)
-        (directory / "aborting.py").write_text(ABORT_PLUGIN)
-        config, self.python = load_config(os.environ, Path.cwd()), directory / "env/bin/python"
-        run_uv(config, ["venv", "-q", "--python", sys.executable, directory / "env"], "set up")
-        install = ["pip", "install", "-q", "--compile-bytecode", "--python", str(self.python)]
-        lock = requirements_lock(config, choose_version(config), None)
-        run_uv(config, [*install, "-r", lock], "install jax")
-        run_uv(config, [*install, "pytest-xdist"], "install xdist")
-        self.outcomes: dict[str, str] = {}
+    def run(name: str) -> None:
+        rivals[name]()
+        counts = sorted(Counter(bench.outcomes.values()).items())
+        endings[name].add(", ".join(f"{count} {outcome}" for outcome, count in counts))
 
-    def run(self, *command: str | Path) -> None:
-        variables = {
-            "JAX_SKIP_SLOW_TESTS": "true",
-            "JAXCI_CACHE_DIR": str(self.directory / "cache"),
-        }
-        environment = {**os.environ, **variables, "JAX_PLATFORMS": "cpu"}
-        subprocess.run(command, cwd=self.directory, env=environment, capture_output=True)
-
-    def xdist(self, *flags: str) -> tuple[float, int]:
-        """The time, and how many tests it reported."""
-        command = ["-m", "pytest", f"-n{WORKERS}", "--junitxml=xdist.xml", FILE, *flags]
-        time = seconds(lambda: self.run(self.python, *command))
-        return time, len(ElementTree.parse(self.directory / "xdist.xml").findall(".//testcase"))
-
-    def forget(self) -> None:
-        shutil.rmtree(self.directory / "cache", ignore_errors=True)
-
-    def jaxci(self, *flags: str, source: str = ".") -> float:
-        command = ["suite", FILE, f"--python={self.python}", f"--jobs={WORKERS}", *flags]
-        start = (
-            f"import sys; sys.path.insert(0, {os.path.abspath(source)!r}); import jaxci.__main__"
-        )
-        time = seconds(lambda: self.run(sys.executable, "-c", start, *command))
-        results = json.loads((self.directory / "test-artifacts/results.json").read_text())
-        self.outcomes = {test["id"]: test["outcome"] for test in results["tests"]}
-        return time
-
-    def one_process_each(self, ids: list[str]) -> float:
-        with ThreadPoolExecutor(WORKERS) as pool:
-            return seconds(
-                lambda: [*pool.map(lambda id: self.run(self.python, "-m", "pytest", id), ids)]
-            )
+    found = medians({name: partial(run, name) for name in rivals}, rounds)
+    for name, time in found.items():
+        row(f"  {name} ({'; '.join(sorted(endings[name]))})", time, next(iter(found.values())))
 
 
-def measure(bench: Bench) -> None:
-    xdist, count = bench.xdist()
-    row(f"xdist ({count} tests)", xdist, xdist)
-    clean, outcomes = bench.jaxci(), bench.outcomes
-    row(f"jaxci ({len(outcomes)} tests), against xdist", clean, xdist)
-    rng = random.Random(0)
-    sampled = bench.one_process_each(rng.sample(sorted(outcomes), SAMPLE))
-    row(f"a process each (from {SAMPLE}), against jaxci", sampled * len(outcomes) / SAMPLE, clean)
+def good_night(bench: Bench, rounds: int, aborts: bool) -> None:
+    theirs = bench.directory / "their-cache"
 
-    doomed = rng.sample(sorted(outcomes), -(-len(outcomes) * 4 // 100))
-    (bench.directory / "doomed").write_text("\n".join(doomed))
-    for name, flags, is_first in (
-        ("a first run", [], True),
-        ("the next run", [], False),
-        ("a first run with a cache", ["--compilation-cache"], True),
-    ):
-        if is_first:
-            bench.forget()
-        time = bench.jaxci(*flags, "--", "-p", "aborting")
-        right = bench.outcomes == outcomes | dict.fromkeys(doomed, "crashed")
-        row(f"{len(doomed)} aborts, {name} (right: {right}), against jaxci", time, clean)
-    time, count = bench.xdist("-p", "aborting", "--max-worker-restart=999")
-    row(f"xdist, {len(doomed)} aborts ({count} reported), against xdist", time, xdist)
+    def xdist_with_empty_cache() -> None:
+        shutil.rmtree(theirs, ignore_errors=True)
+        bench.xdist(cache=theirs)
 
-    bench.forget()
-    row("jaxci, cold cache, against xdist", bench.jaxci("--compilation-cache"), xdist)
-    warm = bench.jaxci("--compilation-cache")
-    row(f"xdist, against a warm cache (same verdicts: {bench.outcomes == outcomes})", xdist, warm)
+    def first_run(*flags: str) -> None:
+        bench.forget()
+        bench.jaxci(*flags)
+
+    bench.jaxci("--compilation-cache")  # It fills that cache, and writes the tests' bytecode.
+    rivals: dict[str, Callable[[], object]] = {"xdist": bench.xdist, "jaxci": first_run}
+    rivals["xdist, empty cache"] = xdist_with_empty_cache
+    if aborts:
+        doomed = random.Random(0).sample(sorted(bench.outcomes), -(-len(bench.outcomes) // 25))
+        (bench.directory / "doomed").write_text("\n".join(doomed))
+        rivals["jaxci, 4% abort"] = partial(first_run, "--", "-p", "aborting")
+    compare(bench, rivals, rounds)
+    warm = {
+        "xdist, warm": partial(bench.xdist, cache=theirs),
+        "jaxci, warm": partial(bench.jaxci, "--compilation-cache"),
+    }
+    compare(bench, warm, rounds)
+
+
+def bad_night(bench: Bench, rounds: int) -> None:
+    (bench.directory / "light_test.py").write_text(LIGHT)
+    bench.files, golden = ["light_test.py"], "--expected=golden.txt"
+    bench.jaxci(golden, "--update-golden")
+    rivals = {
+        "jaxci, green": partial(bench.jaxci, golden),
+        "jaxci, all regress": partial(bench.jaxci, golden, ERROR="1"),
+        "jaxci --isolate": partial(bench.jaxci, golden, "--isolate"),
+        "xdist with pytest-forked": partial(bench.xdist, "--forked"),
+    }
+    compare(bench, rivals, rounds)
+
+
+def skip_lists(rounds: int) -> None:
+    def match(count: int) -> None:
+        ids = [f"tests/f{n % 150}_test.py::SomeTest::testCase{n}" for n in range(count)]
+        globs = [id if n % 2 else f"*::{id.split('::')[2]}_*" for n, id in enumerate(ids[::4])]
+        patterns = Patterns([GoldenEntry(text) for text in globs])
+        assert sum(patterns.reason(id) is not None for id in ids) == count // 8
+
+    counts = (8_000, 80_000)
+    found = medians({str(count): partial(match, count) for count in counts}, rounds)
+    for count in counts:
+        row(f"  {count} tests, {count // 4} patterns", found[str(count)], found[str(counts[0])])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="JAX, at the tag of the locked jax")
+    parser.add_argument("parts", nargs="*", default=[*FILES, "light", "skip"])
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
-        measure(Bench(parser.parse_args().checkout, Path(directory)))
+        bench = Bench(arguments.checkout, Path(directory))
+        for part in arguments.parts:
+            print(part, flush=True)
+            if part == "light":
+                bad_night(bench, arguments.rounds)
+            elif part == "skip":
+                skip_lists(arguments.rounds)
+            else:
+                bench.files = [f"tests/{part}_test.py"]
+                good_night(bench, arguments.rounds, aborts=part == "nn")
 
 
 if __name__ == "__main__":

@@ -124,8 +124,8 @@ def test_what_cannot_run_is_refused(jaxci, arguments, status, said):
     assert said in jaxci("exec", *arguments, status=status).stderr
 
 
-def test_a_jax_rank_that_raises_ends_the_one_that_waits_for_it(jaxci, hermetic_python):
-    script = FAILS_IN_RANK_1.format(failure="raise SystemExit(7)")
+def test_a_jax_rank_that_fails_ends_the_one_that_waits_for_it(jaxci, hermetic_python):
+    script = FAILS_IN_RANK_1.format(failure="sys.exit(7)")
     done = jaxci("exec", "--processes=2", "--", hermetic_python, "-c", script, status=7)
     assert "rank 1 of 2 failed first" in done.stderr
     assert "[rank 1] ranks [0, 1]" in done.stdout

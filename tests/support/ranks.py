@@ -4,11 +4,11 @@ import json
 import re
 import sys
 
-# JAX would give up on the last collective only after the test has.
+# By itself, rank 1 would wait at exit until JAX aborts it, while rank 0 waits in the collective.
 FAILS_IN_RANK_1 = """
 import sys, jax
 from jax.experimental.multihost_utils import process_allgather
-jax.distributed.initialize(shutdown_timeout_seconds=3600, heartbeat_timeout_seconds=3600)
+jax.distributed.initialize()
 print("ranks", process_allgather(jax.process_index()).tolist())
 if jax.process_index() == 1:
     {failure}

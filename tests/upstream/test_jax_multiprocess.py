@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from jaxci.host.fetch import GitRemote
 from support.ranks import lines_by_rank
 from support.slurm import slurm_cluster
 from support.workspaces import Results

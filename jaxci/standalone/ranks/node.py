@@ -18,10 +18,12 @@ from .plan import RankPlan
 # Orders.
 LEASE, WAIT, GO, START, SIGNAL, END = "lease", "wait", "go", "start", "signal", "end"
 # Reports. Each begins with the number of its node.
-LEASED, BUSY, REFUSED, READY, OUTPUT, EXIT = "leased", "busy", "refused", "ready", "output", "exit"
+LEASED, BUSY, REFUSED, READY = "leased", "busy", "refused", "ready"
+OUTPUT, EXIT, CANCELLED = "output", "exit", "cancelled"
 # srun passes lines of up to 1,024 bytes on in one piece, and may mix longer ones.
 _CHUNK_BYTES = 690
 MAX_TEXT = 800
+_SIGNAL_SECONDS = 1.0
 
 
 def report(*fields: object) -> None:
@@ -53,10 +55,14 @@ def serve_node(plan: RankPlan, command: list[str], leased: dict[str, str]) -> in
     ranks.wake_on(0)
     report(node, READY, 0 if plan.first else reserve_port(leased))
     reported: set[int] = set()
-    # Slurm signals the ranks itself when it ends the job, so this process only has to report.
     while len(reported) < len(plan.ids):
         ranks.poll()
-        for rank in ranks.exits.keys() - reported:
+        ended = ranks.exits.keys() - reported
+        # To end a job, Slurm signals each of its processes, and may come to this one last.
+        is_suspect = any(ranks.exits[rank].status == signal.SIGTERM for rank in ended)
+        if signal.sigtimedwait([signal.SIGTERM], _SIGNAL_SECONDS if is_suspect else 0):
+            report(node, CANCELLED)
+        for rank in ended:
             report(node, EXIT, *ranks.exits[rank])
             reported.add(rank)
         if select.select([0], [], [], 0)[0]:

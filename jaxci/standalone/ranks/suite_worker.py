@@ -159,7 +159,7 @@ class RankedWorker:
             self._answers, self._first_trouble_at = {}, float("inf")
             self._answer(answers)
             return
-        self._is_leaving = len(asking) < len(answers) or self._should_be_replaced()
+        self._is_leaving = len(asking) < len(answers) or self._has_grown_too_large()
         if not self._is_leaving:
             self._harness.send(answers[0])
         for rank in asking:
@@ -167,9 +167,8 @@ class RankedWorker:
             if self._is_leaving:
                 self._workers[rank].send(None)
 
-    def _should_be_replaced(self) -> bool:
-        states = self._states.values()
-        return any(s["has_shut_down"] or s["memory"] > self._setup["memory"] for s in states)
+    def _has_grown_too_large(self) -> bool:
+        return any(state["memory"] > self._setup["memory"] for state in self._states.values())
 
     def _answer(self, answers: list[Message]) -> None:
         kind = answers[0]["type"]

@@ -94,7 +94,7 @@ class Plugin:
         self._output = os.dup(2)
         self._is_rank = "JAXCI_RANK" in os.environ
         if self._is_rank:
-            self.helpers.append(RankPlugin(channel, watcher, int(os.environ["JAXCI_PROCESSES"])))
+            self.helpers.append(RankPlugin(channel, watcher))
             with tempfile.TemporaryFile() as empty:  # The rank runner keeps the output.
                 self._output = os.dup(empty.fileno())
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)

@@ -25,6 +25,20 @@ def install() -> None:
     faulthandler.enable(2)
     faulthandler.register(signal.SIGURG, 2, all_threads=True)
     sys.meta_path.insert(0, _Finder())
+    if sys.version_info < (3, 12):
+        sys.exit = _with_exception_object(sys.exit)
+
+
+def _with_exception_object(exit: Any) -> Any:
+    """There, sys.exit makes no SystemExit object, and so has no `code`, unless it is caught."""
+
+    def caught_once(status: Any = None, /) -> None:
+        try:
+            exit(status)
+        except SystemExit:
+            raise
+
+    return caught_once
 
 
 class _Finder:

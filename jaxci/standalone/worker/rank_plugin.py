@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import unittest
 from collections.abc import Generator
 from typing import Any
 
@@ -48,12 +49,18 @@ def _number(value: object) -> int | None:
     return value
 
 
+def _has_failed(item: pytest.Item) -> bool:
+    """pytest keeps what a TestCase raised until it makes the report."""
+    harmless = (pytest.skip.Exception, pytest.xfail.Exception, unittest.SkipTest)
+    return any(not raised.errisinstance(harmless) for raised in vars(item).get("_excinfo") or ())
+
+
 class RankPlugin:
     """Joins the other ranks, and tells ranks/suite_worker.py of a failure before any teardown."""
 
-    def __init__(self, channel: Channel, watcher: JaxWatcher, total: int) -> None:
+    def __init__(self, channel: Channel, watcher: JaxWatcher) -> None:
         self._channel = channel
-        self._total = total
+        self._rank, self._total = int(os.environ["JAXCI_RANK"]), int(os.environ["JAXCI_PROCESSES"])
         self._initialize: Any = None  # JAX's own, once it is imported.
         self._has_joined = False
         self._started = 0.0
@@ -72,6 +79,7 @@ class RankPlugin:
         bridge.backends = backends
         # A worker runs many tests, and JAX allows one call in a process.
         jax.distributed.initialize = jax._src.distributed.initialize = self._join
+        jax.distributed.shutdown = lambda: None  # JAX disconnects at exit.
 
     def _join(self, *args: Any, **kwargs: Any) -> None:
         if self._initialize and not self._has_joined and os.getpid() == self._pid:
@@ -82,16 +90,19 @@ class RankPlugin:
     def pytest_runtest_setup(self) -> None:
         self._started = time.perf_counter()
         self._join()
-        # JAX's own multi-process tests check the count against a flag of their launcher.
+        # JAX's own multi-process tests expect the flags that their launcher gives a rank.
         if launcher := sys.modules.get("jax._src.test_multiprocess"):
-            sys.modules["absl.flags"].FLAGS[launcher.NUM_PROCESSES.name].value = self._total
+            flags = sys.modules["absl.flags"].FLAGS
+            flags[launcher.NUM_PROCESSES.name].value = self._total
+            flags[launcher.MULTIPROCESS_TEST_WORKER_ID.name].value = self._rank
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
         """A TestCase's tearDown runs before pytest reports, and may wait for the other ranks."""
-        if case := getattr(item, "instance", None) if hasattr(item, "addFailure") else None:
+        case = getattr(item, "instance", None)
+        if isinstance(case, unittest.TestCase) and not item.get_closest_marker("xfail"):
             tear_down = case.tearDown
-            case.tearDown = lambda: None if vars(item).get("_excinfo") else tear_down()
+            vars(case)["tearDown"] = lambda: None if _has_failed(item) else tear_down()
         yield
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -104,10 +115,4 @@ class RankPlugin:
     def pytest_runtest_teardown(self) -> None:
         with open("/proc/self/statm") as file:
             memory = int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
-        state = getattr(sys.modules.get("jax._src.distributed"), "global_state", None)
-        self._channel.send(
-            "rank_state",
-            memory=memory,
-            processes=backend.process_count(),
-            has_shut_down=bool(self._has_joined and state and not state.client),
-        )
+        self._channel.send("rank_state", memory=memory, processes=backend.process_count())

@@ -41,7 +41,10 @@ def _run_on_nodes(config: Config, request: RanksRequest, nodes: int) -> int:
     try:
         with SrunRanks(config.environment, request.need, request.command, nodes, output) as ranks:
             block_signals()
-            status = Supervision(ranks, COMMAND_GRACE_SECONDS, request.timeout).run()
+            supervision = Supervision(ranks, COMMAND_GRACE_SECONDS, request.timeout)
+            status = supervision.run()
+            if supervision.cause:
+                ranks.require_all_exits()
         output.end_lines()
     except BrokenPipeError:
         return signal.SIGPIPE

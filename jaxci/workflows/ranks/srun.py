@@ -31,7 +31,7 @@ _TASK_OPTIONS = re.compile(
     r"|SRUN_(CPUS_PER_TASK|INPUT|OUTPUT|ERROR)"
 )
 _SRUN_OPTIONS = (
-    *("--ntasks-per-node=1", "--overlap", "--cpu-bind=none", "--mpi=none", "--export=ALL"),
+    *("--ntasks-per-node=1", "--overlap", "--mpi=none", "--export=ALL"),
     *("--input=all", "--kill-on-bad-exit=1", "--wait=0", "--job-name=jaxci-ranks"),
 )
 _SLURM_SECONDS = 60
@@ -72,7 +72,7 @@ class SrunRanks:
         self._said_waiting: set[int] = set()
         self._unread = b""
         self._is_open = True
-        self._is_ending = False
+        self._is_ending = self._is_cancelled = False
         self._srun = self._start([f"--node-of={nodes}", *_options(need), "--", *command])
         self._order(protocol.LEASE)
 
@@ -121,17 +121,24 @@ class SrunRanks:
             else:
                 self._handle(node, kind, fields)
         self._is_open = bool(chunk)
-        if not (chunk or self._is_ending or len(self.exits) == self.total):
-            raise self._lost()
+        if not (chunk or self._is_ending):
+            self.require_all_exits()
 
-    def _lost(self) -> MachineError:
+    def require_all_exits(self) -> None:
+        """Without word from every rank, any failure may only follow from a lost node."""
+        if len(self.exits) == self.total:
+            return
+        if not self.has_started:
+            raise MachineError(
+                f"srun ended with status {self._srun.wait()} before the ranks had started.",
+                "See its words above. Each node needs jaxci and this directory at the same paths.",
+            )
         lost = {self.place_of(rank) for rank in range(self.total) if rank not in self.exits}
-        where = f" on {', '.join(sorted(lost))}" if all(lost) else ""
-        return MachineError(
-            f"srun ended with status {self._srun.wait()} before the ranks{where} had "
-            f"{'ended' if self.has_started else 'started'}.",
-            "See Slurm's words above. Check the nodes with `sinfo -R`, the job's time limit, and "
-            "that each node has jaxci and this directory at the same paths.",
+        raise MachineError(
+            "Slurm stopped the job while its ranks ran."
+            if self._is_cancelled
+            else f"The ranks on {', '.join(sorted(lost))} no longer answer.",
+            "Check the nodes with `sinfo -R`, and the job's time limit.",
         )
 
     def _handle(self, node: int, kind: str, fields: list[Any]) -> None:
@@ -139,6 +146,8 @@ class SrunRanks:
             self._output.write(fields[0], fields[1], base64.b64decode(fields[2]))
         elif kind == protocol.EXIT:
             self._record(RankExit(*fields))
+        elif kind == protocol.CANCELLED:
+            self._is_cancelled = True
         elif kind == protocol.REFUSED:
             raise MachineError(f"On {fields[0]}: {fields[1]}", fields[2])
         elif kind in (protocol.LEASED, protocol.BUSY):
@@ -150,6 +159,8 @@ class SrunRanks:
                 self._start_ranks(port=self._answers[0])
 
     def _record(self, end: RankExit) -> None:
+        if self._is_cancelled and not self._is_ending:
+            return  # No rank is to blame, and the others keep the time that Slurm gives them.
         if self._is_ending and end.status == signal.SIGKILL:
             # Killed on our order, so never the first to fail, whatever its node's clock says.
             end = end._replace(at=float("inf"))

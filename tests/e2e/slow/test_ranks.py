@@ -25,7 +25,9 @@ def test_may_join_itself():
     jax.distributed.initialize()
     gathers()
 def test_shuts_down(): jax.distributed.shutdown()
-def test_after_that(): gathers()
+def test_after_that():
+    assert jax.distributed.is_initialized()
+    gathers()
 def test_fails():
     assert jax.process_index() == 0
     gathers()
@@ -38,7 +40,7 @@ UNTIDY = """
 import jax
 from absl.testing import absltest
 from jax.experimental.multihost_utils import process_allgather
-def setUpModule(): jax.distributed.initialize(shutdown_timeout_seconds=3600)
+def setUpModule(): jax.distributed.initialize()
 def tearDownModule(): jax.distributed.shutdown()
 class Case(absltest.TestCase):
     def test_it(self):
@@ -57,6 +59,7 @@ def jaxci_in(salloc):
     ("failure", "status", "said"),
     [
         ("raise ValueError('wrong here')", 1, "[rank 1] ValueError: wrong here"),
+        ("raise SystemExit(7)", 7, "exited with status 7"),
         ("sys.exit('wrong here')", 1, "[rank 1] wrong here"),
         ("try: 1 / 0\n    finally: jax.distributed.shutdown()", 1, "[rank 1] ZeroDivisionError"),
         ("import os; os._exit(9)", 9, "exited with status 9"),
@@ -79,7 +82,7 @@ def test_a_suites_ranks_are_joined_for_each_test(jaxci, hermetic_python):
     (jaxci.cwd / "m_test.py").write_text(MARKED)
     jaxci("suite", "m_test.py", "--keep-order", f"--python={hermetic_python}", status=3)
     results = Results(jaxci.cwd / "test-artifacts")
-    assert list(results.outcomes.values()) == [*["passed"] * 4, "failed", "crashed"]
+    assert sorted(results.outcomes.values()) == ["crashed", "failed", *["passed"] * 4]
     for name in ("fails", "dies"):
         assert results.last(f"m_test.py::test_{name}")["message"].startswith("rank 1 of 2 failed")
 
@@ -171,4 +174,14 @@ def test_no_rank_on_any_node_outlives_jaxci(in_job, number, tmp_path):
 def test_a_lost_node_is_the_machines_fault(in_job, slurm):
     process, _ = hanging(in_job)
     slurm.kill_node("n2")
-    assert "before the ranks on" in finish(process, 36).stderr
+    assert "Slurm stopped the job" in finish(process, 36).stderr
+
+
+def test_a_rank_that_fails_once_another_node_is_gone_is_not_to_blame(in_job, slurm):
+    script = "echo; until [ -e gone ]; do sleep 0.01; done; exit 1"
+    process = in_job.start("exec", "--processes=2", "--", "sh", "-c", script)
+    for _ in range(2):
+        process.stdout.readline()
+    slurm.kill_node("n2")
+    (in_job.cwd / "gone").touch()
+    assert "ranks on n2" in finish(process, 36).stderr

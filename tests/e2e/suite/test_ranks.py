@@ -109,6 +109,20 @@ def test_passes(): pass
     assert not any(is_running(int(pid)) for _, pid, _ in noted(suite))
 
 
+def test_ranks_are_replaced_together_when_one_has_grown(suite):
+    source = """
+kept = []
+@two
+def test_a():
+    note("a")
+    kept.append(b"x" * (RANK << 28))
+@two
+def test_b(): note("b")
+"""
+    run(suite, source, "--keep-order", JAXCI_HOST_MEMORY_PER_TEST="200MiB")
+    assert len({pid for _, pid, _ in noted(suite)}) == 4
+
+
 def test_a_hang_shows_the_stack_of_every_rank(suite):
     source = """
 def in_first(): time.sleep(3600)
