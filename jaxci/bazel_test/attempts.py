@@ -82,12 +82,13 @@ def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
 
 def _unjoined_rank(lease: LeaseLog) -> str:
     """Ranks that each compute by themselves have not tested what was asked for."""
+    advice = "Call jax.distributed.initialize() before anything uses JAX"
     for rank, computed in lease.computations().items():
         if all(processes != lease.ranks for processes, _ in computed):
-            return (
-                f"it needs {lease.ranks} processes, and the backend of rank {rank} has "
-                f"{computed[0][0]}. Call jax.distributed.initialize() before anything uses JAX"
-            )
+            found = f"the backend of rank {rank} has {computed[0][0]}"
+            return f"it needs {lease.ranks} processes, and {found}. {advice}"
+    if (joined := lease.values("joined")) and str(lease.ranks) not in joined:
+        return f"it needs {lease.ranks} processes, and its backend has {joined[0]}. {advice}"
     return ""
 
 

@@ -114,11 +114,7 @@ class TargetListing:
         return None
 
     def _has_room_for_one_process(self, need: Need) -> bool:
-        """A lost device is no reason to skip."""
-        pool = self._plan.pool
-        return not pool.inventory.lost and bool(
-            pool.inventory.executor or rank_count(pool, need) < 2
-        )
+        return bool(self._plan.pool.inventory.executor) or rank_count(self._plan.pool, need) == 1
 
     def _finish(self, label: str, outcome: Outcome, message: str, log: str = "") -> None:
         attempt = Attempt(outcome, message=message, log=log)

@@ -50,8 +50,9 @@ def cannot_join(pool: Pool) -> MachineError:
 
 
 def rank_count(pool: Pool, need: Need) -> int:
+    """A need for "all" processes gets one only on a machine that can never run two."""
     if need.processes is not None:
         return need.processes
-    if pool.vendor.one_or_all or need.devices is None:
+    if pool.vendor.one_or_all or pool.has_one_device():
         return 1
-    return max(1, len(pool.group()) // need.devices)
+    return max(2, len(pool.group()) // (need.devices or 1))

@@ -222,6 +222,7 @@ class RankedWorker:
             **self._worst(reports),
             "seconds": max(report.get("seconds", 0) for report in reports),
             "backends": sorted(set().union(*(elsewhere or computed))),
+            "properties": [*reports[0].get("properties", ()), ("processes", str(len(reports)))],
             "counted_devices": False,  # One process with more devices is no substitute.
         }
         return {
@@ -244,7 +245,7 @@ class RankedWorker:
             return {**report, "message": message}
         for rank, report in enumerate(reports):
             seen = self._states.get(rank, {}).get("processes")
-            if report["backends"] and seen not in (None, total):
+            if seen not in (None, total):
                 message = f"it needs {total} processes, and the backend of rank {rank} has {seen}"
                 return {**report, "outcome": "errored", "message": message}
         return reports[0]

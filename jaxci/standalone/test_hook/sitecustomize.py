@@ -25,6 +25,14 @@ def _load(name: str) -> Any:
     return _run(importlib.util.spec_from_file_location(f"jaxci_{name}", path))
 
 
+def _backends() -> Any:
+    return sys.modules["jax._src.xla_bridge"]._backends
+
+
+def _process_count(client: Any) -> int:
+    return len({device.process_index for device in client.devices()})
+
+
 class _Reporter:
     def __init__(self, notes: str) -> None:
         self._notes = notes
@@ -48,14 +56,14 @@ class _Reporter:
         pass
 
     def backend_started(self, error: str) -> None:
-        pass
+        if "JAXCI_RANK" in os.environ and not error:
+            self._report(f"joined {max(map(_process_count, _backends().values()), default=1)}")
 
     def first_computation_on(self, backend: str) -> None:
         self._report(f"backend {backend}")
         if rank := os.environ.get("JAXCI_RANK"):
-            client = sys.modules["jax._src.xla_bridge"]._backends.get(backend)
-            processes = {device.process_index for device in client.devices()} if client else {0}
-            self._report(f"rank {rank}:{len(processes)}:{backend}")
+            client = _backends().get(backend)
+            self._report(f"rank {rank}:{_process_count(client) if client else 1}:{backend}")
         self._report_libraries()  # Now as well, since a process can end without atexit.
 
     def _report_libraries(self) -> None:

@@ -84,7 +84,7 @@ def test_a_timeout_shows_the_stack_of_every_rank(workspace, scripts):
     assert_both_stacks(run.log("//own:hangs"))
 
 
-def test_ranks_that_compute_without_joining_are_no_pass(workspace, scripts, hermetic_python):
-    scripts(hermetic_python, alone="import jax; assert jax.numpy.add(1, 1) == 2")
+def test_ranks_that_use_jax_without_joining_are_no_pass(workspace, scripts, hermetic_python):
+    scripts(hermetic_python, alone="import jax; assert jax.devices()")
     run = workspace.test("//own:alone", status=3)
     assert "Call jax.distributed.initialize()" in run.last("//own:alone")["message"]

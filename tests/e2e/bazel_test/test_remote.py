@@ -21,6 +21,7 @@ _BUILT = """\
     genrule(name = "input", srcs = ["//:act.sh"], outs = ["input.txt"], cmd = "cp $< $@")
     act("pass", data = [":input"])
     act("premature", tags = ["manual"])
+    act("ranks", does = "pass", tags = ["jaxci_processes:2", "manual"])
     act("staying", does = "pass", tags = ["local", "manual"])
 """
 BUILT = "//built:pass"
@@ -62,9 +63,10 @@ def test_remote_tests_bring_their_cases_and_logs_also_from_the_cache(workspace, 
     assert all("lease granted" in again.log(id) for id in again.tests)
 
 
-def test_a_remote_test_that_exits_early_is_no_pass(workspace, engine):
+def test_a_remote_test_that_exits_early_or_needs_ranks_is_no_pass(workspace, engine):
     remote = {"JAXCI_REMOTE_EXECUTOR": engine.url, "JAXCI_REMOTE_TESTS": 1, **RBE}
-    results = workspace.test("//built:premature", status=3, **remote)
+    results = workspace.test("//built:premature", "//built:ranks", status=3, **remote)
+    assert results.outcomes["//built:ranks"] == "not_run"
     assert "TEST_PREMATURE_EXIT_FILE" in results.last("//built:premature")["message"]
 
 

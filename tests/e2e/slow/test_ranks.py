@@ -99,12 +99,15 @@ def test_a_suites_ranks_on_a_plugin_that_does_not_join_are_no_pass(jaxci, hermet
     assert "it needs 2 processes, and the backend of rank 0 has 1" in done.stdout
 
 
-def test_a_bazel_rank_whose_cleanup_waits_for_the_others_is_ended(run):
+def test_an_accelerator_test_passes_only_as_joined_ranks_that_all_pass(run):
     (run.cwd / "tests/accelerator/processes_test.py").write_text(UNTIDY)
     label = "//tests/accelerator:processes_test"
     result = cpu_job(run, label, status=3, JAXCI_ACCELERATOR_COUNT=2)
     assert result.last(label)["message"].startswith("rank 1 of 2 failed first")
     assert "wrong here" in result.last(label)["detail"]
+    (run.cwd / "tests/accelerator/processes_test.py").write_text("import jax; jax.numpy.add(1, 1)")
+    alone = cpu_job(run, label, status=3, JAXCI_ACCELERATOR_COUNT=2)
+    assert "the backend of rank 0 has 1" in alone.last(label)["message"]
     assert cpu_job(run, label, status=4, JAXCI_ACCELERATOR_COUNT=1).outcomes == {label: "skipped"}
     plain = run("tools/bazel", "test", "--test_output=errors", label, status=3)
     assert "Run it with `jaxci test`" in plain.stdout

@@ -54,6 +54,7 @@ def test_plain(): assert RANK == -1
     _, last = run(suite, source, "--", "--strict-markers")
     assert {attempt["outcome"] for attempt in last.values()} == {"passed"}
     assert last["test_a"]["devices"] == ["sim-0", "sim-1"]
+    assert last["test_wide"]["properties"] == [["processes", "2"]]
     ran = noted(suite)
     expected = [(name, f"sim-{rank}") for name in ("a", "b", "fixture") for rank in (0, 1)]
     expected += [("wide", "sim-0,sim-1"), ("wide", "sim-2,sim-3")]

@@ -77,3 +77,11 @@ def test_only_its_own_backend_is_a_pass_for_a_declared_vendor(told, backends, re
     inventory = Inventory(Accelerator("acme"), (), platform="ext")
     attempt = Attempt(Outcome.PASSED, backends=backends)
     assert off_device(attempt, LeaseLog(platform=told), inventory).partition(",")[0] == reason
+
+
+def test_one_rank_that_computed_only_on_the_cpu_takes_the_test_off_the_device():
+    notes = ["watched yes", "backend cpu", "backend cuda", "rank 0:2:cuda", "rank 1:2:cpu"]
+    log = granted() + "jaxci: lease ranks: 2\n"
+    log += "".join(f"jaxci: lease used: {note}\n" for note in notes)
+    attempt, cuda = judged("PASSED", log), Inventory(Accelerator.CUDA, ())
+    assert "rank 1 computed only on cpu" in off_device(attempt, read_lease_log(log, log), cuda)

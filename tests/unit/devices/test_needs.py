@@ -13,6 +13,8 @@ from jaxci.model import Need
         (["multiaccelerator"], Need(devices=None)),
         (["jaxci_devices:2", "multiaccelerator", "jaxci_memory:4GiB"], Need(2, 4096)),
         (["jaxci_exclusive"], Need(exclusive=True)),
+        (["jaxci_processes:2", "multiaccelerator"], Need(processes=2)),
+        (["jaxci_processes:all", "jaxci_devices:2"], Need(2, processes=None)),
         (["exclusive"], Need(exclusive=True)),
     ],
 )
@@ -20,7 +22,9 @@ def test_tags_give_the_need(tags, need):
     assert need_of("//:t", tags, Project()) == need
 
 
-@pytest.mark.parametrize("tag", ["jaxci_memory:lots", "jaxci_devices:0", "jaxci_gpus:2"])
+@pytest.mark.parametrize(
+    "tag", ["jaxci_memory:lots", "jaxci_devices:0", "jaxci_gpus:2", "jaxci_processes:0"]
+)
 def test_a_bad_tag_names_the_test(tag):
     with pytest.raises(UsageError, match=f"//:t has the .*{tag}"):
         need_of("//:t", [tag], Project())

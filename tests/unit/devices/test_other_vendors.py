@@ -6,6 +6,7 @@ import pytest
 from jaxci.devices.discovery import discover
 from jaxci.devices.health import probe
 from jaxci.devices.pool import Pool
+from jaxci.devices.ranks import lease_spec
 from jaxci.devices.vendors import VENDORS, tpu
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Need
@@ -102,6 +103,9 @@ def test_tpu_chips_are_leased_whole_and_singly_or_all(configure, pci):
     assert pool.inventory.describe() == "4 x TPU v5e (tpu)"
     assert {share.slots for share in pool.spec_for(Need()).candidates} == {1}
     assert pool.spec_for(Need(devices=2)).count == 4
+    assert lease_spec(pool, Need(processes=None)).ranks == 1
+    with pytest.raises(MachineError, match="cannot join tpu devices"):
+        lease_spec(pool, Need(processes=2))
 
 
 def test_a_visible_tpu_chip_that_leaves_the_bus_fails_its_probe(configure, pci):
