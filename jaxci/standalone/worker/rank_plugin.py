@@ -111,6 +111,11 @@ class RankPlugin:
             failure["seconds"] = time.perf_counter() - self._started
             self._channel.send("rank_failed", report=failure, at=time.time())
 
+    def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
+        """After pytest.exit, JAX would keep this process waiting for the others."""
+        report = {"outcome": "crashed", "message": excinfo.exconly()}
+        self._channel.send("rank_failed", report=report, at=time.time())
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
         with open("/proc/self/statm") as file:

@@ -31,6 +31,8 @@ def test_after_that():
 def test_fails():
     assert jax.process_index() == 0
     gathers()
+def test_exits():
+    if jax.process_index(): pytest.exit("enough", returncode=0)
 def test_dies():
     gathers()
     if jax.process_index(): __import__("os").abort()
@@ -82,8 +84,8 @@ def test_a_suites_ranks_are_joined_for_each_test(jaxci, hermetic_python):
     (jaxci.cwd / "m_test.py").write_text(MARKED)
     jaxci("suite", "m_test.py", "--keep-order", f"--python={hermetic_python}", status=3)
     results = Results(jaxci.cwd / "test-artifacts")
-    assert sorted(results.outcomes.values()) == ["crashed", "failed", *["passed"] * 4]
-    for name in ("fails", "dies"):
+    assert sorted(results.outcomes.values()) == ["crashed", "crashed", "failed", *["passed"] * 4]
+    for name in ("fails", "exits", "dies"):
         assert results.last(f"m_test.py::test_{name}")["message"].startswith("rank 1 of 2 failed")
 
 
