@@ -22,9 +22,14 @@ _PARSERS = {
 
 def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
     """Tags first; then each pattern that matches, in order, changes what it names."""
+    has_ranks = any(tag.startswith("jaxci_processes:") for tag in tags)
+    if NO_DEVICE_TAG in tags and has_ranks:
+        raise UsageError(
+            f"{label} has both {NO_DEVICE_TAG} and jaxci_processes, and each rank needs a device.",
+            "Remove one of the two tags.",
+        )
     if NO_DEVICE_TAG in tags:
         return Need(devices=0)
-    has_ranks = any(tag.startswith("jaxci_processes:") for tag in tags)
     need = Need(
         devices=None if project.test.multi_tag in tags and not has_ranks else 1,
         exclusive=EXCLUSIVE_TAG in tags or "exclusive" in tags,

@@ -49,3 +49,8 @@ def test_patterns(configure, pattern, matched):
 def test_a_pattern_changes_only_what_it_names(configure):
     project = configure("devices.needs = [{match = '*', devices = 2}]").project
     assert need_of("//:t", ["jaxci_memory:1G", "multiaccelerator"], project) == Need(2, 1024)
+
+
+def test_ranks_without_devices_are_refused():
+    with pytest.raises(UsageError, match="each rank needs a device"):
+        need_of("//:t", ["jaxci_no_device", "jaxci_processes:2"], Project())
