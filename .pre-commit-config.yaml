@@ -24,6 +24,12 @@ repos:
         language: system
         types: [python]
         pass_filenames: false
+      - id: site
+        name: the docs' site and its links
+        entry: tools/dev mkdocs build --quiet
+        language: system
+        files: '\.md$|^mkdocs'
+        pass_filenames: false
       - id: shellcheck
         name: shellcheck
         entry: tools/dev shellcheck

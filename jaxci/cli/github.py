@@ -33,7 +33,13 @@ def request() -> None:
 @click.option("--head", default="", help="The head commit that `request` chose.")
 @click.option("--refusal", default="", help="Why `request` ran nothing.")
 @click.option("--job-result", default="success", help="The result of the job that ran them.")
-@click.option("--results-dir", "--logdir", type=click.Path(path_type=Path), default="results")
+@click.option(
+    "--results-dir",
+    "--logdir",
+    type=click.Path(path_type=Path),
+    default="results",
+    help="Those of `jaxci bench ab`.",
+)
 @click.option("--compile-results", type=common.DIRECTORY, help="Add these, of `jaxci compile`.")
 @click.option(
     "--compile-job-result", default="success", help="The result of the job that compiled."

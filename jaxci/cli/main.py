@@ -22,12 +22,17 @@ from jaxci.report.progress import TerminalListener
 from jaxci.results.exit_codes import Exit, for_error
 from jaxci.results.locations import NIGHT_STEP, command_words, default_results, named_results
 
-_COMMANDS = (
-    *("test", "suite", "triage", "accept", "merge", "report", "exec", "bisect", "matrix"),
-    *("support", "reduce", "history", "compile"),
-    *("bench", "xla", "wheel", "build", "bazel", "nightly", "github", "halt", "connect"),
-    *("init", "doctor", "config", "lock", "toolchain", "completion"),
-)
+# `jaxci --help` and docs/commands.md list them under these headings.
+TASKS = {
+    "Run tests": ("test", "suite", "compile", "exec"),
+    "Find out why a run is red": ("triage", "report", "bisect", "reduce", "support", "history"),
+    "Keep golden lists and shards": ("accept", "merge"),
+    "Measure": ("bench",),
+    "Build": ("build", "wheel", "xla", "bazel"),
+    "Run in CI": ("matrix", "nightly", "github", "halt", "connect"),
+    "Set up": ("init", "doctor", "config", "lock", "toolchain", "completion"),
+}
+_COMMANDS = [name for names in TASKS.values() for name in names]
 _FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla", "bisect", "matrix", "compile")
 # These print what a test or a stranger wrote.
 _UNTRUSTED_OUTPUT = (
@@ -47,6 +52,14 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = importlib.import_module(f"jaxci.cli.{cmd_name}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for task, names in TASKS.items():
+            commands = {name.ljust(width): self.get_command(ctx, name) for name in names}
+            with formatter.section(task):
+                rows = [(n, c.get_short_help_str(limit=200)) for n, c in commands.items() if c]
+                formatter.write_dl(rows)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -12,6 +12,7 @@ from jaxci.cli.main import _jaxci
 from jaxci.results.locations import WRITING_COMMANDS
 from support import ROOT
 from support.device_tools import install_script
+from tools.command_reference import reference
 
 
 def commands(command=_jaxci, path=()):
@@ -67,6 +68,10 @@ def test_the_docs_show_only_commands_flags_and_links_that_exist(page):
         assert target.exists(), name
         titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-").lower() for t in titles]
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference()
 
 
 def test_help_loads_no_heavy_library(jaxci):
