@@ -5,12 +5,42 @@ from collections import defaultdict
 from jaxci.model import Outcome
 from jaxci.results.run import Run
 from jaxci.suite.backlog import Task
+from jaxci.suite.messages import AttemptReport
+from jaxci.suite.slot import AttemptContext
 
 _ALONE_FOR_A_CAUSE = 3
 # Confirming one costs a worker all that it has imported, so only the first few causes go ahead of
 # the other tests, and only if those do not end soon anyway.
 _URGENT_CAUSES = 3
 _URGENT_SECONDS = 3.0
+# Whether each further try of a test that failed with the cache has it. One that fails half the time
+# by chance follows this pattern once in 64 times.
+_CACHE_IN_TRIES = (False, True, True, False, False, True)
+
+
+class CacheTrial:
+    """Finds out whether the compilation cache is why a test failed.
+
+    It is only if the test works each time without the cache, and fails each time with it. One
+    retry would turn a run with a flaky test green, which is red without a cache.
+    """
+
+    def __init__(self) -> None:
+        self._tries = 0
+        self.is_refuted = False
+        self.without_cache: tuple[AttemptReport, AttemptContext] | None = None
+
+    def next_task(self, task: Task, report: AttemptReport, context: AttemptContext) -> Task | None:
+        """Takes the end of a try. None means that the trial is over."""
+        if context.excuse:  # It was killed, or its backend did not start.
+            return task
+        self._tries += 1
+        self.is_refuted = report.outcome.is_failure != task.with_cache
+        if not self.is_refuted:
+            self.without_cache = self.without_cache or (report, context)
+        if self.is_refuted or self._tries == len(_CACHE_IN_TRIES):
+            return None
+        return Task(task.file, task.test, alone=True, with_cache=_CACHE_IN_TRIES[self._tries])
 
 
 class Confirmations:

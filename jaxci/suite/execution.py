@@ -12,7 +12,7 @@ from jaxci.results.run import TestResult
 from jaxci.results.standing import standing
 from jaxci.suite.attempts import NextStep, interference, is_about_caching, next_step, off_device
 from jaxci.suite.backlog import Backlog, Forecast, Task
-from jaxci.suite.confirmation import Confirmations
+from jaxci.suite.confirmation import CacheTrial, Confirmations
 from jaxci.suite.journal import Journal
 from jaxci.suite.messages import Answer, AttemptReport, File
 from jaxci.suite.request import SuiteRequest
@@ -41,8 +41,7 @@ class Execution:
         self._forecast = Forecast()
         self._is_confirming = False
         self._confirmations = Confirmations(self._run)
-        # Of tests that failed with the cache, how each went without it.
-        self._without_cache: dict[str, tuple[AttemptReport, AttemptContext]] = {}
+        self._trials: dict[str, CacheTrial] = {}
 
     def begin(self, need: Need, files: Sequence[File], forecast: Forecast, slots: int) -> None:
         """Queues what is still to do. After --resume that is not all."""
@@ -128,7 +127,7 @@ class Execution:
         if misplaced:
             report = replace(report, outcome=Outcome.SKIPPED, message=misplaced)
         if not self._next_step(result):
-            self._judge_cache(task, report, context, is_excused=bool(excuse))
+            self._judge_cache(task, report, context)
             return
         marks = {
             "off_device": bool(misplaced),
@@ -150,28 +149,20 @@ class Execution:
             words = "regression" if result.must_pass else report.outcome.words
             self._failed(task.test, words, report.message)
 
-    def _judge_cache(
-        self, task: Task, report: AttemptReport, context: AttemptContext, is_excused: bool
-    ) -> None:
-        """Takes a further try of a test that failed with the cache, which is no attempt as such.
-
-        The failure stands unless the test works without the cache and then fails with it again.
-        Otherwise this would retry flaky tests, and turn a run green that is red without a cache.
-        """
+    def _judge_cache(self, task: Task, report: AttemptReport, context: AttemptContext) -> None:
+        """Takes a further try of a test that failed with the cache, which is no attempt as such."""
         assert task.file
-        has_failed = report.outcome.is_failure
-        if context.excuse and not self.stopped:  # It was killed, or its backend did not start.
-            self.backlog.append(task)
-        elif not task.with_cache and not has_failed:
-            self._without_cache[task.test] = report, context
-            self.backlog.append(Task(task.file, task.test, alone=True, with_cache=True))
-        elif task.with_cache and has_failed and not is_excused:
-            report, context = self._without_cache.pop(task.test)
-            self._journal.record(task.file.id, task.test, report, context, overrules_cache=True)
+        trial = self._trials.setdefault(task.test, CacheTrial())
+        if again := trial.next_task(task, report, context):
+            self.backlog.append(again)
+        elif trial.is_refuted or not trial.without_cache:
+            self._journal.recorder.emit(ConfirmedWithoutCache(task.test))
+        else:
+            self._journal.record(
+                task.file.id, task.test, *trial.without_cache, overrules_cache=True
+            )
             self._journal.progress.failed -= not self._run.has_golden_list
             self._journal.announce("cleared", task.test, "it fails only with the compilation cache")
-        else:
-            self._journal.recorder.emit(ConfirmedWithoutCache(task.test))
 
     def _failed(self, id: str, words: str, message: str) -> None:
         self._journal.progress.failed += 1

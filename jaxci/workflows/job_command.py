@@ -125,7 +125,7 @@ def require_effect(command: JobCommand, variant: Variant) -> None:
         raise UsageError("`jaxci compile` ignores JAX_PLATFORMS.", "Name the GPUs with --for.")
     if variant.xla and command.name in ("suite", "compile"):
         raise UsageError(
-            f"`jaxci {command.name}` uses the XLA in jaxlib or a plugin, and no other.",
+            f"`jaxci {command.name}` uses an installed XLA, so no other would reach it.",
             "Use `test`, `build` or `bench`. To bisect a plugin, have --build make it.",
         )
 

@@ -24,6 +24,12 @@ from .targets import Target, without_field
 
 # With a GPU present XLA would autotune, and sorting through CUB needs one to size its scratch.
 _OPTIONS = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_cub_radix_sort": False}
+# All are set, since XLA_FLAGS may ask for another kind of dump.
+_DUMPING = {
+    "xla_dump_emitter_re": "ptx",
+    "xla_dump_hlo_as_text": True,
+    "xla_dump_hlo_module_re": ".*",
+}
 # How JAX and XLA say that they need to ask a device, or cuDNN, which needs a device.
 _NEEDS_DEVICE = ("cuDNN not found", "stream_exec_ != nullptr", "requires a GPU PjRt")
 _SPEC_ERROR = re.compile(r"Error parsing text-format \S+ (.*)")
@@ -114,9 +120,7 @@ def _compile(program: Any, target: Target, dump: Path) -> Message:
         compile_with = program.lower()
         jax.config.update("jax_enable_compilation_cache", False)  # A hit would compile nothing.
         started = time.perf_counter()
-        executable = compile_with(
-            {**_OPTIONS, "xla_dump_to": str(dump), "xla_dump_emitter_re": "ptx"}
-        )
+        executable = compile_with({**_OPTIONS, **_DUMPING, "xla_dump_to": str(dump)})
         seconds = time.perf_counter() - started
     except BaseException as error:
         return _failure(error)

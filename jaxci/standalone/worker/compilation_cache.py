@@ -2,6 +2,7 @@
 
 import os
 import sys
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -18,6 +19,7 @@ class SharedCache:
         """`on_use` is called the first time that a test looks a program up."""
         self._path = Path(directory)  # JAX reads this attribute.
         self._is_asked_for, self._on_use = is_asked_for, on_use
+        self._first_environment = _environment()
         self._is_used = self._has_wrapped = False
 
     def begin_test(self) -> None:
@@ -62,17 +64,26 @@ class SharedCache:
             self._is_used = True
             self._on_use()
         with suppress(FileNotFoundError):
-            os.utime(self._path / key)  # Those that were used longest ago are removed first.
-            return (self._path / key).read_bytes()
+            os.utime(path := self._file(key))  # Those that were used longest ago are removed first.
+            return path.read_bytes()
         return None
 
     def put(self, key: str, value: bytes) -> None:
         partial = self._path / f".{key}.{os.getpid()}"
         try:
             partial.write_bytes(value)
-            partial.replace(self._path / key)
+            partial.replace(self._file(key))
         finally:
             partial.unlink(missing_ok=True)
+
+    def _file(self, key: str) -> Path:
+        """A test may set a variable that a plugin's compiler reads, and JAX's key leaves out."""
+        changed = sorted(_environment() ^ self._first_environment)
+        return self._path / f"{key}-{zlib.crc32(ascii(changed).encode()):x}"
+
+
+def _environment() -> set[tuple[str, str]]:
+    return {item for item in os.environ.items() if not item[0].startswith("PYTEST_")}
 
 
 def _or_else(default: object) -> Callable[..., Any]:

@@ -84,6 +84,11 @@ def test_a_crash(): os.abort()
 def test_next():
     with open("hit", "a") as file:
         file.write(str(any(hits)))
+def test_other_variables(monkeypatch):
+    monkeypatch.setenv("PLUGIN_OPTION", "1")
+    hits.clear()
+    jax.jit(lambda x: x * 3)(2)
+    assert not any(hits)
 def test_upset(): assert compilation_cache._cache is None
 def test_wrong(): assert False
 def test_flaky():
@@ -97,7 +102,7 @@ def test_flaky():
     plain = jax_suite.run("t_test.py", "-j1", "--no-compilation-cache", status=3)
     assert jax_suite.read("hit") == "TrueFalse"
     assert cached.standings() == plain.standings()
-    assert list(plain.outcomes.values()) == ["crashed", "failed", "passed", "passed", "failed"]
+    assert list(plain.outcomes.values()) == ["crashed", "failed", *["passed"] * 3, "failed"]
     assert "cache: t_test.py::test_upset: judged without" in cached.process.stdout
     assert not list(jax_suite.root.glob(".cache/**/programs-*"))
 
