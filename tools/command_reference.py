@@ -10,8 +10,9 @@ from jaxci.cli.main import TASKS, _jaxci
 _INTRODUCTION = """\
 # Commands
 
-This page is generated from each command's `--help`. `jaxci --verbose COMMAND` logs every program that
-the command starts. See also the [exit codes](results.md#exit-codes) and the [settings](settings.md)."""
+This page is generated from each command's `--help`. `jaxci --verbose COMMAND` logs every program
+that the command starts. See also the [exit codes](results.md#exit-codes) and the
+[settings](settings.md)."""
 
 
 def reference() -> str:

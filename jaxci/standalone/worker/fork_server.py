@@ -25,6 +25,8 @@ def main(fd: int, dump_signal: int) -> None:
         gc.disable()
         try:
             importlib.import_module(f"{__package__}.plugin")  # With pytest.
+            for name in sys.modules["_pytest.config"].default_plugins:
+                importlib.import_module(f"_pytest.{name}")
             preloaded = PreloadedJax()
         except Exception as error:  # A fresh worker will report any that is more than UnsafeToFork.
             _reply(harness, str(error))

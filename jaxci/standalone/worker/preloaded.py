@@ -11,6 +11,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any, NoReturn, cast
 
@@ -145,6 +146,9 @@ def _import_jax() -> set[str]:
         with warnings.catch_warnings(record=True) as warned:
             warnings.simplefilter("always")
             import jax  # noqa: F401
+
+            with suppress(ImportError):  # Every process would import it for its first program.
+                import jaxlib.mlir.dialects.mhlo  # noqa: F401
     finally:
         mapping.__getitem__ = look_up
     if warned:  # The suite may turn warnings into errors.
