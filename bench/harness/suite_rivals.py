@@ -46,6 +46,9 @@ class Bench:
         install = ["pip", "install", "-q", "--compile-bytecode", "--python", str(self.python)]
         run_uv(config, [*install, "-r", requirements_lock(config, version, None)], "install jax")
         run_uv(config, [*install, "pytest-xdist", "pytest-forked"], "install the peers")
+        # pytest-forked fails every test under pytest 9.
+        older = ["--no-deps", f"--target={directory}/pytest-8", "pytest<9"]
+        run_uv(config, [*install, *older], "install pytest 8")
         self.outcomes: dict[str, str] = {}
 
     def run(self, command: Sequence[str | Path], **variables: str) -> float:
