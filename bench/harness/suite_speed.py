@@ -72,7 +72,9 @@ def bad_night(bench: Bench, rounds: int) -> None:
         "jaxci, green": partial(bench.jaxci, golden),
         "jaxci, all regress": partial(bench.jaxci, golden, ERROR="1"),
         "jaxci --isolate": partial(bench.jaxci, golden, "--isolate"),
-        "xdist with pytest-forked": partial(bench.xdist, "--forked", PYTHONPATH="pytest-8"),
+        "xdist with pytest-forked": partial(
+            bench.xdist, "--forked", "-Wignore", PYTHONPATH="pytest-8"
+        ),
     }
     compare(bench, rivals, rounds)
 
