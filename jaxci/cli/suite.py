@@ -60,6 +60,7 @@ from jaxci.suite.request import SuiteRequest
 @common.file_option("--passing", "Write the ids of the tests that passed here.")
 @common.file_option("--failing", "Write the ids of the tests that failed here.")
 @click.option("--default-golden", type=common.FILE, hidden=True)
+@click.option("--shared-cache", type=common.DIRECTORY, hidden=True)
 @click.option("--attempts", type=int, default=1, hidden=True)
 @click.option("--reduce-in", type=common.DIRECTORY, hidden=True)
 @click.option("--reduce-for", type=float, default=0.0, hidden=True)

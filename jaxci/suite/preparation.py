@@ -18,7 +18,7 @@ from jaxci.job.interpreter import choose_python, fresh_environment, fresh_variab
 from jaxci.model import Accelerator, Need, Waiver
 from jaxci.suite import backend
 from jaxci.suite.build import BuildFingerprint
-from jaxci.suite.compilation_cache import CompilationCache
+from jaxci.suite.compilation_cache import CompilationCache, LastingCache
 from jaxci.suite.forking import ForkServer
 from jaxci.suite.jax_tests import HELPERS, fetch_jax_tests
 from jaxci.suite.messages import Backend, Role, Setup
@@ -184,10 +184,9 @@ def _compilation_cache(
     with open("/proc/cpuinfo") as cpus:
         features = next((line for line in cpus if line.startswith(("flags", "Features"))), "")
     key = digest(repr(software), found.device_kind, *sorted(flags), platform.machine(), features)
-    settings = host.config.settings
-    directory = root = host.session.directory / "compiled"
+    limit = host.config.settings.compilation_cache_size
     if request.compilation_cache:
-        root = Cache(settings.cache_dir).directory("compiled")
-        directory = root / key
-    directory.mkdir(exist_ok=True)
-    return CompilationCache(directory, build, root, settings.compilation_cache_size)
+        root = Cache(host.config.settings.cache_dir).directory("compiled")
+        return LastingCache(root / key, root, limit, build)
+    root = request.shared_cache or host.session.directory / "compiled"
+    return CompilationCache(root / f"programs-{key}", root, limit)

@@ -47,6 +47,7 @@ class SuiteRequest(NamedTuple):
     reduce_in: Path | None = None  # For `jaxci reduce`: where the reproducer goes.
     reduce_for: float = 0.0  # Its budget in seconds.
     merged_in: Path | None = None  # For a shard of `--slurm`: the whole run's results directory.
+    shared_cache: Path | None = None  # For such a shard: the whole run's compilation cache.
 
 
 def check_request(config: Config, request: SuiteRequest) -> None:

@@ -35,6 +35,7 @@ from jaxci.workflows.slurm.supervisor import Supervisor
 
 DURATIONS = f"{SLURM}/durations.json"
 _LOCAL_FILE_SYSTEMS = ("btrfs", "ext2/ext3", "overlayfs", "tmpfs", "xfs")
+_COMPILED = "compiled"
 
 
 class SlurmRequest(NamedTuple):
@@ -57,13 +58,16 @@ def run_on_slurm(config: Config, request: SlurmRequest) -> Result[Run]:
         plan = _plan_to_resume(config, request, fingerprint, results)
         is_resumed, plan = bool(plan), plan or _new_plan(config, request, fingerprint, results)
         durations = plans.balancing_durations(directory / SLURM, plan)
-        shard = suite._replace(
-            durations=durations if durations.exists() else None, merged_in=directory
-        )
         slurm, own = Slurm(config, plan.name), directory / SLURM / plan.name
+        shard = suite._replace(
+            durations=durations if durations.exists() else None,
+            merged_in=directory,
+            shared_cache=own / _COMPILED,
+        )
         script = batch_script(config, shard, plan.shards, own)
         supervisor = Supervisor(slurm, script, own, plan.shards)
         interrupted = _supervise(slurm, supervisor, is_resumed)
+        shutil.rmtree(own / _COMPILED, ignore_errors=True)
         return _merge(config, suite, plan, supervisor, results, interrupted)
 
 
