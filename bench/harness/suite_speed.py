@@ -14,7 +14,7 @@ from bench.harness.timing import medians, row
 from jaxci.results.golden import GoldenEntry
 from jaxci.results.patterns import Patterns
 
-FILES = ["nn", "core", "dtypes", "multi_device", "errors", "tree_util"]
+FILES = ["nn", "dtypes", "multi_device", "errors", "tree_util"]
 LIGHT = """
 import os, jax, pytest
 ERROR = int(os.environ.get("ERROR", 0))
