@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from enum import StrEnum
 from functools import cache
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
+
+from jaxci.figures import Figures
 
 SINGLE, MULTI = "single", "multi"  # The phases of a run.
 
@@ -327,40 +328,6 @@ class CompilingFor(Struct, frozen=True, tag="compiling_for"):
 
     gpus: dict[str, str]  # Such as "8 x H100" for "h100:8".
     base: str = ""  # What the programs are compared with, in words.
-
-
-# A pull request's code can write these, and they must fit in a float.
-Count = Annotated[int, Meta(ge=0, le=1 << 62)]
-
-
-class Buffers(Struct, frozen=True):
-    source: str  # The argument or operation.
-    bytes: Count
-
-
-class Collectives(Struct, frozen=True):
-    count: Count
-    bytes: Count  # Of their results, on each GPU.
-
-
-class Figures(Struct, frozen=True):
-    """Of one program on one GPU. docs/compile.md explains them."""
-
-    architecture: str
-    peak_bytes: Count
-    limit_bytes: Count
-    argument_bytes: Count
-    output_bytes: Count
-    temporary_bytes: Count
-    largest_buffers: list[Buffers]
-    compile_seconds: float
-    library_calls: dict[str, Count]
-    collectives: dict[str, Collectives]
-    kernels: Count
-    written_bytes: Count
-    operations: Count
-    hlo: str = ""  # Relative to the results directory, as is the next.
-    ptx: str = ""
 
 
 class ProgramCompiled(Struct, frozen=True, tag="program_compiled"):

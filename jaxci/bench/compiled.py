@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from jaxci.model import Count
+from jaxci.figures import Count
 
 # The code under test can write these, and a ratio of them must have a logarithm.
 Amount = Annotated[float, Meta(ge=0, le=1e300)]

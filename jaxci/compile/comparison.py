@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from jaxci.model import Collectives, Figures
+from jaxci.figures import Collectives, Figures
 from jaxci.standalone.bench.units import size
 
 _PARTS = {

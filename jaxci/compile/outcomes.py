@@ -12,12 +12,12 @@ from jaxci.compile.request import CompileRequest
 from jaxci.compile.rerun import rerun_parts
 from jaxci.compile.running import Batch
 from jaxci.config.load import Config
+from jaxci.figures import Figures
 from jaxci.host.cache import Cache
 from jaxci.model import (
     Attempt,
     AttemptFinished,
     Cause,
-    Figures,
     FilesLoaded,
     Interference,
     Notice,

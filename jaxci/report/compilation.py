@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxci.model import Figures, Outcome, ProgramCompiled
+from jaxci.figures import Figures
+from jaxci.model import Outcome, ProgramCompiled
 from jaxci.report.tables import markdown_table, table
 from jaxci.results.run import Run, TestResult
 from jaxci.results.verdict import Verdict, judge
