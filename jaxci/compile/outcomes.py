@@ -57,7 +57,7 @@ class OutcomeRecorder:
     def record(self, head: Batch, base: Batch | None) -> None:
         """`base` is None without a comparison, and also if only the head has the file."""
         source, compiler = head.file.source, head.compiler
-        ids = [head.id_of(name) for name in compiler.names if head.task.wants(name)]
+        ids = [head.id_of(name) for name in head.selected()]
         before, path, after = parts = rerun_parts(
             self._config, self._request, source, self._results
         )
@@ -150,9 +150,9 @@ class OutcomeRecorder:
         self._require_no_gpu()
 
     def _require_no_gpu(self) -> None:
-        run, waivers = self._recorder.run, self._config.settings.waivers or ()
+        run, is_waived = self._recorder.run, self._config.settings.allows(Waiver.NEEDS_GPU)
         count = sum(result.last.off_device for result in run.results())
-        if count and Waiver.NEEDS_GPU not in waivers and not run.problems:
+        if count and not is_waived and not run.problems:
             problem = f"{plural(count, 'program')} cannot be compiled without a GPU."
             advice = f"To judge by the others alone, set JAXCI_ALLOW={Waiver.NEEDS_GPU}."
             self._recorder.emit(Problem(Cause.MACHINE, f"{problem} {advice}"))

@@ -30,7 +30,7 @@ class CompileRequest(NamedTuple):
     results_dir: Path | None = None
 
 
-class Source(NamedTuple):
+class ProgramSource(NamedTuple):
     """A file, or the label of a `compile_test`."""
 
     title: str
@@ -50,7 +50,7 @@ def targets_of(config: Config, request: CompileRequest) -> list[Target]:
         raise UsageError(*error.args) from None
 
 
-def sources_of(config: Config, request: CompileRequest) -> list[Source]:
+def sources_of(config: Config, request: CompileRequest) -> list[ProgramSource]:
     if not request.sources:
         raise UsageError("No file is named.", "Name .py, .hlo or .mlir files, or a compile_test.")
     labels: dict[str, list[str]] = {}
@@ -66,8 +66,11 @@ def sources_of(config: Config, request: CompileRequest) -> list[Source]:
             "The flags after `--` are for Bazel, and no target is named.", "Drop them."
         )
     titles = titles_of(list(files), config.root)
-    sources = [Source(titles[path], path, selectors) for path, selectors in files.items()]
-    return [*sources, *(Source(label, None, selectors) for label, selectors in labels.items())]
+    sources = [ProgramSource(titles[path], path, selectors) for path, selectors in files.items()]
+    return [
+        *sources,
+        *(ProgramSource(label, None, selectors) for label, selectors in labels.items()),
+    ]
 
 
 def _checked(path: Path, request: CompileRequest) -> Path:

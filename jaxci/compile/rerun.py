@@ -4,7 +4,7 @@ import os
 import shlex
 
 from jaxci.bazel.flags import shown
-from jaxci.compile.request import CompileRequest, Source
+from jaxci.compile.request import CompileRequest, ProgramSource
 from jaxci.config.load import Config
 from jaxci.job.rerun import rerun_environment, rerun_results
 from jaxci.model import format_size
@@ -13,7 +13,7 @@ from jaxci.results.envelope import Variant
 
 
 def rerun_parts(
-    config: Config, request: CompileRequest, source: Source, results: ResultsDirectory
+    config: Config, request: CompileRequest, source: ProgramSource, results: ResultsDirectory
 ) -> tuple[str, str, str]:
     """What comes before a program's id, the path in its id, and what comes after."""
     defaults, budget = CompileRequest((), ""), request.memory_budget

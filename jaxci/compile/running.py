@@ -1,6 +1,6 @@
 """Compiles each file for each GPU on each side, several at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -40,6 +40,10 @@ class Batch:
         """The same for the base and the head."""
         return self.file.source.title, self.file.prefix, self.target.key
 
+    def selected(self) -> list[str]:
+        """The names of its programs, once the worker has listed them."""
+        return [name for name in self.compiler.names if self.task.wants(name)]
+
     def id_of(self, name: str) -> str:
         """A failure of the whole file goes by its title."""
         title = self.file.source.title
@@ -75,12 +79,10 @@ def run_batches(
 
 
 def _show(progress: Progress, batches: Sequence[Batch]) -> None:
-    def listed() -> Iterator[str]:
-        return (name for b in batches for name in b.compiler.names if b.task.wants(name))
-
     done = sum(len(batch.done) for batch in batches)
     if done != progress.done:
-        progress.done, progress.total = done, max(done, sum(1 for _ in listed()))
+        listed = sum(len(batch.selected()) for batch in batches)
+        progress.done, progress.total = done, max(done, listed)
         progress.status("compiling", counted=True)
     progress.tick()
 

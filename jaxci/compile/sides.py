@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxci.compile.request import CompileRequest, Source
+from jaxci.compile.request import CompileRequest, ProgramSource
 from jaxci.config.load import Config
 from jaxci.errors import BuildError, UsageError
 from jaxci.host.cache import digest
@@ -32,7 +32,7 @@ _LISTING_SECONDS = 120
 class ProgramFile(NamedTuple):
     """A file, and how to start a worker for it."""
 
-    source: Source
+    source: ProgramSource
     prefix: str  # Of its programs' names. It tells the files of one Bazel target apart.
     path: Path
     command: Sequence[str]
@@ -54,7 +54,7 @@ class SideMaker:
         self,
         config: Config,
         request: CompileRequest,
-        sources: Sequence[Source],
+        sources: Sequence[ProgramSource],
         results: ResultsDirectory,
         scratch: Path,
     ) -> None:
@@ -140,7 +140,12 @@ class SideMaker:
         return find_interpreter(config, locked, variant, cpu, requirements, inherit=True), []
 
     def _files_of_targets(
-        self, side: str, config: Config, variant: Variant, labels: Sequence[Source], is_copy: bool
+        self,
+        side: str,
+        config: Config,
+        variant: Variant,
+        labels: Sequence[ProgramSource],
+        is_copy: bool,
     ) -> list[ProgramFile]:
         if variant.jax or variant.python:
             raise UsageError(
@@ -170,13 +175,13 @@ class SideMaker:
         return self._results.claim(self._results.new_log_name(title))
 
 
-def _compiler(source: Source) -> str:
+def _compiler(source: ProgramSource) -> str:
     """The program that the `compile_test` macro declares beside its test."""
     label = source.title
     return f"{label}.compiler" if ":" in label else f"{label}:{label.rpartition('/')[2]}.compiler"
 
 
-def _listed_files(source: Source, script: Path, config: Config) -> list[ProgramFile]:
+def _listed_files(source: ProgramSource, script: Path, config: Config) -> list[ProgramFile]:
     listing = capture([script, "list"], config.environment, _LISTING_SECONDS)
     if not listing.ok:
         raise BuildError(f"{source.title} does not start: {listing.explain()}", "Correct that.")
