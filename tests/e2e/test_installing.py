@@ -1,25 +1,16 @@
 """Ways to reach jaxci other than this checkout's scripts."""
 
 import hashlib
-import shutil
-import subprocess
-import sys
 
 import pytest
 
 from support import ROOT
 from support.bazelisk import install_bazelisk
 from support.containers import hidden_directory
+from support.installing import install_jaxci
 from support.new_workspace import CASES
-from support.processes import Jaxci, clean_environment
-from support.workspaces import Results, commit, copy_repository, git
-
-
-def uv(*arguments):
-    environment = {"UV_SYSTEM_CERTS": "1", **clean_environment()}
-    if index := environment.get("PIP_INDEX_URL"):
-        environment.setdefault("UV_DEFAULT_INDEX", index)
-    subprocess.run([sys.executable, "-m", "uv", "-q", *arguments], env=environment, check=True)
+from support.processes import Jaxci
+from support.workspaces import Results, commit, git
 
 
 @pytest.fixture
@@ -30,14 +21,7 @@ def venv():
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_jaxci_tests_another_workspace(workspace, tmp_path, venv, source):
-    checkout = copy_repository(tmp_path / "checkout")
-    requirement = f"git+{checkout.as_uri()}"
-    if source == "wheel":
-        uv("build", "--wheel", "--python", sys.executable, "--out-dir", tmp_path, checkout)
-        (requirement,) = tmp_path.glob("*.whl")
-    uv("venv", "--python", sys.executable, venv)
-    uv("pip", "install", "--python", venv, requirement)
-    shutil.rmtree(checkout)
+    install_jaxci(venv, tmp_path, source)
     installed = Jaxci(workspace.root, [venv / "bin/jaxci"], **workspace.jaxci.environment)
     assert Results(workspace.results, installed("test")).document["counts"]["passed"] == 4
     if source == "wheel":

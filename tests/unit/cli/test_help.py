@@ -12,6 +12,7 @@ from jaxci.cli.main import _jaxci
 from jaxci.results.locations import WRITING_COMMANDS
 from support import ROOT
 from support.device_tools import install_script
+from support.tutorials import commands as console_commands
 from tools.command_reference import reference
 
 
@@ -31,8 +32,14 @@ def calls_in(text):
 
 def shown(page):
     """From code blocks and code spans."""
-    code = re.findall(r"```sh\n(.*?)```|`([^`\n]+)`", page.read_text(), re.DOTALL)
+    text = re.sub(r"```console\n(.*?)```", _without_output, page.read_text(), flags=re.DOTALL)
+    code = re.findall(r"```sh\n(.*?)```|`([^`\n]+)`", text, re.DOTALL)
     return [call for block, span in code for call in calls_in(block or span)]
+
+
+def _without_output(console):
+    typed = [command.replace("\\\n", "") for command, _, _ in console_commands(console[1])]
+    return "```sh\n" + "\n".join(typed) + "\n```"
 
 
 def assert_exists(call):
