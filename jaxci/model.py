@@ -182,6 +182,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True, gc=False):
     # It would have passed, but not on the backend or the devices under test, so it is a skip.
     off_device: bool = False
     counted_devices: bool = False  # It skipped after asking JAX which devices there are.
+    devices_seen: int = 0  # How many the backend then had. A file may ask for more than its lease.
     properties: tuple[tuple[str, str], ...] = ()  # From pytest's record_property, or its XML.
     node: str = ""  # The Slurm node that it ran on.
 

@@ -68,6 +68,7 @@ class Journal:
     ) -> None:
         """`marks` are further fields of the attempt, such as `off_device`."""
         failed = report.outcome.is_failure
+        counted_devices = report.counted_devices and report.outcome is Outcome.SKIPPED
         self._has_run_tests |= bool(at.devices)
         attempt = Attempt(
             outcome=report.outcome,
@@ -83,7 +84,8 @@ class Journal:
             shared_teardown=report.shared_teardown,
             hlo=self.keep(id, report.hlo, "mlir") if report.hlo else "",
             backends=report.backends if self._prepared.backend.is_watched else None,
-            counted_devices=report.counted_devices and report.outcome is Outcome.SKIPPED,
+            counted_devices=counted_devices,
+            devices_seen=(at.device_count or 0) if counted_devices else 0,
             properties=report.properties,
             node=slurm_node(self._prepared.host.config.environment),
         )

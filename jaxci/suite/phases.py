@@ -47,7 +47,9 @@ class Phases:
     def start_workers(self, need: Need) -> WorkerPool:
         """The workers of a new phase. With other devices, files may have other tests."""
         self._listings = Listings(self._host.config.settings.allows(Waiver.VARYING_PARAMETERS))
-        return self._host.workers(need, self._journal, self._solitary, self._listings)
+        return self._host.workers(
+            need, self._journal, self._solitary, self._listings, may_fork=True
+        )
 
     def isolate_where_needed(self, files: Sequence[File]) -> None:
         self._solitary.update(filter(needs_own_process, files))
@@ -95,7 +97,9 @@ class Phases:
         if execution.need_whole_device and not execution.stopped:
             execution.backlog, execution.shared = Backlog(execution.need_whole_device), False
             whole = replace(need, exclusive=True)
-            with self._host.workers(whole, self._journal, listings=self._listings) as pool:
+            with self._host.workers(
+                whole, self._journal, listings=self._listings, may_fork=True
+            ) as pool:
                 pool.work(execution)
 
     def point_out_small_leases(self, files: Sequence[File]) -> None:
@@ -106,6 +110,6 @@ class Phases:
             notify("checking whether skipped tests would run on all devices")
             host = host.with_setup(coverage="", operations="", capture="")._replace(jobs=1)
             monitor = WaitMonitor(journal.quarantine.check)
-            with host.workers(Need(devices=None), monitor, self._solitary) as pool:
+            with host.workers(Need(devices=None), monitor, self._solitary, may_fork=True) as pool:
                 pool.work(check)
             journal.recorder.emit(*map(Notice, check.advice(host.spec.setup.marker)))

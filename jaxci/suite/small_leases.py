@@ -26,7 +26,8 @@ class SkipCheck:
         for file in files:
             for result in run.cases(file.id).values():
                 last = result.last
-                is_small = result.outcome is Outcome.SKIPPED and len(last.devices) < device_count
+                had = max(len(last.devices), last.devices_seen)
+                is_small = result.outcome is Outcome.SKIPPED and had < device_count
                 if is_small and last.counted_devices and not last.off_device:
                     test = "" if result.id == file.id else result.id
                     self.backlog.append(Task(file, test, until_computation=not last.backends))

@@ -41,11 +41,11 @@ class WorkerHost(NamedTuple):
         monitor: PoolMonitor,
         solitary: Collection[File] = (),
         listings: Listings | None = None,
+        may_fork: bool = False,
     ) -> WorkerPool:
-        """Only the workers of a phase, which have `listings`, are forked."""
         spec, lease = self.spec_under_lease(need), lease_spec(self.pool, need)
         size = fitting_at_once([lease], max(1, self.jobs // (lease.ranks or 1)))
-        forks = self.forks if listings and not lease.ranks else None
+        forks = self.forks if may_fork and not lease.ranks else None
         return WorkerPool(spec, size, self.timeouts, monitor, solitary, listings, forks)
 
     def spec_under_lease(self, need: Need) -> WorkerSpec:

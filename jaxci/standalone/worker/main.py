@@ -1,6 +1,7 @@
 """The worker's entry point."""
 
 import faulthandler
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -28,7 +29,11 @@ def main(fd: int, dump_signal: int, preloaded: "PreloadedJax | None" = None) -> 
     watcher = _watch_jax(channel, setup["backend"], preloaded)
     if setup["role"] == "smoke_test":
         channel.receive()
+        # Every test waits for this process, and a third of its time would go to collecting
+        # garbage, while it imports and again as it exits.
+        gc.disable()
         channel.send("backend", **smoke_test(watcher, bool(setup["cache"])))
+        gc.freeze()
         return
     if setup["role"] == "programs":
         from .program_server import serve

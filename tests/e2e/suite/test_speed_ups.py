@@ -152,3 +152,18 @@ def test_what_was_red_and_what_changed_runs_first(suite):
     suite.write("notes", "")
     suite.run("t", "-j1", status=3)
     assert suite.read("notes").split()[:4:2] == ["b2", "c1"]
+
+
+def test_a_skip_is_not_tried_again_if_it_saw_as_many_devices_as_the_machine_has(jax_suite):
+    source = """
+        import jax, pytest
+        jax.config.update("jax_num_cpu_devices", {})
+        def test_other(): pass
+        def test_it():
+            with open("started", "a") as file: file.write("x")
+            pytest.skip(f"{{len(jax.devices())}} are too few")
+    """
+    for own_devices, starts in ((2, "x"), (1, "xxx")):
+        jax_suite.write("t_test.py", source.format(own_devices))
+        jax_suite.run("t_test.py", "-j1", JAXCI_ACCELERATOR_COUNT="2")
+        assert (jax_suite.jaxci.cwd / "started").read_text() == starts
