@@ -1,5 +1,6 @@
 """Gives JAX a compilation cache that workers can share, and that survives their crashes."""
 
+import io
 import os
 import sys
 import zlib
@@ -10,6 +11,10 @@ from pathlib import Path
 from typing import Any
 
 _MODULE = "jax._src.compilation_cache"
+# XLA calls Python to compile these custom calls. JAX's key has only the callback's address, which
+# another test's callback may get next.
+_COMPILED_WITH_CALLBACKS = (b"CustomSPMDPartitioning", b"InspectSharding")
+_PASS_REGISTRATIONS = ("register_xla_transform", "register_xla_transform_c_api")
 
 
 class SharedCache:
@@ -20,7 +25,22 @@ class SharedCache:
         self._path = Path(directory)  # JAX reads this attribute.
         self._is_asked_for, self._on_use = is_asked_for, on_use
         self._first_environment = _environment()
-        self._is_used = self._has_wrapped = False
+        self._is_used = self._has_wrapped = self._has_own_passes = False
+
+    def watch_for_passes(self, jax: Any) -> None:
+        """A process that adds a pass to the compiler stops using the cache, whose keys lack it."""
+
+        def noting(register: Callable[..., Any]) -> Callable[..., Any]:
+            def noted(*args: Any, **kwargs: Any) -> Any:
+                self._has_own_passes = True
+                return register(*args, **kwargs)
+
+            return noted
+
+        extension = getattr(jax._src.lib, "_xla", None)  # From jaxlib 0.10.2.
+        for name in _PASS_REGISTRATIONS:
+            if hasattr(extension, name):
+                setattr(extension, name, noting(getattr(extension, name)))
 
     def begin_test(self) -> None:
         """JAX's base class fails a test during which the cache object appears."""
@@ -50,12 +70,19 @@ class SharedCache:
 
             setattr(module, name, either)
 
+        replace("get_cache_key", self._key)
         # Without the zstandard package, JAX's compression takes longer than a small compilation.
         replace("compress_executable", lambda _, data: data)
         replace("decompress_executable", lambda _, data: data)
         # JAX warns of a program that it cannot store or load, and suites make warnings errors.
         replace("get_executable_and_time", _or_else((None, None)))
         replace("put_executable_and_time", _or_else(None))
+
+    def _key(self, original: Callable[..., str], program: Any, *args: Any, **kwargs: Any) -> Any:
+        """With no key, JAX compiles the program, and does not store it."""
+        program.operation.write_bytecode(file=(bytecode := io.BytesIO()))
+        calls_python = any(target in bytecode.getvalue() for target in _COMPILED_WITH_CALLBACKS)
+        return None if calls_python or self._has_own_passes else original(program, *args, **kwargs)
 
     def get(self, key: str) -> "bytes | None":
         if not sys.modules["jax"].config.jax_enable_compilation_cache:

@@ -104,6 +104,8 @@ class Plugin:
         self._cache = SharedCache(
             setup["cache"], setup["cache_is_asked_for"], lambda: channel.notify("cache_used")
         )
+        if setup["cache"]:
+            watcher.when_imported(self._cache.watch_for_passes)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:

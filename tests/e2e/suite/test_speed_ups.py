@@ -107,6 +107,36 @@ def test_flaky():
     assert not list(jax_suite.root.glob(".cache/**/programs-*"))
 
 
+def test_the_cache_does_not_stand_in_for_python_code_that_the_compiler_calls(jax_suite):
+    test = """
+import jax, numpy, pytest
+from jax.experimental.custom_partitioning import custom_partitioning
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+jax.config.update("jax_num_cpu_devices", 2)
+# As when the second callback gets the address of the first.
+jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
+
+@pytest.mark.parametrize("factor", [1, 2], ids=["right", "wrong"])
+def test_partitioning(factor):
+    sharding = NamedSharding(Mesh(jax.devices(), "x"), PartitionSpec("x"))
+    same = custom_partitioning(lambda x: x)
+    same.def_partition(
+        lambda mesh, *_: (mesh, lambda x: x * factor, sharding, (sharding,)), sharding_rule="i -> i"
+    )
+    assert jax.jit(same)(jax.device_put(numpy.ones(2), sharding)).tolist() == [1, 1]
+
+def test_plain(): jax.jit(lambda x: x * 3)(2)
+def test_wrong_pass():
+    xla = pytest.importorskip("jax.extend.xla")
+    xla.register_hlo_module_transformation(lambda _: b"no module", name="wrong")
+    test_plain()
+"""
+    jax_suite.write("t_test.py", test)
+    outcomes = jax_suite.run("t_test.py", "-j1", status=3).outcomes
+    passed = [id.partition("::")[2] for id, outcome in outcomes.items() if outcome == "passed"]
+    assert passed == ["test_partitioning[right]", "test_plain"]
+
+
 def test_the_lasting_cache_drops_what_was_used_longest_ago(jax_suite):
     jax_suite.write("t_test.py", "import jax\ndef test_it(): jax.jit(lambda x: x * 3)(2)")
     jax_suite.write(old := ".cache/compiled/other/programs-0/old", "x" * (2 << 20))
