@@ -17,12 +17,14 @@ ANY_PLUGIN = "(an installed plugin)"
 _BUILT_IN = {vendor.platform: accelerator for accelerator, vendor in VENDORS.items()}
 _GPU_PLATFORMS = [vendor.platform for vendor in VENDORS.values() if vendor.device_type == "gpu"]
 _VENDOR_PLUGINS = tuple(filter(None, (vendor.plugin_module for vendor in VENDORS.values())))
-# The places where JAX looks, without importing it or them.
+# The places where JAX looks, without importing it or them. The jax_plugins/ of a JAX checkout has
+# only the sources of plugins, which register nothing.
 _LIST_PLUGINS = """\
-import importlib.metadata, importlib.util, json, pkgutil
+import importlib.metadata, importlib.util, json, os, pkgutil
 found = {point.value for point in importlib.metadata.entry_points(group="jax_plugins")}
 if spec := importlib.util.find_spec("jax_plugins"):
     folders = spec.submodule_search_locations or []
+    folders = [each for each in folders if not os.path.exists(f"{each}/../jaxlib/jax.bzl")]
     found |= {module.name for module in pkgutil.iter_modules(folders, "jax_plugins.")}
 print("\\n" + json.dumps(sorted(found)))
 """

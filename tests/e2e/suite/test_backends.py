@@ -42,6 +42,13 @@ def installed_plugin(suite, body):
     return {"PYTHONPATH": suite.root / "site"}
 
 
+def test_the_plugin_sources_in_a_jax_checkout_are_no_installed_plugin(jax_suite):
+    jax_suite.write("jaxlib/jax.bzl", "")
+    jax_suite.write("jax_plugins/cuda/__init__.py", "def initialize(): pass")
+    jax_suite.write("t_test.py", "def test_it(): pass")
+    assert jax_suite.run("t_test.py").outcomes == {"t_test.py::test_it": "passed"}
+
+
 @pytest.mark.parametrize("way", ["inherited", "installed"])
 def test_a_plugin_needs_no_flag_and_no_known_device(jax_suite, plugin, way):
     variables = {"PJRT_NAMES_AND_LIBRARY_PATHS": f"ext:{plugin}"}
