@@ -115,7 +115,10 @@ class TestJob:
     def describe(self) -> str:
         assumed = None if self._config.settings.remote_tests else assume_devices(self._config)
         if assumed:
-            notify(f"no {assumed.accelerator} driver is here; planning for {assumed.describe()}")
+            notify(
+                f"no {assumed.accelerator} driver is here; planning for {assumed.describe()}. "
+                "JAXCI_ACCELERATOR_COUNT sets the number."
+            )
         plan = self._plan(assumed)[0]
         plan.xla_flags = Override(self._config, plan.flags, "test", fetch=False).flags()
         return plan.describe(self._program)

@@ -1,6 +1,7 @@
 """`jaxci xla bump`: moves every pin to another commit, or changes nothing."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,11 +42,14 @@ class Bump(Struct):
         lines += [f"changed {name}" for name in self.changed]
         lines += [f"deleted {name}" for name in self.deleted]
         if self.conflicts:
-            lines.append(
-                "Nothing was changed. Rework the patches that conflict, or add --drop PATCH."
-            )
+            drops = [f"--drop {shlex.quote(Path(p.patch).name)}" for p in self.patches if p.conflict]
+            lines += [
+                "Nothing was changed. To bump without the patches that conflict, add:",
+                f"  {' '.join(drops)}",
+                "If XLA still needs one, make it again afterwards in `jaxci xla checkout`.",
+            ]
         elif not self.changed:
-            lines.append("Every pin is there already.")
+            lines.append("Every pin is already at that commit.")
         return printable("\n".join(lines))
 
 
@@ -54,8 +58,8 @@ def bump(config: Config, revision: str, sha256: str | None, drop: Sequence[str] 
     root, pins = config.root, _commit_pins(dependency)
     dropped, remote = _patches_named(dependency, drop), remote_of(dependency)
     source = Source(dependency, Kind.COMMIT, remote.resolve(revision), remote)
-    # With no patch this fetches no file, and still proves that the commit exists.
     kept = [patch for patch in dependency.patches if patch.path not in dropped]
+    # With no patch this fetches no file, and still proves that the commit exists.
     checks = try_series(kept, source.touched_files())
     result = Bump(source.commit, shown_patches(checks, dependency))
     if result.conflicts:

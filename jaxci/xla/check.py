@@ -56,10 +56,20 @@ class Findings(Struct):
         if self.source:
             lines.append(f"Source: {self.source}")
         if self.patches and not self.patches[0].state:
-            lines.append(f"Patches, {'' if self.patches_applied else 'not '}applied to it:")
+            verb = "applies" if self.patches_applied else "leaves out"
+            lines.append(f"A build {verb} these patches; `jaxci xla check` tries them:")
         lines += patch_lines(self.patches)
         lines += [f"warning: {warning}" for warning in self.warnings]
-        return printable("\n".join([*lines, *(f"error: {problem}" for problem in self.problems)]))
+        lines += [f"error: {problem}" for problem in (*self.problems, *self._patch_errors())]
+        return printable("\n".join(lines))
+
+    def _patch_errors(self) -> Iterator[str]:
+        if stale := sum(patch.state not in ("", PatchState.APPLIES) for patch in self.patches):
+            yield (
+                f"{plural(stale, 'patch', 'patches')} would not apply to this XLA. "
+                "`jaxci xla bump COMMIT` deletes those that are already upstream, "
+                "and its --drop PATCH any that conflict."
+            )
 
 
 def patch_lines(patches: Sequence[ShownPatch]) -> list[str]:

@@ -56,7 +56,7 @@ class ArrayTask(NamedTuple):
 
 
 class SbatchOptions(NamedTuple):
-    """JAXCI_SLURM_ARGS."""
+    """The options in JAXCI_SLURM_ARGS."""
 
     words: Sequence[str]
     excluded: Sequence[str]  # Kept apart, since sbatch obeys only the last --exclude.
@@ -118,7 +118,7 @@ class Slurm:
         if result.status is None or _NO_ANSWER.search(result.stderr):
             raise self._no_answer("sbatch", result)
         raise UsageError(
-            f"Slurm refused the jobs: {self._words(result)}",
+            f"Slurm refused the jobs: {self._error_text(result)}",
             "Check JAXCI_SLURM_ARGS and the number of shards against the cluster's limits.",
         )
 
@@ -142,7 +142,7 @@ class Slurm:
         """Cancels the run's jobs, or those that scancel's `filters` select."""
         if not (result := self._run(["scancel", *self._own, *filters])).ok:
             raise MachineError(
-                f"The jobs may still be there, since scancel failed: {self._words(result)}",
+                f"The jobs may still be there, since scancel failed: {self._error_text(result)}",
                 f"End them with `scancel --name={self.name}`.",
             )
 
@@ -152,11 +152,11 @@ class Slurm:
     def _run(self, command: Sequence[str], stdin: str | None = None) -> ProcessResult:
         return capture(command, self._environment, _TIMEOUT_SECONDS, self._cwd, stdin)
 
-    def _words(self, result: ProcessResult) -> str:
+    def _error_text(self, result: ProcessResult) -> str:
         return scrubbed(result.stderr.strip()[-2000:] or result.explain(), self._options.words)
 
     def _no_answer(self, program: str, result: ProcessResult) -> MachineError:
         return MachineError(
-            f"{program} failed: {self._words(result)}",
+            f"{program} failed: {self._error_text(result)}",
             "Run this on a login node of a Slurm cluster, where `sinfo` works.",
         )

@@ -14,7 +14,7 @@ _DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
 
 class EventFollower:
-    """Only for showing progress. The verdict comes from reading the whole log at the end."""
+    """Counts a shard's tests for the progress bar. The verdict comes from the merge instead."""
 
     def __init__(self) -> None:
         self.counts = Counts()

@@ -36,6 +36,7 @@ from jaxci.workflows.slurm.supervisor import Supervisor
 DURATIONS = f"{SLURM}/durations.json"
 _LOCAL_FILE_SYSTEMS = ("btrfs", "ext2/ext3", "overlayfs", "tmpfs", "xfs")
 _COMPILED = "compiled"
+_MAX_FAULTS = 5
 
 
 class SlurmRequest(NamedTuple):
@@ -51,7 +52,7 @@ def run_on_slurm(config: Config, request: SlurmRequest) -> Result[Run]:
     _check(config, suite, directory)
     lists = Lists(with_defaults(config, suite), Cache(config.settings.cache_dir))
     fingerprint = plans.fingerprint_of(config, suite, lists)
-    # Opened as if to resume, since even a new run must first find the last one's jobs.
+    # Not cleared yet, since even a new run must first find the last run's jobs.
     with fresh_results(directory, resume=True) as results:
         results.clear(keep=SLURM)
         _warn_if_local(config, directory)
@@ -89,7 +90,7 @@ def _check(config: Config, suite: SuiteRequest, directory: Path) -> None:
 
 
 def _warn_if_local(config: Config, directory: Path) -> None:
-    """Only a job can tell for sure, as its first step, and it may be queued for hours."""
+    """Warns now, since only a job can tell for sure and it may be queued for hours."""
     kind = capture(["stat", "--file-system", "--format=%T", directory], config.environment, 30)
     if kind.stdout.strip() in _LOCAL_FILE_SYSTEMS:
         notify(f"warning: {directory} is on this machine's own disk; the nodes must mount it too")
@@ -98,7 +99,7 @@ def _warn_if_local(config: Config, directory: Path) -> None:
 def _plan_to_resume(
     config: Config, request: SlurmRequest, fingerprint: str, results: ResultsDirectory
 ) -> plans.Plan | None:
-    """Without --resume, it cancels whatever is left of the last run."""
+    """The stored plan, if --resume may continue it. Otherwise cancels the last run's jobs."""
     plan = plans.read_plan(results.path / SLURM)
     if plan and request.suite.resume:
         plans.require_same_request(plan, request.shards, fingerprint)
@@ -141,15 +142,15 @@ def _recorded_durations(config: Config, suite: SuiteRequest) -> Path:
 
 
 def _supervise(slurm: Slurm, supervisor: Supervisor, is_resumed: bool) -> bool:
-    """Returns whether Ctrl-C ended it."""
+    """Submits the shards and watches them to the end. Returns whether Ctrl-C ended the run."""
     try:
         try:
             if is_resumed:
                 supervisor.attach()
             supervisor.submit()
         except JaxciError as error:
-            # The jobs that a resumed run attached to go on. An sbatch that got no answer may
-            # have been heard.
+            # An sbatch that got no answer may still have submitted jobs. A resumed run cancels
+            # nothing, so that the jobs which it attached to go on.
             if not is_resumed and isinstance(error, MachineError):
                 _cancel(slurm)
             raise
@@ -210,8 +211,17 @@ def _error_without_results(supervisor: Supervisor) -> JaxciError:
     problem = min(supervisor.problems, key=lambda each: each.cause is not Cause.USAGE)
     if problem.cause is Cause.USAGE:
         return UsageError(problem.text, "The other shards were cancelled.")
-    nodes = [f"{node} was left out: {why}" for node, why in supervisor.left_out.items()]
-    return MachineError("\n".join([problem.text, *nodes[:5]]), "Mend that, and run it again.")
+    # The nodes' faults come last, since they are the cause and end with their own advice.
+    faults = list(_left_out(supervisor))[:_MAX_FAULTS]
+    return MachineError("\n".join([problem.text, *faults]), "Correct that, and run it again.")
+
+
+def _left_out(supervisor: Supervisor) -> Iterator[str]:
+    """One sentence for each fault, with all the nodes that have it."""
+    for reason in dict.fromkeys(supervisor.left_out.values()):
+        nodes = sorted(node for node, why in supervisor.left_out.items() if why == reason)
+        subject = f"nodes {', '.join(nodes)} were" if nodes[1:] else f"node {nodes[0]} was"
+        yield f"The {subject} left out: {reason}"
 
 
 def _notices(supervisor: Supervisor, runs: dict[Path, Run]) -> Iterator[str]:
@@ -220,8 +230,7 @@ def _notices(supervisor: Supervisor, runs: dict[Path, Run]) -> Iterator[str]:
     counts = [f"{node} ({plural(count, 'test')})" for node, count in sorted(nodes.items())]
     if counts:
         yield f"Ran on {', '.join(counts)}."
-    for node, reason in supervisor.left_out.items():
-        yield f"The node {node} was left out: {reason}"
+    yield from _left_out(supervisor)
     for shard in supervisor.shards:
         if len(starts := all_starts(shard.directory)) > 1:
             places = ", then ".join(start.record.node for start in starts)

@@ -53,7 +53,7 @@ def read_plan(directory: Path) -> Plan | None:
 
 
 def holds_only_jobs(directory: Path) -> bool:
-    """Also if it does not exist."""
+    """Whether `directory` is missing, or has nothing but the directories of earlier runs' jobs."""
     names = os.listdir(directory) if os.path.lexists(directory) else []
     return all(re.match(_NAME, name) for name in names)
 
@@ -128,14 +128,16 @@ def require_same_request(plan: Plan, shards: int, fingerprint: str) -> None:
 
 
 def _is_new(config: Config, plan: Plan, path: Path) -> bool:
-    """A node or a container may have other files than this machine, so only changes count."""
+    """Whether `path` changed after the run began. Comparing contents alone would not tell,
+    since a node or a container may have other files than this machine.
+    """
     if not os.path.exists(path):
         return path.is_relative_to(config.root)
     return max(path.stat().st_ctime, path.lstat().st_ctime) > plan.created
 
 
 def mixed_builds(config: Config, plan: Plan, runs: Iterable[Run]) -> list[Problem]:
-    """Shards start hours apart, and each sees only that nothing changes while it runs."""
+    """Finds a file that changed between two shards. Each sees only changes while it runs."""
     versions = Counter(path for path, _ in {each for run in runs for each in run.loaded.items()})
     changed = [p for p, count in versions.items() if count > 1 and _is_new(config, plan, Path(p))]
     text = "changed between two shards, so they did not test one build. Run the suite again."

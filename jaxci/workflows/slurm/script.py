@@ -24,7 +24,7 @@ def shard_options(request: SuiteRequest) -> list[str]:
 
 
 def batch_script(config: Config, request: SuiteRequest, shards: int, directory: Path) -> str:
-    """It goes to sbatch on stdin, and is not stored: pytest's arguments may hold a secret."""
+    """The script for sbatch's stdin. It is not stored, as pytest's arguments may hold a secret."""
     own, start = shlex.quote(str(directory)), shlex.quote(str(config.started_in))
     # Slurm would start the job in /tmp if it cannot enter the directory.
     return f"""#!/bin/sh

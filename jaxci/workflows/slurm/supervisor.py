@@ -24,7 +24,7 @@ _SILENCE_SECONDS = 1800.0
 _MAX_SETBACKS = 3
 _MAX_ANNOUNCED = 100
 # A job that is queued for one of these reasons stays so until a person changes something.
-_HOPELESS = ("BadConstraints", "DependencyNeverSatisfied", "PartitionConfig", "PartitionTimeLimit")
+_NEVER_STARTS = ("BadConstraints", "DependencyNeverSatisfied", "PartitionConfig", "PartitionTimeLimit")
 _HELD_BY_SLURM = ("launch failed requeued held", "JobHoldMaxRequeue")
 
 
@@ -46,7 +46,7 @@ class Shard:
 
     @property
     def own_start(self) -> Start | None:
-        """The last start, if its present job made it."""
+        """The last start, if the shard's current job made it."""
         is_own = self.start and self.task and self.start.record.job == self.task.id
         return self.start if is_own else None
 
@@ -72,7 +72,8 @@ class Supervisor:
     def problems(self) -> list[Problem]:
         return [shard.problem for shard in self.shards if shard.problem]
 
-    def _unsettled(self) -> list[Shard]:
+    def _unfinished(self) -> list[Shard]:
+        """The shards that are still to run, which leaves out those that were given up."""
         return [shard for shard in self.shards if not shard.is_finished and not shard.problem]
 
     def attach(self) -> None:
@@ -84,13 +85,13 @@ class Supervisor:
             if shard.start:
                 shard.events.follow(shard.start.directory / EVENTS)
                 shard.done_before = shard.events.counts.done
-        attached = sum(bool(shard.task) for shard in self._unsettled())
-        finished = len(self.shards) - len(self._unsettled())
+        attached = sum(bool(shard.task) for shard in self._unfinished())
+        finished = len(self.shards) - len(self._unfinished())
         notify(f"resuming: {finished} of {len(self.shards)} shards done, {attached} still in Slurm")
 
     def submit(self) -> None:
         """Submits, as one array, the shards that need a job."""
-        if shards := [shard for shard in self._unsettled() if not shard.task]:
+        if shards := [shard for shard in self._unfinished() if not shard.task]:
             numbers = [shard.number for shard in shards]
             array = self._slurm.submit(self._script, numbers, self._directory, self.left_out)
             for shard in shards:
@@ -99,15 +100,15 @@ class Supervisor:
             notify(f"submitted {len(shards)} of {len(self.shards)} shards as Slurm job {array}")
 
     def watch(self) -> None:
-        """Returns when each shard has finished or was given up, or one has shown a usage error."""
+        """Returns when every shard has finished or was given up, or after a usage error."""
         with Progress() as progress:
             next_read = 0.0
-            while self._unsettled() and not self._is_stopped:
+            while self._unfinished() and not self._is_stopped:
                 now = time.monotonic()
                 # Slurm first: a job that it shows as ended has written all that it will.
                 tasks = self._poll() if now >= self._next_poll else None
                 if tasks is not None or now >= next_read:
-                    for shard in self._unsettled():
+                    for shard in self._unfinished():
                         self._read(shard)
                     if tasks is not None and not self._is_stopped:
                         self._review(tasks)
@@ -115,7 +116,7 @@ class Supervisor:
                     next_read = now + min(10, (now - self._began) / 200)
                     self._show(progress)
                 progress.tick()
-                if self._unsettled():
+                if self._unfinished():
                     time.sleep(0.2)
 
     def _poll(self) -> list[ArrayTask] | None:
@@ -123,7 +124,7 @@ class Supervisor:
             tasks = self._slurm.tasks()
         except MachineError as error:
             if time.monotonic() - self._answered > _SILENCE_SECONDS:
-                for shard in self._unsettled():
+                for shard in self._unfinished():
                     self._give_up(shard, f"Slurm no longer answers. {error.problem}")
             notify(f"warning: {error.problem}")
             return None
@@ -138,6 +139,7 @@ class Supervisor:
         self._next_poll = min(self._next_poll, time.monotonic() + self._interval)
 
     def _read(self, shard: Shard) -> None:
+        """Updates the shard from the files that its node has written."""
         try:
             before, shard.start = shard.start, last_start(shard.directory)
         except (UsageError, OSError):  # NFS can fail a read of a file that a node is replacing.
@@ -167,9 +169,10 @@ class Supervisor:
             self._poll_soon()
 
     def _review(self, tasks: Sequence[ArrayTask]) -> None:
+        """Updates each shard from squeue's answer, and submits those that have no job left."""
         by_id = {task.id: task for task in tasks}
         live = {task.shard: task for task in tasks if not task.has_ended}
-        for shard in self._unsettled():
+        for shard in self._unfinished():
             if task := live.get(shard.number):
                 shard.task = task
                 self._check_wait(shard, task)
@@ -178,14 +181,15 @@ class Supervisor:
         try:
             self.submit()
         except JaxciError as error:
-            for shard in [shard for shard in self._unsettled() if not shard.task]:
+            for shard in [shard for shard in self._unfinished() if not shard.task]:
                 if isinstance(error, UsageError):
-                    self._give_up(shard, f"it could not be submitted again. {error.problem}")
+                    nodes = f" without {', '.join(sorted(self.left_out))}" if self.left_out else ""
+                    self._give_up(shard, f"it could not be submitted again{nodes}. {error.problem}")
                 else:
                     self._set_back(shard, error.problem)
 
     def _check_wait(self, shard: Shard, task: ArrayTask) -> None:
-        if task.state == "PENDING" and task.reason in _HOPELESS:
+        if task.state == "PENDING" and task.reason in _NEVER_STARTS:
             self._give_up(shard, f"Slurm cannot start job {task.id}: {task.reason}")
         elif task.reason.replace("_", " ") in _HELD_BY_SLURM:
             self._cancel(task)
@@ -202,6 +206,8 @@ class Supervisor:
             self._give_up(shard, f"someone cancelled job {task.id}")
         elif not start and task.state in ("FAILED", "COMPLETED"):
             self._could_not_start(shard, task, log)
+        elif start and start.record.reason == self.left_out.get(start.record.node):
+            self._set_back(shard, f"its node, {start.record.node}, was left out")
         elif start and start.record.reason:
             self._set_back(shard, f"on {start.record.node}: {start.record.reason}")
         else:
@@ -224,19 +230,21 @@ class Supervisor:
 
     def _leave_out(self, node: str, reason: str) -> None:
         if node not in self.left_out:
+            alike = [other for other, why in self.left_out.items() if why == reason]
             self.left_out[node] = reason
-            notify(f"leaving out {node}: {reason}")
-            tasks = [shard.task for shard in self._unsettled() if shard.task]
+            notify(f"leaving out {node}: {f'the same fault as {alike[0]}' if alike else reason}")
+            tasks = [shard.task for shard in self._unfinished() if shard.task]
             for array in {task.array for task in tasks if task.state == "PENDING"}:
                 self._slurm.keep_off(array, self.left_out)
 
     def _set_back(self, shard: Shard, reason: str) -> None:
+        """Notes that the shard was cut short. One that keeps making no progress is given up."""
         done = shard.events.counts.done
         shard.setbacks = 0 if done > shard.done_before else shard.setbacks + 1
         shard.done_before = max(done, shard.done_before)
         self._poll_soon()
         if shard.setbacks >= _MAX_SETBACKS:
-            self._give_up(shard, f"it got no further in {_MAX_SETBACKS} tries. Last, {reason}")
+            self._give_up(shard, f"it got no further in {_MAX_SETBACKS} tries. In the last, {reason}")
         else:
             notify(f"shard {shard.number} was cut short: {reason}")
 
@@ -266,11 +274,11 @@ class Supervisor:
             if result.id not in self._announced and len(self._announced) < _MAX_ANNOUNCED:
                 self._announced.add(result.id)
                 progress.line(f"{result.outcome.words:>12}  {result.id} on {result.last.node}")
-        unsettled = self._unsettled()
-        queued = [shard for shard in unsettled if not shard.is_running]
+        unfinished = self._unfinished()
+        queued = [shard for shard in unfinished if not shard.is_running]
         reasons = sorted({s.task.reason for s in queued if s.task and s.task.reason})
         why = f" ({', '.join(reasons)})" if reasons else ""
-        text = f"shards: {len(queued)} queued{why}, {len(unsettled) - len(queued)} running, "
+        text = f"shards: {len(queued)} queued{why}, {len(unfinished) - len(queued)} running, "
         text += f"{sum(shard.is_finished for shard in self.shards)} done"
         given_up = f", {len(self.problems)} given up" if self.problems else ""
         progress.status(text + given_up, counted=True)

@@ -140,6 +140,13 @@ def test_a_cluster_whose_every_node_is_broken_is_a_machine_error(acme):
     wait_until(lambda: not acme.slurm("squeue", "--noheader"))
 
 
+def test_a_fault_that_every_node_has_is_not_repeated_for_each(slurm_suite):
+    said = slurm_suite.error(status=36, JAXCI_ACCELERATOR=None)
+    assert "could not be submitted again without n1, n2" in said
+    assert "The nodes n1, n2 were left out: " in said
+    assert said.count("JAXCI_ACCELERATOR=simulated") == 2  # When it is found, and at the end.
+
+
 def test_shards_use_only_the_cards_that_they_were_granted(acme):
     assert "none of the GPUs of n" in acme.error(status=36, JAXCI_SLURM_ARGS=None)
     acme.run(JAXCI_SLURM_ARGS="--gres=gpu:1", ACME_VISIBLE_DEVICES="n1.1")
