@@ -107,7 +107,7 @@ def main() -> None:
             elif part == "skip":
                 skip_lists(arguments.rounds)
             else:
-                bench.files = [f"tests/{part}_test.py"]
+                bench.files = [f"tests/{name}_test.py" for name in part.split("+")]
                 good_night(bench, arguments.rounds, aborts=part == "nn")
 
 

@@ -1,9 +1,20 @@
 """Jobs that compile this repository's kernels from nothing, in a copy of it."""
 
 import json
+import re
 
+from support import ROOT
 from support.engine import Engine
 from support.this_workspace import ATOMICS, cpu_job, edit
+from support.tutorials import commands, missing_line
+
+
+def test_the_main_job_prints_what_the_readme_shows(run):
+    block = re.search(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    ((command, _, shown),) = commands(block)
+    # A cached test has a line of another form.
+    done = run(command, "--", "--nocache_test_results", JAXCI_ACCELERATOR="simulated")
+    assert missing_line(shown, done.stderr + done.stdout) is None
 
 
 def test_each_side_of_a_comparison_is_built_from_its_own_source(run):
