@@ -32,7 +32,11 @@ class Versions(msgspec.Struct, frozen=True, omit_defaults=True):
         software = run.context.software
         xla = re.match(r"([0-9a-f]{40}) \((?!the pin)", software.get("xla", ""))
         jax = software.get("jax") if run.suite or run.compilation else None  # Bazel's is pinned.
-        return Versions(run.context.commit or "", jax, xla[1] if xla else None)
+        commit = run.context.commit or ""
+        # In a JAX checkout the version ends with the commit, and is no jax that could be installed.
+        if (own := re.search(r"\+([0-9a-f]{7,})\b", jax or "")) and commit.startswith(own[1]):
+            jax = None
+        return Versions(commit, jax, xla[1] if xla else None)
 
 
 class LastPassed(msgspec.Struct):
