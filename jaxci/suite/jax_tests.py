@@ -51,6 +51,16 @@ def are_jaxs_own(root: Path) -> bool:
     return (root / HELPERS).is_dir() or (root / "jax/version.py").is_file()
 
 
+def is_upgrade(root: Path, old: str, new: str) -> bool:
+    """Whether the tests under `root` are those of another JAX, once jax is `new` and not `old`.
+
+    In a checkout the version changes with every commit, so only another release number counts.
+    """
+    if (root / "jax/version.py").is_file():
+        return old.partition(".dev")[0] != new.partition(".dev")[0]
+    return are_jaxs_own(root)
+
+
 def _commit_of(config: Config, remote: GitRemote, version: str, python: str) -> str:
     """A wheel records its commit, and so does a version such as 0.5.1.dev20250101+e58560fdc."""
     command = [python, "-c", _PRINT_COMMIT]

@@ -18,7 +18,7 @@ from jaxci.results.patterns import Patterns
 from jaxci.results.run import Run
 from jaxci.results.verdict import Verdict, judge
 from jaxci.suite.golden_update import GoldenUpdate, backend_of
-from jaxci.suite.jax_tests import are_jaxs_own
+from jaxci.suite.jax_tests import are_jaxs_own, is_upgrade
 from jaxci.suite.messages import Discovered, File
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.sharding import Sharding
@@ -44,6 +44,7 @@ class Lists:
         self.skip, self.flaky = map(Patterns, self._patterns)
         self._root, self._translator = Path(), IdTranslator(Path(), [], [])
         self._anywhere: set[str] = set()  # The lines that may pass on any backend.
+        self._jax = ""  # The run's.
         self._knows_backend = True
         self._listed_jax = ""  # If it, and nothing else in the header, is not the run's.
         self.upgraded_from = ""  # The same, if the tests come with JAX.
@@ -62,6 +63,7 @@ class Lists:
         differing = [n for n in _MEANINGS if recorded.get(n, software.get(n)) != software.get(n)]
         # With another setting too, a case that is gone may be one that the setting left out.
         self._listed_jax = recorded["jax"] if differing == ["jax"] else ""
+        self._jax = software.get("jax", "")
         has_parameters = any(split_identity(entry.id)[1] for entry in self._golden.entries)
         texts = [
             f"{path} was made with {name} {recorded[name]}, and this run has "
@@ -89,7 +91,8 @@ class Lists:
         """Finds the listed files among a run's."""
         entries = self._golden.entries
         self._root, self._translator = root, IdTranslator(root, files, entries)
-        self.upgraded_from = self._listed_jax if are_jaxs_own(root) else ""
+        listed = self._listed_jax
+        self.upgraded_from = listed if is_upgrade(root, listed, self._jax) else ""
         self._anywhere = {entry.id for entry in entries if ANYWHERE in entry.comment}
         self._golden = self._golden._replace(entries=[])  # The translator has them now.
 

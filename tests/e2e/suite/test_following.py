@@ -139,6 +139,15 @@ def test_an_upgrade_tells_regressions_from_removed_and_new_tests(jax_suite, jax_
     assert [line.partition("::T::")[2] for line in lines] == ["test_op1 @(max)", "test_op2 @(abs)"]
 
 
+def test_a_test_that_a_commit_of_a_jax_checkout_loses_is_a_regression(jax_suite, jax_version):
+    jax_suite.write("jax/version.py", "")
+    jax_suite.write("t_test.py", "def test_kept(): pass")
+    for listed, status in ((f"{jax_version}.dev20260101+0123abc", 3), ("0.1.0", 0)):
+        lines = f"# jaxci: format=1 jax={listed}\nt_test.py::test_kept\nt_test.py::test_lost\n"
+        jax_suite.write("golden.txt", lines)
+        jax_suite.run("t_test.py", GOLDEN, status=status)
+
+
 def test_missing_packages_are_named_once(suite):
     suite.write("t/a_test.py", "import absent_one")
     suite.write("t/b_test.py", "import absent_one")
