@@ -68,6 +68,11 @@ def test_wheels_are_built_from_source_and_link_none_of_cudas_libraries(planned, 
         assert not words & {LINKED, OVERRIDDEN, "--define=rocm=on"}
 
 
+def test_a_fresh_environment_gets_the_packages_of_jaxs_tests(configure, tmp_path):
+    write(tmp_path, CHECKOUT | {"build/test-requirements.txt": "absl-py\n"})
+    assert configure().project.suite.requirements == ("-rbuild/test-requirements.txt",)
+
+
 def test_rocm_has_its_own_rc_file(planned):
     expected = {"--bazelrc=build/rocm/rocm.bazelrc", "--define=rocm=on"}
     assert [expected <= words for words in planned("rocm")] == [True] * 3
