@@ -79,7 +79,8 @@ class Plugin:
         self._loaded = LoadedFiles()
         self._project = InstalledProject(setup["source_tree"]) if setup["source_tree"] else None
         if self._project:
-            sys.meta_path.insert(0, self._project)
+            # The project may be jax itself, which the watcher and a preloaded jax must see first.
+            sys.meta_path.insert(sys.meta_path.index(watcher) + 1, self._project)
         if setup["jax_test_helpers"]:
             sys.meta_path.append(JaxTestHelpers(setup["jax_test_helpers"]))
         self._programs = _program_observer(setup)
