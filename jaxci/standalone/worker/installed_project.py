@@ -15,6 +15,11 @@ from typing import Any
 from .loaded_files import file_of
 
 _TEST_NAME = re.compile(r"conftest|tests?|test_\w+|\w+_tests?")
+# Test code inside jax that its wheel leaves out, as in `_NEEDED` of suite/jax_tests.py.
+_JAX_TEST_HELPER = re.compile(
+    r"jax\.(_src\..*(?<!public)_test_util|_src\.pallas\.pipelining"
+    r"|experimental\.mosaic\.gpu\.(test_util|examples))\b"
+)
 
 
 class InstalledProject:
@@ -88,6 +93,7 @@ class InstalledProject:
     def _find_in_source(self, name: str) -> ModuleSpec | None:
         folder = name.split(".")[:-1]
         roots = [os.path.abspath(entry) for entry in sys.path if self._is_in_source(entry)]
+        roots += [self._tree] if _JAX_TEST_HELPER.match(name) else []
         return PathFinder.find_spec(name, [os.path.join(root, *folder) for root in roots])
 
     def _is_in_source(self, path: str) -> bool:
@@ -98,6 +104,8 @@ class InstalledProject:
         )
 
     def _is_test_code(self, name: str) -> bool:
+        if _JAX_TEST_HELPER.match(name):
+            return True
         parts = name.split(".")
         return any(map(_TEST_NAME.fullmatch, parts[1:] if parts[0] in self._packages else parts))
 
