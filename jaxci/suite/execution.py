@@ -1,5 +1,6 @@
 """Runs the planned tests of a phase, and once more those whose result is in doubt."""
 
+import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from jaxci.suite.journal import Journal
 from jaxci.suite.messages import Answer, AttemptReport, File
 from jaxci.suite.request import SuiteRequest
 from jaxci.suite.slot import AttemptContext
+from jaxci.suite.time_left import TimeLeft
 from jaxci.suite.worker_host import WorkerHost, require_start
 from jaxci.text import plural
 
@@ -68,7 +70,9 @@ class Execution:
         else:
             self.backlog.add_tests(fresh, forecast, slots)
         results, progress = self._run.results(), self._journal.progress
-        progress.total, progress.done = len(results), sum(not self._next_step(r) for r in results)
+        to_run = [(r.planned.test, r.id) for r in results if self._next_step(r)]
+        progress.total, progress.done = len(results), len(results) - len(to_run)
+        self._journal.time_left = TimeLeft(to_run, forecast.seconds)
 
     def _next_step(self, result: TestResult) -> NextStep | None:
         return next_step(result, self._request.attempts)
@@ -143,6 +147,8 @@ class Execution:
                 self._queue(task._replace(alone=True, with_cache=False), step)
             return
         self._journal.progress.done += 1
+        is_skipped, now = report.outcome is Outcome.SKIPPED, time.monotonic()
+        self._journal.time_left.finished(task.file.id, task.test, report.seconds, is_skipped, now)
         if self._may_be_the_cache(result):
             self._confirmations.add_failure_with_cache(task)
         if standing(result, self._run.has_golden_list).fails:

@@ -28,6 +28,7 @@ from jaxci.suite import attempts
 from jaxci.suite.messages import AttemptReport, JaxImported, Loaded
 from jaxci.suite.preparation import PreparedSuite
 from jaxci.suite.slot import AttemptContext
+from jaxci.suite.time_left import TimeLeft
 from jaxci.suite.worker import Worker
 from jaxci.text import plural, printable, shorten
 
@@ -49,12 +50,12 @@ class Journal:
         self.progress = progress
         self.quarantine = quarantine
         self.activity = "finding the tests"
+        self.time_left = TimeLeft((), {})
         self._results = results
         self._prepared = prepared
         self._bad_exits = self._announced = 0
         self._has_run_tests = self._has_failed_session = self._has_lost_session = False
         self._failed_without_tests: AttemptReport | None = None
-        self._first: tuple[float, int] | None = None
 
     def record(
         self,
@@ -189,13 +190,6 @@ class Journal:
         if self._prepared.compilation_cache:
             self._prepared.compilation_cache.prune_now_and_then()
         busy = "waiting for devices; `jaxci doctor` shows who holds them"
-        self.progress.status(busy if waiting else self.activity or self._time_left(), counted=True)
+        doing = self.activity or self.time_left.words(time.monotonic())
+        self.progress.status(busy if waiting else doing, counted=True)
         self.progress.tick()
-
-    def _time_left(self) -> str:
-        progress, now = self.progress, time.monotonic()
-        since, done_then = self._first = self._first or (now, progress.done)
-        if progress.done == done_then:
-            return "running"
-        left = round((progress.total - progress.done) * (now - since) / (progress.done - done_then))
-        return f"about {left // 60}:{left % 60:02d} left"
