@@ -24,7 +24,7 @@ def command(
     Example: jaxci accept 'linalg_test.py::*Svd*'
     """
     config = current_config()
-    run = read_run((results_dir or config.root / common.RESULTS) / EVENTS)
+    run = read_run(common.run_directory(config, results_dir) / EVENTS)
     removed = accept(run, patterns, expected, config)
     common.print_each("removed", removed, as_json)
     notify(f"removed {plural(len(removed), 'test')} from the golden list")

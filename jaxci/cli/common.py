@@ -66,6 +66,14 @@ def results_dir_option(default: str = RESULTS) -> Decorator:
     return click.option("--results-dir", "--logdir", type=DIRECTORY, help=help)
 
 
+def run_directory(config: Config, named: Path | None) -> Path:
+    """The results of the test run that a command reads. It may be named by its night."""
+    from jaxci.results.directory import EVENTS
+    from jaxci.workflows.nightly.state import results_of_step
+
+    return results_of_step(named or config.root / RESULTS, EVENTS)
+
+
 def current_config() -> Config:
     return configure(original_environment(), Path.cwd())._replace(program=program_name())
 

@@ -29,7 +29,7 @@ def command(
     Example: jaxci reduce testCholesky3 --logdir test-artifacts --output bug
     """
     config = common.current_config()
-    logdir = results_dir or config.root / common.RESULTS
+    logdir = common.run_directory(config, results_dir)
     found = reduce_test(config, ReduceRequest(test, logdir, output, budget))
     size = f"{plural(found.operations, 'operation')} of {found.operations_before}"
     lines = [

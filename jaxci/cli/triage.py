@@ -31,7 +31,8 @@ def command(
     Example: jaxci triage --logdir test-artifacts
     """
     config = current_config()
-    directory = results_dir or config.root / common.RESULTS
+    directory = common.run_directory(config, results_dir)
+    baseline = baseline and common.run_directory(config, baseline)
     run, groups = triage_results(config, directory, baseline, rules)
     with suppress(BrokenPipeError):
         if as_json:

@@ -4,31 +4,21 @@ from pathlib import Path
 
 from jaxci.config.load import Config
 from jaxci.errors import UsageError
-from jaxci.results.night import NIGHT
 from jaxci.results.support import SUPPORT, Support, changed_support, ranked, read_support
 from jaxci.workflows.nightly import state
 
 
 def support_in(config: Config, directory: Path, baseline: Path | None = None) -> Support:
     """The baseline of a night's step is the same step of the night before."""
-    directory = _run_with_support(directory).resolve()
+    directory = state.results_of_step(directory, SUPPORT).resolve()
     support = ranked(_require(directory), config.project.support.unsupported)
     if baseline:
-        earlier: Support | None = _require(_run_with_support(baseline))
+        earlier: Support | None = _require(state.results_of_step(baseline, SUPPORT))
     else:
         before = state.night_before(directory.parent)
         earlier = read_support(before / directory.name) if before else None
     support.changes = list(changed_support("", earlier, support)) if earlier else []
     return support
-
-
-def _run_with_support(directory: Path) -> Path:
-    """A nightly state directory or a night stands for its step, if just one recorded operations."""
-    night = next((d for d in (directory / "latest", directory) if (d / NIGHT).exists()), None)
-    steps = sorted(path.parent for path in night.glob(f"*/{SUPPORT}")) if night else []
-    if steps[1:]:
-        raise UsageError(f"Several steps of {night} recorded operations.", f"Name one: {steps[0]}.")
-    return steps[0] if steps else directory
 
 
 def _require(directory: Path) -> Support:

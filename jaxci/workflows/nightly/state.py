@@ -62,6 +62,22 @@ def night_before(night: Path) -> Path | None:
     return nights[nights.index(night) - 1] if night in nights[1:] else None
 
 
+def results_of_step(directory: Path, file: str) -> Path:
+    """Lets a night or a state directory stand for its one step whose results have `file`.
+
+    Any other directory is returned as it is.
+    """
+    night = next((d for d in (directory / "latest", directory) if (d / NIGHT).exists()), None)
+    steps = sorted(path.parent for path in night.glob(f"*/{file}")) if night else []
+    if steps[1:]:
+        names = ", ".join(step.name for step in steps)
+        raise UsageError(
+            f"Several steps of {night} have such results: {names}.",
+            f"Name one, such as {steps[0]}.",
+        )
+    return steps[0] if steps else directory
+
+
 def last_night(state: Path) -> Earlier | None:
     finished = finished_nights(state)
     start_over = "Restore it, or start again without a baseline with --first-night."

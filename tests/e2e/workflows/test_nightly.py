@@ -62,7 +62,7 @@ def night(jaxci, tmp_path):
     return run
 
 
-def test_a_first_night_a_regression_and_the_recovery(night):
+def test_a_first_night_a_regression_and_the_recovery(jaxci, night):
     assert "This is the first night" in night("ab").stdout
     assert (night.golden(), night.read("suite/failing.txt").count("::")) == ("ab", 1)
 
@@ -73,6 +73,8 @@ def test_a_first_night_a_regression_and_the_recovery(night):
     assert said.index("newly failing (1)\n  - t_test.py::test_op[b]") < said.index("Steps")
     assert "other: passed" in said
     assert "1 regression" in night.read("suite/triage.txt")
+    for place in (night.latest, night.latest.parent):  # Each stands for its one run of tests.
+        assert "1 regression" in jaxci("triage", f"--logdir={place}").stdout
     assert night.golden() == "abc"  # A first pass counts on a red night too.
 
     assert "recovered (1)" in night("abc").stdout
