@@ -30,7 +30,7 @@ from jaxci.workspace.xla_override import variables_for_tree
 BUILD_PLACEHOLDER = "{build}"
 _TRIES = 3  # Of a step that the machine or the network spoils.
 _KILLED = (128 + 9, 128 + 15)
-_NOT_THE_CODE = (Exit.MACHINE, Exit.REMOTE, Exit.INTERRUPTED, *_KILLED)
+MACHINE_FAULTS = (Exit.MACHINE, Exit.REMOTE, Exit.INTERRUPTED, *_KILLED)
 
 
 class OutOfTime(Exception):
@@ -96,7 +96,7 @@ class StepRunner:
         command = side.command.with_results(directory)
         status = self._start(step_command(command.arguments), command, side.cwd, log)
         result = stored_result(directory)
-        if status in _NOT_THE_CODE:
+        if status in MACHINE_FAULTS:
             reason = result.problems[0].text if result and result.problems else last_error(log)
             is_backend = "smoke test" in reason or "The plugin" in reason
             kind = BackendFault if is_backend else MachineError
@@ -199,7 +199,7 @@ class StepRunner:
         if python := command.option("--python"):
             command = command.with_variables({"JAXCI_PYTHON": python})
         status = self._start(["sh", "-c", script], command, cwd, log)
-        if status in _NOT_THE_CODE:
+        if status in MACHINE_FAULTS:
             problem = f"--build ended with {status}: {last_error(log)}"
             raise MachineError(problem, f"Its output is in {log}.")
         if status:

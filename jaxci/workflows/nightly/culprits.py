@@ -13,19 +13,19 @@ from jaxci.workflows.bisect.plan import BisectRequest
 from jaxci.workflows.bisect.record import WHOLE_JOB
 from jaxci.workflows.bisect.red_run import plan_of_step
 from jaxci.workflows.bisect.report import answer_of
+from jaxci.workflows.bisect.runner import MACHINE_FAULTS
 from jaxci.workflows.nightly.planned import PlannedStep, planned_steps
+from jaxci.workflows.processes import TIMED_OUT
 
 BISECTIONS = "bisect"  # In a step's directory.
-# Any other status blames the machine or the set-up, which no commit explains.
-_OF_THE_CODE = (Exit.TESTS_FAILED, Exit.BUILD_FAILED)
 
 
 def add_culprits(config: Config, night: Night, earlier: Night | None, directory: Path) -> None:
     """The steps that were green last night go first, since their culprit is not known yet."""
     deadline = time.monotonic() + config.project.nightly.bisect_budget
-    red = {step.name for step in night.steps if step.status in _OF_THE_CODE}
+    statuses = {step.name: step.status for step in night.steps}
     was_red = {step.name for step in earlier.steps if step.status} if earlier else set()
-    steps = [step for step in planned_steps(config) if step.name in red]
+    steps = [s for s in planned_steps(config) if _may_have_culprit(s, statuses.get(s.name))]
     for step in sorted(steps, key=lambda step: step.name in was_red):
         if (seconds := deadline - time.monotonic()) <= 0:
             night.notes.append(f"{step.name} was not bisected: the time budget ran out.")
@@ -36,6 +36,13 @@ def add_culprits(config: Config, night: Night, earlier: Night | None, directory:
         except JaxciError as error:
             night.notes.append(f"{step.name} was not bisected: {error.problem}")
         current_listener().section(None)
+
+
+def _may_have_culprit(step: PlannedStep, status: int | None) -> bool:
+    """No commit explains a fault of the machine or of the set-up."""
+    if step.definition.builds and step.definition.run:  # Its codes are its own: make fails with 2.
+        return status not in (None, Exit.SUCCESS, TIMED_OUT, *MACHINE_FAULTS)
+    return status in (Exit.TESTS_FAILED, Exit.BUILD_FAILED)
 
 
 def _bisect(

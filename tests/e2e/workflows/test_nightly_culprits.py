@@ -14,7 +14,7 @@ _BUILT = """\
 
     [[nightly.steps]]
     name = "plugin"
-    run = ["sh", "-c", "! grep broken state && cp state {build}/plugin"]
+    run = ["sh", "-c", "! grep broken state && cp state {build}/plugin || exit 2"]  # As make does.
     builds = true
 
     [[nightly.steps]]
@@ -46,7 +46,7 @@ def test_a_red_night_leads_with_its_culprit(project, latest, tmp_path):
 
     # The good end is the last night on which it passed, however long ago.
     broken, _ = project.commits("broken", "broken")
-    project.jaxci("nightly", status=1)
+    project.jaxci("nightly", status=2)
     culprits = read_night(latest).culprits
     assert {each.step: each.name for each in culprits} == {"plugin": broken, "suite": culprit}
     assert not [p for p in latest.rglob("*") if p.is_file() and b"hush" in p.read_bytes()]
