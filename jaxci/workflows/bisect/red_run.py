@@ -74,13 +74,14 @@ def plan_of_step(
     builder = next((s.definition for s in steps if s.definition.builds), None)
     # The build of a step that failed to build is bisected through a job that would use it.
     users = [s for s in steps if s.is_job and own.name in s.definition.needs]
+    users += [s for s in steps if s.is_job and s.uses_build and not s.definition.builds]
     job_step = users[0] if own.builds and users else step
     if not job_step.is_job:
         raise UsageError(
             f"The step {step.name} is none of jaxci's {', '.join(JOBS)}.", "Use `git bisect run`."
         )
     build = request.build or ""
-    if builder and job_step.definition.needs and not build:
+    if builder and job_step.uses_build and not build:
         build = shlex.join(step_command(builder.jaxci) if builder.jaxci else builder.run)
     variant = job_step.variant._replace(jax=None, xla=None)
     job = bisected_job(job_step.arguments).replacing("{results}", ".")
@@ -92,7 +93,7 @@ def plan_of_step(
         plan.failures = [failure for failure in failures if failure.test != WHOLE_JOB]
     record = LastPassed.read(state.last_passed(night, step.name))
     bad = Versions.of(run) if run else Versions(stored.commit or "")
-    if builder and own.needs and stored.build not in ("", stored.name):
+    if builder and not own.builds and step.uses_build and stored.build not in ("", stored.name):
         # Its own build failed, so this night tested that of an earlier commit.
         builds = LastPassed.read(state.last_passed(night, builder.name)).files.get(WHOLE_STEP)
         bad = replace(bad, commit=builds[0].commit) if builds else bad

@@ -32,6 +32,13 @@ class PlannedStep(NamedTuple):
         return bool(self.definition.jaxci) and self.definition.jaxci[0] in JOBS
 
     @property
+    def uses_build(self) -> bool:
+        """Whether its result depends on the night's build, with or without `needs`."""
+        texts = (*self.arguments, *self.variant.environment.values())
+        own = self.definition
+        return own.builds or bool(own.needs) or any("{build}" in text for text in texts)
+
+    @property
     def variant(self) -> Variant:
         variant = variant_of(self.cell) if self.cell else Variant()
         return variant._replace(environment={**self.definition.variables(), **variant.environment})

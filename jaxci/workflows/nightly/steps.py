@@ -110,8 +110,7 @@ class StepRunner:
     def _remember_passes(self, step: PlannedStep, result: StepResult) -> None:
         """Notes what passed on tonight's commit, as the good end of a later bisection."""
         commit, is_dirty = git.describe(self._config.root, self._config.environment)
-        uses_build = step.definition.builds or step.definition.needs
-        has_old_build = uses_build and self._night.build not in ("", self._night.name)
+        has_old_build = step.uses_build and self._night.build not in ("", self._night.name)
         if not commit or is_dirty or has_old_build or result.status == Exit.USAGE:
             return
         run = run_in(self._directory / step.name)
@@ -208,7 +207,7 @@ class StepRunner:
             "JAXCI_BENCH_HISTORY": str(self._directory / state.HISTORY),
             "JAXCI_JAX_GIT_DIR": str(self._config.root),
         }
-        if (step.definition.builds or step.definition.needs) and build.exists():
+        if step.uses_build and build.exists():
             variables["JAXCI_OUTPUT_DIR"] = str(build)
         config = self._config._replace(environment={**self._config.environment, **variables})
         try:
