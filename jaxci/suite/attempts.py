@@ -15,6 +15,7 @@ from jaxci.text import shorten
 
 _EXCERPT_LINES = 25
 _STACK_LINES = 5
+_STACK_DUMP = re.compile(r'Thread 0x|  File ".*", line \d+ in ')  # As faulthandler writes it.
 
 
 class NextStep(Enum):
@@ -90,9 +91,13 @@ def excerpt(report: AttemptReport) -> str:
         ending = report.detail.splitlines()[-_EXCERPT_LINES:]
         return shorten("\n".join(shorten(line, 300) for line in ending), 4000)
     lines = [line for line in _own_output(report.output).splitlines() if line.strip()]
-    starts = [n for n, line in enumerate(lines) if line.startswith("Current thread")]
-    end = starts[0] + _STACK_LINES if starts else len(lines)
-    return shorten("\n".join(lines[:end][-_EXCERPT_LINES:]), 2000)
+    current = [n for n, line in enumerate(lines) if line.startswith("Current thread")]
+    # After a crash on one of XLA's threads none is current. Python lists the main thread last.
+    threads = [n for n, line in enumerate(lines) if line.startswith("Thread 0x")]
+    start = next(iter(current + threads[-1:]), len(lines))
+    output = [line for line in lines[:start] if not _STACK_DUMP.match(line)]
+    kept = [*output, *lines[start : start + _STACK_LINES]]
+    return shorten("\n".join(kept[-_EXCERPT_LINES:]), 2000)
 
 
 def _own_output(output: str) -> str:
