@@ -23,6 +23,7 @@ from jaxci.workflows.job_command import JobCommand, base_python, job_command, re
 
 # With these, a step would write to the user's lists or take an earlier step's results.
 _WRITING_FLAGS, _WRITING_OPTIONS = ("--update-golden", "--resume"), ("--passing", "--failing")
+_UNUSED_FLAGS = ("--record-ops",)  # No step's table is read, and making one takes long.
 
 
 class BisectRequest(NamedTuple):
@@ -42,7 +43,8 @@ class BisectRequest(NamedTuple):
 
 
 def bisected_job(arguments: Sequence[str]) -> JobCommand:
-    command = job_command(arguments, "bisect").without(_WRITING_FLAGS, _WRITING_OPTIONS)
+    command = job_command(arguments, "bisect")
+    command = command.without((*_WRITING_FLAGS, *_UNUSED_FLAGS), _WRITING_OPTIONS)
     if command.arguments[:2] in [("bench", word) for word in ("compare", "history", "calibrate")]:
         raise UsageError(f"`{command.text()}` measures no commit.", "Bisect `bench run`.")
     # The head of each step is the commit that it tests.
