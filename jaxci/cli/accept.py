@@ -19,7 +19,7 @@ from jaxci.text import plural
 def command(
     patterns: tuple[str, ...], results_dir: Path | None, expected: Path | None, as_json: bool
 ) -> None:
-    """Take a suite run's regressions, or those that match, off the golden list.
+    """Take a suite run's regressions, or those that match a PATTERN, off the golden list.
 
     Example: jaxci accept 'linalg_test.py::*Svd*'
     """

@@ -16,17 +16,27 @@ from jaxci.workflows.bisect.report import summary
 @click.command(cls=common.WithPassedFlags)
 @click.argument("test", required=False, metavar="[TEST] [-- JAXCI_ARG...]")
 @click.option("--good", metavar="REV", help="A commit or release on which the job passes.")
-@click.option("--bad", metavar="REV", help="A later one on which it fails.  [default: HEAD]")
+@click.option("--bad", metavar="REV", help="A later one on which the job fails.  [default: HEAD]")
 @click.option(
     "--over",
     type=click.Choice([over.value for over in Over]),
     default=Over.COMMITS.value,
-    help="The project's commits, XLA's commits or jax's releases.  [default: commits]",
+    help="What to search: your commits, XLA's commits or jax's releases.  [default: commits]",
 )
-@click.option("--build", metavar="COMMAND", help="A shell command to run before the job.")
-@click.option("--logdir", type=common.DIRECTORY, help="Take job, tests and ends from a red run.")
 @click.option(
-    "--budget", type=Parsed("SECONDS", values.seconds), help="Then stop, and give the range."
+    "--build",
+    metavar="COMMAND",
+    help="A shell command that builds each commit into the directory {build}.",
+)
+@click.option(
+    "--logdir",
+    type=common.DIRECTORY,
+    help="Take the job, its failing tests and both ends from a red run or night.",
+)
+@click.option(
+    "--budget",
+    type=Parsed("SECONDS", values.seconds),
+    help="Stop after this time, and report the range that is left.",
 )
 @common.flag_option("--resume", "Continue the bisection in the results directory.")
 @click.option(
@@ -37,6 +47,8 @@ from jaxci.workflows.bisect.report import summary
 @common.json_option
 def command(over: str, as_json: bool, passed: tuple[str, ...], **options: Any) -> int:
     """Find the commit, XLA commit or jax release with which a job began to fail.
+
+    The job is the jaxci command after `--`. TEST limits the search to one test, class or file.
 
     Example: jaxci bisect --good v1.2 -- suite tests/linalg_test.py
     """

@@ -12,8 +12,14 @@ from jaxci.workflows.nightly.steps import NightlyRequest
 @click.option(
     "--from-github", is_flag=True, help="Take the last night from this workflow's artifacts."
 )
-@click.option("--first-night", is_flag=True, help="Start again, with no baseline.")
-@click.option("--reuse-build", is_flag=True, help="Take the last good build, if there is one.")
+@click.option(
+    "--first-night", is_flag=True, help="Start again, without the state of earlier nights."
+)
+@click.option(
+    "--reuse-build",
+    is_flag=True,
+    help="Use the last good build instead of building, if there is one.",
+)
 @click.option("--accept", is_flag=True, help="Take tonight's regressions off the golden lists.")
 @common.json_option
 def command(as_json: bool, **options: bool) -> int:

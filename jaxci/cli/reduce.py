@@ -13,18 +13,22 @@ from jaxci.workflows.reduce import ReduceRequest, reduce_test
 @click.command()
 @click.argument("test")
 @common.results_dir_option()
-@click.option("--output", type=common.DIRECTORY, required=True, help="Where the reproducer goes.")
+@click.option(
+    "--output", type=common.DIRECTORY, required=True, help="The directory for the reproducer."
+)
 @click.option(
     "--budget",
     type=Parsed("SECONDS", values.seconds),
     default=600,
-    help="Then keep the smallest program so far.  [default: 600]",
+    help="Stop after this time, and keep the smallest program so far.  [default: 600]",
 )
 @common.json_option
 def command(
     test: str, results_dir: Path | None, output: Path, budget: float, as_json: bool
 ) -> None:
     """Shrink a suite's failed test to a small program that replays with jax alone.
+
+    TEST is the test's id, or a part of it such as the function's name.
 
     Example: jaxci reduce testCholesky3 --logdir test-artifacts --output bug
     """

@@ -14,7 +14,7 @@ from jaxci.workflows.support import support_in
     type=common.DIRECTORY,
     help="The results of a run to compare with.  [default: for a night, the one before]",
 )
-@common.flag_option("--markdown", "Print the tables for a README.")
+@common.flag_option("--markdown", "Print the tables as Markdown, as for a README.")
 @common.json_option
 def command(results_dir: Path | None, baseline: Path | None, markdown: bool, as_json: bool) -> None:
     """Show which operations a backend can run, from `jaxci suite --record-ops`.

@@ -15,12 +15,12 @@ from jaxci.workflows.triage import triage_results
 @click.option(
     "--baseline",
     type=common.DIRECTORY,
-    help="The results of a run whose causes are not new.  [default: this machine's last run]",
+    help="Mark the causes that this run lacks as NEW.  [default: this machine's last run]",
 )
 @click.option(
     "--rules",
     type=common.FILE,
-    help="A TOML file of [[rules]] that label groups, before those in jaxci.toml.",
+    help="A TOML file of [[rules]] that label groups. They go before those in jaxci.toml.",
 )
 @json_option
 def command(

@@ -36,8 +36,8 @@ def _place(dtype: str) -> tuple[int, int, str]:
 
 
 def word_for(operation: Operation) -> str:
-    is_meant = operation.by_design and operation.status is not Status.WORKS
-    return "by design" if is_meant else operation.status.value
+    is_intended = operation.by_design and operation.status is not Status.WORKS
+    return "by design" if is_intended else operation.status.value
 
 
 def totals(support: Support) -> list[str]:
@@ -48,8 +48,8 @@ def totals(support: Support) -> list[str]:
         f"{plural(len(support.operations), 'operation')} by dtype: {counts['works']} work, "
         f"{counts['fails']} fail, {counts['by design']} are unsupported by design, "
         f"{counts['unknown']} unknown",
-        f"{plural(failing, 'failing test')}: {missing} for a missing operation, {by_design} only "
-        f"for what is unsupported by design, {support.unexplained} for no single operation",
+        f"{plural(failing, 'failing test')}: {missing} blocked by a failing operation, "
+        f"{by_design} only by what is unsupported by design, {support.unexplained} unexplained",
     ]
 
 

@@ -56,7 +56,7 @@ _STACK = re.compile(
 _FRAME = re.compile(r'^  File "(?:.*/)?(.*)", line \d+ in (\S+)', re.MULTILINE)
 # These leave it to the plugin's own output to say what went wrong.
 _RUNTIME_ERROR = re.compile(r"RuntimeError|\b(?:INTERNAL|UNKNOWN|ABORTED)\b")
-# The launcher words these, with nothing in them that varies.
+# The launcher writes these messages, and nothing in them varies.
 SANITIZER_FINDING = re.compile(r"(?:\w+Sanitizer|compute-sanitizer): ")
 
 

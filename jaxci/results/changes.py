@@ -28,7 +28,7 @@ _IS_BAD = {
 
 
 def case_of(run: Run, id: str) -> str:
-    """What a test is called in every run, whichever number it has."""
+    """A name for a test that is the same in every run, even if its number changes."""
     return unnumbered(run.identity_of(id))
 
 
@@ -64,11 +64,14 @@ def changed_context(step: str, earlier: Run, now: Run) -> Iterator[Change]:
     old, new = conditions_of(earlier), conditions_of(now)
     if keys := [key for key in old | new if old.get(key) != new.get(key)]:
         names = [f"{key}: {old.get(key, 'none')} -> {new.get(key, 'none')}" for key in keys]
-        yield Change(step, "ran with something else", False, names)
+        yield Change(step, "software, devices or variables that changed", False, names)
 
 
 def conditions_of(run: Run) -> dict[str, str]:
-    """jaxci's own settings are left out: they name directories, which differ from run to run."""
+    """The devices, software and variables that a run had.
+
+    jaxci's own settings are left out: they name directories, which differ from run to run.
+    """
     context = run.context
     variables = {k: v for k, v in context.settings.items() if not k.startswith("JAXCI_")}
     return {"devices": context.inventory.describe(), **context.software, **variables}

@@ -38,7 +38,7 @@ class ResultsDirectory:
         return path
 
     def subdirectory(self, name: str) -> Path:
-        """The path of one of the directories above. Its user makes it; a resumed run adds to it."""
+        """The path of one of the directories above. The caller creates it."""
         if name not in self._names():
             self.claim(name)
         return self.path.absolute() / name
@@ -147,7 +147,7 @@ class ResultsDirectory:
 
 
 def read_log_end(directory: Path, name: str, size: int) -> str:
-    """Results may come from a stranger, so a name that leads elsewhere gives nothing."""
+    """Returns nothing for a name that leads out of `directory`, since results may be untrusted."""
     path = directory / name
     inside = name and "\0" not in name and path.resolve().is_relative_to(directory.resolve())
     return read_ends(path, size)[1] if inside and path.is_file() else ""

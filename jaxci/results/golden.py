@@ -67,7 +67,7 @@ def read_list(path: Path) -> TestList:
             entries.append(GoldenEntry(*_split(line, f"{path}, line {number},"), tuple(comments)))
             comments.clear()
     if facts.pop("format", "1") not in ("1", "2"):
-        raise UsageError(f"{path} has a format after {FORMAT}.", "Read it with a newer jaxci.")
+        raise UsageError(f"{path} has a format newer than {FORMAT}.", "Read it with a newer jaxci.")
     return TestList(entries, facts, tuple(preamble), tuple(comments))
 
 

@@ -16,7 +16,7 @@ _MAX_DURATIONS = 10
 
 
 class Mark(StrEnum):
-    """A test's night, as one character."""
+    """A test's outcome on one night, as one character."""
 
     PASSED = "."
     FLAKY = "~"
@@ -119,7 +119,9 @@ class OutcomeHistory(Struct):
 
 
 def read_outcome_history(path: Path) -> OutcomeHistory:
-    return read_stored(path, OutcomeHistory, "Delete it; the nights that are kept give it again.")
+    return read_stored(
+        path, OutcomeHistory, "Delete it, and jaxci rebuilds it from the kept nights."
+    )
 
 
 def _mark_of(result: TestResult) -> Mark:

@@ -13,8 +13,8 @@ _KEY_LENGTH = 12
 class Patterns:
     """Globs in which only `*` is special. One matches a test, or all of a class or file.
 
-    Each is filed under a short part of its text that few others have, and is tried only on the ids
-    which contain that. So the time for an id does not grow with the number of patterns.
+    Each pattern is indexed by a short substring that few others have, and is tried only on the ids
+    that contain it. So the time for an id does not grow with the number of patterns.
     """
 
     def __init__(self, entries: Sequence[GoldenEntry] = ()) -> None:
@@ -30,7 +30,7 @@ class Patterns:
         self._lengths = set(map(len, self._by_key))
 
     def reason(self, id: str) -> str | None:
-        """Why the test is listed, or None if it is not. The first pattern that matches says."""
+        """Why the test is listed, or None if it is not. The first matching pattern decides."""
         subject = f"/{id}::"
         for number in sorted(n for key in self._keys_in(subject) for n in self._by_key[key]):
             entry = self._entries[number]

@@ -39,7 +39,7 @@ class Operation(Struct):
 
 
 class Blocked(Struct):
-    """Failing tests that used just these failing operations."""
+    """The failing tests that used exactly these failing operations."""
 
     keys: list[str]
     tests: int
@@ -60,7 +60,7 @@ class Support(Struct):
         return self.failing_tests - sum(each.tests for each in self.blocked)
 
     def missing(self) -> list[Operation]:
-        """What fails and is meant to work, by the tests that it alone blocks."""
+        """The operations that fail and should work, ranked by the tests that each alone blocks."""
         failing = [o for o in self.operations if o.status is Status.FAILS and not o.by_design]
         return sorted(failing, key=lambda o: (-o.blocks_alone, -o.blocks, o.key))
 

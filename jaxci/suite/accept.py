@@ -17,7 +17,7 @@ from jaxci.suite.lists import editing, planned_files, read_golden, root_here
 
 
 def accept(run: Run, patterns: Sequence[str], expected: Path | None, config: Config) -> list[str]:
-    """Returns the lines that it removed."""
+    """Removes the regressions that match a pattern, or all. Returns the removed lines."""
     if not run.suite or not run.suite.golden:
         raise UsageError("That run had no golden list.", "Run `jaxci suite` with --expected.")
     if (verdict := judge(run)) not in (Verdict.PASSED, Verdict.FAILED):

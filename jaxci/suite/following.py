@@ -29,8 +29,8 @@ def match_in_file(
             found[line] = id
         else:
             unmatched.append(line)
-    # Someone edited the values, which is like editing the test's body. In another release of
-    # JAX's tests, a number that no other line has claimed says nothing.
+    # If no case has a line's parameters, someone edited the values, and the line keeps its number.
+    # That does not hold in another release of JAX's tests, where the number may mean any case.
     claimed = set(found.values())
     for line in () if is_upgrade else unmatched:
         if (id := split_identity(line)[0]) not in claimed:

@@ -56,7 +56,7 @@ class GoldenUpdate:
         return after.changed(remove=removed).renamed(renamed).changed(add=new, facts=facts)
 
     def unlisted(self, before: TestList, golden: TestList) -> TestList:
-        """The tests of the list's jax that are not on it. The next upgrade tells new ones by it."""
+        """The tests that exist in this jax and are not listed. An upgrade finds new tests by it."""
         if self._is_unfinished_upgrade:
             return before
         kept = [] if self._run.upgraded_from else [entry.id for entry in before.entries]

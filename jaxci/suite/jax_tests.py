@@ -12,7 +12,7 @@ from jaxci.host.listener import notify
 from jaxci.host.locks import locked
 from jaxci.host.process import capture
 
-# Of `jax` itself, only what serves the tests. A module that the wheel lacks by mistake must fail.
+# From `jax/`, only the test helpers: a module that the wheel lacks by mistake must stay missing.
 _NEEDED = (
     *("/tests/", "/conftest.py", "/pyproject.toml", "/docs/**/*.rst"),
     *("/jax/**/*test_util.py", "/jax/_src/internal_test_util/", "/jax/_src/pallas/pipelining/"),
@@ -23,7 +23,7 @@ _PRINT_COMMIT = "import jax.version; print(getattr(jax.version, '_git_hash', Non
 
 
 def fetch_jax_tests(config: Config, version: str, python: str) -> Path:
-    """Those of a release's tag, or of the commit that a development or nightly jax was made of."""
+    """Fetches the tests at a release's tag, or at the commit of a development or nightly jax."""
     remote = GitRemote(
         config.settings.jax_remote, "JAXCI_JAX_REMOTE", config.environment, config.started_in
     )
@@ -70,7 +70,7 @@ def _commit_of(config: Config, remote: GitRemote, version: str, python: str) -> 
         commit = remote.commit_graph(graph, ["main"]).resolve(found[1])
     if not commit:
         raise UsageError(
-            f"jax {version} was made of {found[1]}, which is not on main in {remote.name}.",
-            "Set JAXCI_JAX_REMOTE to the checkout that it was made in.",
+            f"jax {version} was built from {found[1]}, which is not on main in {remote.name}.",
+            "Set JAXCI_JAX_REMOTE to the checkout that it was built from.",
         )
     return commit

@@ -45,8 +45,8 @@ class Lists:
         self._root, self._translator = Path(), IdTranslator(Path(), [], [])
         self._anywhere: set[str] = set()  # The lines that may pass on any backend.
         self._knows_backend = True
-        self._listed_jax = ""  # If it, and nothing else in the header, is not the run's.
-        self.upgraded_from = ""  # The same, if the tests come with JAX.
+        self._listed_jax = ""  # The header's jax, if nothing else in the header differs.
+        self.upgraded_from = ""  # The same, but only if the tests are JAX's own.
         self.has_golden_list = bool(path)
         self.sharding = Sharding(request.shard, request.durations)
         # A list that is being updated changes from one shard to the next.
@@ -147,7 +147,7 @@ class Lists:
         if self._request.update_golden and judge(run) is Verdict.PASSED:
             notify(f"added {plural(self.add_to_golden(run), 'test')} to {path}")
         elif self._request.update_golden:
-            notify(f"{path} is unchanged: that takes a complete run with no regression")
+            notify(f"{path} is unchanged: an update needs a complete run with no regression")
 
     def _write_outcomes(self, run: Run) -> None:
         request, results = self._request, run.results()
@@ -197,7 +197,7 @@ def _unlisted_path(golden: Path) -> Path:
 
 
 def lists_of_finished_run(request: SuiteRequest, config: Config, run: Run) -> Lists:
-    """For writing the lists of a run that other processes made."""
+    """The lists of a run that other processes made, ready to be written."""
     lists = Lists(request, Cache(config.settings.cache_dir))
     lists.place(root_here(run, config.root), planned_files(run))
     return lists
@@ -212,7 +212,7 @@ def digest_of(golden: TestList) -> str:
 
 
 def root_here(run: Run, repository: Path) -> Path:
-    """What its ids are relative to. A run that came from another machine has a path of that."""
+    """The directory that a run's ids are relative to. One from another machine may not exist."""
     return Path(run.suite.root) if run.suite and Path(run.suite.root).is_dir() else repository
 
 

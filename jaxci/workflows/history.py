@@ -16,7 +16,7 @@ class TestHistories(Struct):
 
 
 def histories_of_tests(config: Config, test: str | None, step: str | None) -> TestHistories:
-    """Those of all tests, or of those that `test` names. The newest failures come first."""
+    """Covers all tests, or those that `test` names. The newest failures come first."""
     home = state.state_directory(config)
     if not (last := state.last_night(home)):
         raise UsageError(

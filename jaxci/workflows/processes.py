@@ -1,4 +1,4 @@
-"""Runs each step of a workflow as a process of its own, so that nothing it does can end it."""
+"""Runs each step of a workflow as a process of its own, so that its crash cannot end the rest."""
 
 import logging
 import os

@@ -88,7 +88,7 @@ def _why_not(failure: TestResult, run: Run | None, status: int, log: Path) -> Ba
     if status != Exit.TESTS_FAILED:
         return UsageError(
             f"{failure.id} does not fail now, by itself.",
-            "It may be mended, flaky, or depend on other tests.",
+            "It may be fixed, be flaky, or depend on other tests.",
         )
     return UsageError(
         f"{failure.id} fails, but none of its programs does by itself or differs from the CPU's.",

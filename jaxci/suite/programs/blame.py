@@ -1,4 +1,4 @@
-"""Decides which operations work and which fail, from the tests and from tries alone. No I/O."""
+"""Decides which operations work, from the tests and from running each one alone. No I/O."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ class Probe(NamedTuple):
 def support_of(backend: str, usage: Usage, probes: Mapping[str, Probe], failed: int) -> Support:
     statuses = {key: _status(key, usage, probes) for key in usage.keys}
     reasons = {key: probes[key].reason for key in probes if statuses[key] is Status.FAILS}
-    # Where no try could tell, a program that raised does if all its other operations work.
+    # If a program raised and all its operations but one are known to work, that one is at fault.
     for suspects in set(usage.failures.values()):
         doubtful = [key for key in suspects.keys if statuses[key] is not Status.WORKS]
         if suspects.are_of_one_program and len(doubtful) == 1 and doubtful[0] not in reasons:
@@ -38,7 +38,10 @@ def support_of(backend: str, usage: Usage, probes: Mapping[str, Probe], failed: 
 
 
 def keys_to_probe(usage: Usage) -> list[str]:
-    """Those of failing tests, the commonest first. A test can pass with a wrong answer too."""
+    """The operations of failing tests, the commonest first.
+
+    Those that a passing test also ran are included, since a test can pass with a wrong answer.
+    """
     counts = Counter(key for suspects in usage.failures.values() for key in suspects.keys)
     return sorted(counts, key=lambda key: (-counts[key], key))
 

@@ -58,7 +58,7 @@ def program_server(host: WorkerHost, quarantine: Quarantine) -> Iterator[Program
 
 
 def cause_of_try(tried: Tried) -> str:
-    """As triage would give it. Empty if the program worked, or could not be made."""
+    """The cause as triage would give it. Empty if the program worked, or could not be made."""
     if tried.outcome.is_failure:
         # The frames of a Python stack differ from those in a test, and say nothing of the program.
         output = "".join(tried.output.partition("Fatal Python error: Aborted")[:2])

@@ -27,7 +27,7 @@ class Shrinker:
     def __init__(self, server: ProgramServer, output: Path, timeout: float, budget: float) -> None:
         self._server, self._output, self._timeout = server, output, timeout
         self._budget, self._deadline = budget, 0.0
-        self._blocks: list[int] = []  # How many each operation of the current `main` has.
+        self._blocks: list[int] = []  # For each operation in `main`, its number of blocks.
 
     def reduce(self, captured: Path, failure: TestResult) -> Reduction | None:
         """Returns None if no program of the test fails by itself."""
@@ -58,9 +58,8 @@ class Shrinker:
                 WRONG: cause == WRONG_ANSWER,
             }
             if cause and is_the_tests[name]:
-                if (
-                    tried.outcome is not Outcome.TIMED_OUT
-                ):  # A part may hang where the whole did not.
+                # A part may hang where the whole did not, and must not use up the budget.
+                if tried.outcome is not Outcome.TIMED_OUT:
                     self._timeout = min(self._timeout, 30 + 10 * (time.monotonic() - started))
                 self._keep()
                 message = tried.difference or tried.message

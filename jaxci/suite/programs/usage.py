@@ -23,7 +23,7 @@ class Suspects(NamedTuple):
     """The operations that may be why a test failed."""
 
     keys: frozenset[str]
-    are_of_one_program: bool  # That which raised or crashed. Otherwise all that the test compiled.
+    are_of_one_program: bool  # The one that raised or crashed, or else all that the test compiled.
 
 
 class Usage(NamedTuple):
@@ -33,7 +33,7 @@ class Usage(NamedTuple):
 
 
 def read_usage(directory: Path, run: Run) -> Usage:
-    """It holds one line at a time, and one set for all the failures that have the same."""
+    """To save memory it reads a line at a time, and failures with equal suspects share a set."""
     outcomes = {result.id: result.outcome for result in run.results()}
     usage, shared = Usage(Counter(), {}, set()), dict[Suspects, Suspects]()
     for line in _lines(directory):

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from jaxci.workflows.bisect.history import GOOD_END, History
 from jaxci.workflows.bisect.record import Tally
 
-# Above the 99% that is promised, since that must also hold for a test that is known to be flaky.
+# With this margin, 99 of 100 answers are right even for a test that is known to be flaky.
 CERTAINTY = 0.999
+# The grid of failure rates, on bad candidates and on good ones.
 _ON_BAD = (1.0, 0.95, 0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1)
 _ON_GOOD = (0.0, 0.02, 0.05, 0.1, 0.2, 0.35)
 
@@ -26,7 +27,7 @@ class _Group(NamedTuple):
     """Candidates that no attempt so far tells apart."""
 
     members: int  # A bit set.
-    containing: Tally  # All attempts on candidates that contain them.
+    containing: Tally  # All attempts on the candidates that contain these.
 
 
 def _log_chance(rate: float, tally: Tally) -> float:

@@ -41,22 +41,22 @@ class Investigation:
 
     def run(self) -> None:
         failures = self._commonest(self._plan.failures or self._find_failures())
-        not_held = []
+        not_bisected = []
         for number, failure in enumerate(failures):
             notify(f"searching for the culprit of {failure.test}: {failure.cause}")
             searches: list[Search] = []
             if reason := self._search(self._history, failure, failures[number + 1 :], searches):
-                not_held.append(f"{failure.test} {reason}.")
+                not_bisected.append(f"{failure.test} {reason}.")
                 continue
             self._follow_pin(failure, failures[number + 1 :], searches)
             self._add(failure, searches)
             self._current = None
         if not self._findings:
             raise UsageError(
-                f"The ends do not hold. {' '.join(not_held[:3])}",
+                f"Cannot bisect between these ends. {' '.join(not_bisected[:3])}",
                 "Name a --good on which the job passes, and a --bad on which it fails.",
             )
-        self._notes += [f"Not bisected: {reason}" for reason in not_held]
+        self._notes += [f"Not bisected: {reason}" for reason in not_bisected]
 
     def stop(self, note: str, is_interrupt: bool = False) -> None:
         """Keeps what the unfinished search has shown."""
@@ -105,7 +105,7 @@ class Investigation:
         if run.problem:
             raise UsageError(f"{subject} cannot be judged at {place}: {run.problem}", output)
         raise UsageError(
-            f"The ends do not hold. {subject} did not fail at {place}, in {plural(count, 'run')}.",
+            f"{subject} did not fail at {place}, in {plural(count, 'run')}.",
             f"Name a --bad on which the job fails. {output}",
         )
 
@@ -118,7 +118,7 @@ class Investigation:
     def _search(
         self, history: History, failure: Failure, others: Sequence[Failure], searches: list[Search]
     ) -> str:
-        """Adds to `searches`, or returns why the ends do not hold."""
+        """Adds to `searches`, or returns why the test cannot be bisected between these ends."""
         tester = JobTester(self._journal, history, failure, others)
         self._current = (failure, searches, None) if searches else None
         fault = tester.bisector.check_ends()

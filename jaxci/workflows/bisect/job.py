@@ -55,12 +55,12 @@ def run_bisection(config: Config, request: BisectRequest) -> Result[Bisection]:
             investigation.run()
             checkout.forget_builds()
         except OutOfTime:
-            investigation.stop("The time budget ran out. `jaxci bisect --resume` goes on.")
+            investigation.stop("The time budget ran out. `jaxci bisect --resume` continues it.")
         except KeyboardInterrupt:
-            investigation.stop("It was interrupted. `jaxci bisect --resume` goes on.", True)
+            investigation.stop("It was interrupted. `jaxci bisect --resume` continues it.", True)
         except JaxciError as error:
             is_usage = isinstance(error, UsageError)
-            advice = "" if is_usage else "Then `jaxci bisect --resume` goes on."
+            advice = "" if is_usage else "Then `jaxci bisect --resume` continues it."
             investigation.problems.append(Problem(Cause(error.cause), f"{error} {advice}".strip()))
             investigation.stop("The search stopped early.")
         bisection = investigation.bisection()
@@ -72,7 +72,7 @@ def run_bisection(config: Config, request: BisectRequest) -> Result[Bisection]:
 def _plan_and_journal(
     config: Config, request: BisectRequest, directory: Path
 ) -> tuple[Plan, Journal]:
-    """The plan to run, and the journal with its copy that has no credentials."""
+    """The plan to run, and the journal. The journal's copy of the plan has no credentials."""
     if request.logdir and request.logdir.resolve() == directory.resolve():
         raise UsageError("The bisection would overwrite the red run.", "Change --results-dir.")
     plan = request.plan or (plan_from_results(config, request) if request.logdir else None)
@@ -80,11 +80,11 @@ def _plan_and_journal(
         plan = plan_from_flags(config, request)
     if not request.resume:
         assert plan
-        return plan, Journal(_shown(plan), lacks_secrets=_shown(plan) != plan)
+        return plan, Journal(_redacted(plan), lacks_secrets=_redacted(plan) != plan)
     if not (directory / JOURNAL).exists():
         raise UsageError(f"{directory} holds no bisection to resume.", "Leave out --resume.")
     journal = read_stored(directory / JOURNAL, Journal, "Leave out --resume.")
-    if plan and _shown(plan) != journal.plan:
+    if plan and _redacted(plan) != journal.plan:
         raise UsageError(
             "The bisection to resume had another job or other ends.",
             "Give only --resume, or leave it out to start again.",
@@ -97,7 +97,7 @@ def _plan_and_journal(
     return plan or journal.plan, journal
 
 
-def _shown(plan: Plan) -> Plan:
+def _redacted(plan: Plan) -> Plan:
     job, environment = tuple(redacted_arguments(plan.job)), redacted_variables(plan.environment)
     return replace(plan, job=job, build=redacted(plan.build), environment=environment)
 

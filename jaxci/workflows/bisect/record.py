@@ -64,11 +64,11 @@ class JobRun(Struct, omit_defaults=True):
     outcomes: dict[str, list[str]] = {}  # For each test, each attempt's cause of failure, or PASS.
     narrowed: bool = False  # Whether it ran only the tests being searched for.
     problem: str = ""  # Why tests have no outcome, such as a broken build.
-    searched_for: str = ""  # The test for which it ran. The others only came along.
+    searched_for: str = ""  # The test for which it ran. The others only ran with it.
     seconds: float = 0.0
     directory: str = ""
     patches: list[str] = []  # Those that applied to its XLA.
-    failures: list[Failure] = []  # Of a run that was to find them.
+    failures: list[Failure] = []  # Only in a run of the whole job that looks for failures.
 
     @property
     def is_unbuilt(self) -> bool:

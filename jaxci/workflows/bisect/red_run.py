@@ -49,7 +49,8 @@ def plan_from_results(config: Config, request: BisectRequest) -> Plan:
             "Name the job after `--`, with --good.",
         )
     record = LastPassed.read(directory / LAST_PASSED)
-    return _under_conditions(_with_ends(config, request, plan, Versions.of(run), record), run)
+    plan = _with_ends(config, request, plan, Versions.of(run), record)
+    return _with_settings_of_run(plan, run)
 
 
 def _plan_of_night(config: Config, request: BisectRequest, home: Path, only: str | None) -> Plan:
@@ -72,7 +73,7 @@ def plan_of_step(
     """The plan for a red step of a night, with the night's build step as its --build."""
     steps, own = planned_steps(config), step.definition
     builder = next((s.definition for s in steps if s.definition.builds), None)
-    # The build of a step that failed to build is bisected through a job that would use it.
+    # A failed build step is bisected through a job that uses the build.
     users = [s for s in steps if s.is_job and own.name in s.definition.needs]
     users += [s for s in steps if s.is_job and s.uses_build and not s.definition.builds]
     job_step = users[0] if own.builds and users else step
@@ -98,7 +99,7 @@ def plan_of_step(
         builds = LastPassed.read(state.last_passed(night, builder.name)).files.get(WHOLE_STEP)
         bad = replace(bad, commit=builds[0].commit) if builds else bad
     plan = _with_ends(config, request, plan, bad, record, step)
-    return _under_conditions(plan, run) if run else plan
+    return _with_settings_of_run(plan, run) if run else plan
 
 
 def _failures(run: Run, directory: Path, wanted: str | None) -> list[Failure]:
@@ -141,7 +142,7 @@ def _with_ends(
     return plan
 
 
-def _under_conditions(plan: Plan, run: Run) -> Plan:
+def _with_settings_of_run(plan: Plan, run: Run) -> Plan:
     """Adds what the red run had and its rerun commands leave out."""
     if plan.bad.xla and run.context.software.get("xla_patches") == "none applied":
         plan.environment["JAXCI_XLA_APPLY_PATCHES"] = "0"

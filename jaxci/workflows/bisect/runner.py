@@ -67,7 +67,10 @@ class StepRunner:
     def run(
         self, point: Point, directory: Path, failures: Sequence[Failure], narrow: bool, count: int
     ) -> JobRun:
-        """Without `failures`, it finds them. `count` is the attempts of each test."""
+        """Runs the job at a point, with `count` attempts of each test.
+
+        With `narrow`, only the tests of `failures` run. With no `failures`, it looks for some.
+        """
         for tries_left in reversed(range(_TRIES)):
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir(parents=True)
@@ -175,7 +178,7 @@ class StepRunner:
             command = command.with_variables(xla_variables)
         if command.name == "test":
             command = command.with_passed("--nocache_test_results")
-        if command.name == "compile":  # Or such a program would make each step the machine's fault.
+        if command.name == "compile":  # A program that needs a GPU would make each step exit 36.
             command = command.with_variables({"JAXCI_ALLOW": Waiver.NEEDS_GPU})
         return side._replace(command=checkout.relocated(command, bool(plan.build)))
 

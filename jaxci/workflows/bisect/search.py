@@ -37,6 +37,8 @@ class Tester(Protocol):
 
 
 class EndsDoNotHold(NamedTuple):
+    """The test does not fail clearly more often at the bad end than at the good end."""
+
     good: Tally | None  # None if it was not run, since the bad end did not fail.
     bad: Tally
 
@@ -87,7 +89,7 @@ class Bisector:
             elif answer := self._confirm(suspects[0], attempts):
                 return answer
             elif (contradictions := contradictions + 1) == _MAX_CONTRADICTIONS:
-                note = "Steps gave other results when run again, so something else decides."
+                note = "Steps gave other results when run again, so the commit is not what decides."
                 return Answer(list(range(self._history.last + 1)), note=note)
         return self.so_far(f"The test is too flaky to tell them apart in {MAX_STEPS} steps.")
 
@@ -135,7 +137,7 @@ class Bisector:
         agree = all(belief.looks_bad(t) == (index == culprit) for index, t in recent.items())
         if agree and belief.suspects() == 1 << culprit:
             return Answer([culprit], is_confirmed=True)
-        # Or the next try would judge the same runs again.
+        # Without new runs, the next try would judge the same ones again.
         if belief.suspects() == 1 << culprit and not is_flaky:
             for index in sorted(wanted):
                 self._tester.run(index, 2 * attempts, 0)

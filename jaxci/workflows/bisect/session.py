@@ -19,7 +19,10 @@ _SECONDS_OF_ATTEMPTS = 60  # What a run may spend on attempts that are not stric
 
 
 class RunJournal:
-    """A search asks for the same runs in the same order, so to resume it is to answer from here."""
+    """Runs the job and stores each run.
+
+    A resumed search asks for the same runs in the same order, and gets the stored ones.
+    """
 
     def __init__(
         self, journal: Journal, good: Point, results: ResultsDirectory, runner: StepRunner
@@ -55,7 +58,7 @@ class RunJournal:
         except BackendFault as fault:
             if point == self._good:
                 raise
-            # If the good end's backend starts here and now, then the machine is sound.
+            # If the good end's backend starts here and now, the machine is not at fault.
             self._runner.run(self._good, self._directory / "machine-check", failures, narrow, 1)
             cause = cause_of(Outcome.FAILED, fault.problem, "")
             return failed_as_a_whole(JobRun(point, narrowed=narrow), cause)
@@ -69,7 +72,10 @@ class RunJournal:
 
 
 class JobTester:
-    """Runs one failing test on the candidates of a history, with `others` along for their turn."""
+    """Runs one failing test on the candidates of a history.
+
+    The `others` run with it, so that their own searches can reuse the runs.
+    """
 
     def __init__(
         self,

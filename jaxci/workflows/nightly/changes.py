@@ -20,9 +20,8 @@ def step_changes(earlier: Night, now: Night) -> Iterator[Change]:
         if step.name not in before:
             yield Change(step.name, f"is new, and {step.word}", step.status != 0)
         elif before[step.name].status != step.status:
-            yield Change(
-                step.name, f"{step.word}; last night it {before[step.name].word}", step.status != 0
-            )
+            what = f"{step.word}; last night: {before[step.name].word}"
+            yield Change(step.name, what, step.status != 0)
     for name in before.keys() - {step.name for step in now.steps}:
         yield Change(name, "is no longer a step", False)
 
@@ -39,7 +38,7 @@ def benchmark_shifts(directory: Path, rules: Rules) -> dict[str, bool]:
 
 
 def changed_benchmarks(before: dict[str, bool], now: dict[str, bool]) -> Iterator[Change]:
-    for is_bad, what in ((True, "slower for good"), (False, "faster for good")):
+    for is_bad, what in ((True, "became slower"), (False, "became faster")):
         if names := [name for name, worse in now.items() if worse == is_bad and name not in before]:
             yield Change("benchmarks", what, is_bad, names)
 

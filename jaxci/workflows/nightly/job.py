@@ -54,7 +54,7 @@ def run_night(config: Config, request: NightlyRequest) -> Result[Night]:
     return result_of_night(night, directory)
 
 
-def _last_night(config: Config, request: NightlyRequest, home: Path) -> state.Earlier | None:
+def _last_night(config: Config, request: NightlyRequest, home: Path) -> state.StoredNight | None:
     if request.first_night:
         return None
     return state.import_from_github(config, home) if request.from_github else state.last_night(home)

@@ -20,7 +20,7 @@ _MAX_SUGGESTIONS = 200
 
 
 def history_until(night: Path, step: str) -> OutcomeHistory:
-    """That of a finished night. If it has none, the runs of the nights that are kept give it."""
+    """A step's history up to a finished night. A missing one is rebuilt from the kept nights."""
     if (path := state.outcome_history(night, step)).exists():
         return read_outcome_history(path)
     return _history_from_runs(night, step)
@@ -40,7 +40,7 @@ def _history_from_runs(night: Path, step: str) -> OutcomeHistory:
 
 
 def record_outcomes(
-    night: Night, directory: Path, earlier: state.Earlier | None, step: str, run: Run
+    night: Night, directory: Path, earlier: state.StoredNight | None, step: str, run: Run
 ) -> None:
     history = OutcomeHistory()
     try:

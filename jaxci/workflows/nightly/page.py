@@ -75,7 +75,7 @@ def _advice(night: Night, steps: Mapping[str, StepOutput]) -> Iterator[Advice]:
         elif steps[result.name].log:
             yield Advice(f"Read the end of the log of {result.name}, below.")
     if accept:
-        yield Advice("If the regressions are meant, accept them.", "jaxci nightly --accept")
+        yield Advice("If the regressions are intended, accept them.", "jaxci nightly --accept")
 
 
 def _rates(nights: Sequence[Rates]) -> list[Rate]:

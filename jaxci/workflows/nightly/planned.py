@@ -16,7 +16,7 @@ class PlannedStep(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Also that of its directory and its golden list."""
+        """Its directory and its golden list are named after it."""
         return f"{self.definition.name}-{self.cell.slug}" if self.cell else self.definition.name
 
     @property

@@ -19,7 +19,7 @@ CARRIED, BUILD, HISTORY = "carried", "carried/build", "carried/bench-history"
 ARTIFACT = "jaxci-nightly"
 
 
-class Earlier(NamedTuple):
+class StoredNight(NamedTuple):
     directory: Path
     night: Night
 
@@ -37,7 +37,7 @@ def outcome_history(night: Path, step: str) -> Path:
 
 
 def state_directory(config: Config) -> Path:
-    """Not in the cache, which is safe to delete."""
+    """The default is outside the cache, because users may delete the cache."""
     own = f"{config.root.name}-{digest(str(config.root))[:8]}"
     return config.settings.nightly_state or state_home(config.environment) / own
 
@@ -48,7 +48,7 @@ def _nights(state: Path) -> list[Path]:
 
 
 def new_directory(state: Path) -> Path:
-    """By number and not by date, so that a wrong clock cannot change their order."""
+    """Nights are numbered and not dated, so that a wrong clock cannot change their order."""
     numbers = [int(path.name.removeprefix("night-")) for path in _nights(state)]
     return state / f"night-{max(numbers, default=0) + 1:05}"
 
@@ -78,7 +78,7 @@ def results_of_step(directory: Path, file: str) -> Path:
     return steps[0] if steps else directory
 
 
-def last_night(state: Path) -> Earlier | None:
+def last_night(state: Path) -> StoredNight | None:
     finished = finished_nights(state)
     start_over = "Restore it, or start again without a baseline with --first-night."
     if (latest := state / "latest").is_symlink() and not (latest / NIGHT).exists():
@@ -89,10 +89,10 @@ def last_night(state: Path) -> Earlier | None:
     for path in [golden_list(finished[-1], step) for step in night.golden_lists]:
         if not path.is_file():
             raise UsageError(f"The last night's golden list {path} is gone.", start_over)
-    return Earlier(finished[-1], night)
+    return StoredNight(finished[-1], night)
 
 
-def import_from_github(config: Config, state: Path) -> Earlier | None:
+def import_from_github(config: Config, state: Path) -> StoredNight | None:
     from jaxci.github.artifacts import fetch_latest
 
     with Cache(config.settings.cache_dir).scratch() as scratch:
@@ -106,13 +106,14 @@ def import_from_github(config: Config, state: Path) -> Earlier | None:
     return last_night(state)
 
 
-def begin(state: Path, earlier: Earlier | None) -> tuple[Path, str]:
+def begin(state: Path, earlier: StoredNight | None) -> tuple[Path, str]:
     """A directory with what the last night handed on, and a name for the night."""
     directory = new_directory(state)
     (directory / CARRIED).mkdir(parents=True)
     if earlier and (earlier.directory / CARRIED).is_dir():
         link_tree(earlier.directory / CARRIED, directory / CARRIED)
-    for path in (directory / CARRIED).glob("golden-*"):  # A person may edit one in place.
+    # These must not stay hard links: editing one in place would change the earlier nights' too.
+    for path in (directory / CARRIED).glob("golden-*"):
         data = path.read_bytes()
         path.unlink()
         path.write_bytes(data)
@@ -138,8 +139,8 @@ def copy_build(source: Path, destination: Path) -> None:
 
 
 @contextmanager
-def build_on_loan(night: Path) -> Iterator[None]:
-    """Lets steps use a copy of the stored build in its place, since they may write to it."""
+def working_copy_of_build(night: Path) -> Iterator[None]:
+    """Puts a copy in the stored build's place while steps use it, since they may write to it."""
     build, stored = night / BUILD, night / ".stored-build"
     if not build.is_dir():
         yield

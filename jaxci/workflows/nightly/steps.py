@@ -54,7 +54,7 @@ class StepRunner:
         config: Config,
         request: NightlyRequest,
         night: Night,
-        earlier: state.Earlier | None,
+        earlier: state.StoredNight | None,
         directory: Path,
         processes: StepProcesses,
     ) -> None:
@@ -142,7 +142,9 @@ class StepRunner:
                 f"The later steps ran on the last good build, that of {night.build}."
             )
         return StepResult(
-            step.name, status or 4, summary="" if status else "it left no file in {build}"
+            step.name,
+            status or int(Exit.NOTHING_RAN),
+            summary="" if status else "it left no file in {build}",
         )
 
     def _test(self, step: PlannedStep) -> StepResult:
@@ -150,7 +152,7 @@ class StepRunner:
         golden = state.golden_list(self._directory, step.name)
         had_list = golden.exists()
         if not self._is_build_in_use:
-            self._build_in_use.enter_context(state.build_on_loan(self._directory))
+            self._build_in_use.enter_context(state.working_copy_of_build(self._directory))
             self._is_build_in_use = True
         outcome = StepResult(step.name, self._run(step, self._directory / state.BUILD))
         if not (run := run_in(self._directory / step.name)):

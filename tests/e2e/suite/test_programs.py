@@ -61,7 +61,7 @@ def test_the_table_blames_the_faulty_operations_and_no_bystander(jax_suite, faul
     assert found["minimum", "f32"]["blocks_alone"] == 1
 
     assert "| `cbrt` |" in jax_suite.jaxci("support", "--markdown").stdout
-    assert "1 for no single operation" in jax_suite.jaxci("support").stdout
+    assert "1 unexplained" in jax_suite.jaxci("support").stdout
     assert 'title="cbrt f32: killed by SIGABRT' in run.text("report.html")
 
 

@@ -56,7 +56,7 @@ def test_a_red_night_leads_with_its_culprit(project, latest, tmp_path):
 
 
 def test_a_step_that_names_the_build_is_bisected_with_it_without_needs(project, latest):
-    toml = _BUILT.replace('needs = ["plugin"]', "").replace("MY_TOKEN = \"hush\"", 'DIR = "{build}"')
+    toml = _BUILT.replace('needs = ["plugin"]', "").replace('MY_TOKEN = "hush"', 'DIR = "{build}"')
     test = _TEST.replace("JAXCI_OUTPUT_DIR", "DIR")
     project.commit(files={"jaxci.toml": toml, "t_test.py": test})
     project.jaxci("nightly")
