@@ -1,5 +1,6 @@
 """Turns the state of a search into its record, with the words that explain it."""
 
+import re
 import shlex
 
 from jaxci.redaction import redacted, redacted_variables
@@ -12,6 +13,8 @@ from jaxci.workflows.bisect.session import JobTester
 from jaxci.workflows.job_command import JobCommand
 
 _MAX_TITLES = 50
+# As in the command of a night's build step. Quoted once more, it would be unreadable.
+_QUOTED_BUILD = re.compile(rf"(?<!\S)'{re.escape(BUILD_PLACEHOLDER)}'(?!\S)")
 
 
 def ends(tester: JobTester, fault: EndsDoNotHold) -> str:
@@ -93,7 +96,8 @@ def _repeat(plan: Plan, tester: JobTester, suspect: Candidate) -> list[str]:
     if plan.build:
         lines.append("export JAXCI_OUTPUT_DIR=$(mktemp -d)")
         with_xla = [*xla, "jaxci exec --"] if xla else []
-        lines.append(" ".join([*settings, *with_xla, "sh -c", shlex.quote(redacted(plan.build))]))
+        script = _QUOTED_BUILD.sub('"$JAXCI_OUTPUT_DIR"', redacted(plan.build))
+        lines.append(" ".join([*settings, *with_xla, "sh -c", shlex.quote(script)]))
     start = [*settings, *(xla if command.name != "suite" else []), "jaxci"]
     start += [f"matrix --axis jax={point.jax} --"] if point.jax else []
     lines.append(" ".join([*start, command.text()]))
