@@ -8,6 +8,7 @@ from shlex import quote
 from typing import NamedTuple
 
 from jaxci.config.project import Project, TriageRule
+from jaxci.model import CoverageMeasured
 from jaxci.report import compilation, wording
 from jaxci.report.html import tests
 from jaxci.report.html.document import Advice, Page, tone_of
@@ -28,7 +29,7 @@ from jaxci.results.verdict import Verdict, judge
 from jaxci.text import commit_words, plural
 
 _SLOWEST = 15
-_MAX_REMARKS = 100
+_MAX_ROWS = 100  # Of remarks, missing operations and covered files.
 
 
 class Stored(NamedTuple):
@@ -46,13 +47,14 @@ def run_page(stored: Stored, project: Project, baseline: Stored | None = None) -
         "index": tests.index(run, found.groups),
         "standings": {each.value: counts[each] for each in tests.ORDER if counts[each]},
         "unlisted": max(0, counts.total() - tests.MAX_LISTED),
-        "remarks": wording.remarks(run)[:_MAX_REMARKS],
+        "remarks": wording.remarks(run)[:_MAX_ROWS],
         "timeline": timeline(run),
         "slowest": heapq.nlargest(_SLOWEST, timed, key=lambda result: result.last.seconds),
         "settings": run.context.settings,
         "clock": clock,
         "programs": compilation.described(run) if run.compilation else None,
         "support": _heat_map(directory, project),
+        "coverage": _coverage(run.coverage) if run.coverage else None,
     }
     return Page(
         wording.headline(run),
@@ -72,7 +74,15 @@ def _heat_map(directory: Path, project: Project) -> dict[str, object] | None:
         return None
     support = ranked(stored, project.support.unsupported)
     parts = {"grid": grid_of(support), "totals": totals(support), "word_for": word_for}
-    return parts | {"missing": support.missing()[:_MAX_REMARKS]}
+    return parts | {"missing": support.missing()[:_MAX_ROWS]}
+
+
+def _coverage(measured: CoverageMeasured) -> dict[str, object]:
+    """The files with the most lines that did not run come first."""
+    files = [(name, ran, total) for name, (ran, total) in measured.files.items()]
+    files.sort(key=lambda file: (file[1] - file[2], file[0]))
+    left_out = len(files[_MAX_ROWS:])
+    return {"files": files[:_MAX_ROWS], "left_out": left_out, "report": measured.report}
 
 
 def failures_of(
@@ -145,7 +155,7 @@ def _advice(run: Run, directory: Path) -> Iterator[Advice]:
         yield Advice(f"{plural(counts[Standing.NOT_RUN], 'test')} did not run. See the remarks.")
     if counts[Standing.REGRESSION]:
         yield Advice(
-            "If the regressions are meant, take them off the golden list.",
+            "If the regressions are intended, take them off the golden list.",
             f"jaxci accept --results-dir {quote(str(directory))}",
         )
     elif counts[Standing.NEWLY_PASSING] and verdict is Verdict.PASSED:

@@ -45,7 +45,9 @@ def failures(
 
 def _excerpt(attempt: Attempt, directory: Path) -> str:
     text = attempt.detail or read_log_end(directory, attempt.log, 4000)
-    return shorten(text if attempt.message in text else f"{attempt.message}\n{text}", 4000).strip()
+    # Line by line, since pytest puts "E" before each line of the message.
+    has_message = all(line.strip() in text for line in attempt.message.splitlines())
+    return shorten(text if has_message else f"{attempt.message}\n{text}", 4000).strip()
 
 
 def index(run: Run, groups: Sequence[Group]) -> Index:

@@ -38,7 +38,6 @@ class Lane(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    seconds: float
     lanes: list[Lane]
     left_out: int
     ticks: list[tuple[float, str]]
@@ -58,7 +57,7 @@ def timeline(run: Run) -> Timeline | None:
     idle = known if by_device.keys() & known else []
     names = list(dict.fromkeys([*idle, *sorted(by_device)]))
     lanes = [_lane(name, by_device[name], start, seconds) for name in names[:MAX_LANES]]
-    return Timeline(seconds, lanes, len(names) - len(lanes), _ticks(seconds))
+    return Timeline(lanes, len(names) - len(lanes), _ticks(seconds))
 
 
 def clock(seconds: float) -> str:

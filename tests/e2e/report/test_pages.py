@@ -29,7 +29,7 @@ _SUITE = """\
     @pytest.mark.parametrize("op", ["add", "sort", "svd", "eig", "fft"])
     def test_op(op):
         if op in ("svd", "eig"):
-            raise NotImplementedError(f"no lowering for '{op}'")
+            raise NotImplementedError(f"no lowering for '{op}'\\nSee the manual.")
         if op == os.environ.get("BREAK"):
             print("Check failed: stride > 0", flush=True)
             os.abort()
@@ -48,6 +48,10 @@ _CONTRAST = """() => {
     .map((node) => light(channels(getComputedStyle(node).color)) / light(behind(node)));
   return [Math.min(...ratios.map((r) => Math.max(r, 1 / r))), light(behind(document.body))];
 }"""
+# The parts of the page that are wider than their place. Only logs and grids may scroll sideways.
+_OVERFLOWING = """() => [...document.querySelectorAll("html, header, section")]
+  .filter((node) => node.scrollWidth > node.clientWidth)
+  .map((node) => node.id || node.tagName)"""
 
 
 @pytest.fixture
@@ -73,8 +77,9 @@ def assert_readable(page):
         contrast, background = page.evaluate(_CONTRAST)
         assert contrast >= 4.5
         assert (background < 0.2) == (scheme == "dark")
-    page.set_viewport_size({"width": 380, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+    for width in (1280, 1000, 380):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(_OVERFLOWING) == []
 
 
 def test_a_run_answers_in_order_and_works_by_keyboard(regressed, visit, jaxci):
@@ -86,6 +91,8 @@ def test_a_run_answers_in_order_and_works_by_keyboard(regressed, visit, jaxci):
     crash, family = page.locator(".group summary").all_inner_texts()
     assert re.match(r"1\s*1 regression new killed by SIGABRT: Check failed", crash)
     assert re.match(r"2\s*NotImplementedError: no lowering for <name>", family)
+    assert page.locator(".group pre").last.text_content().count("\nSee the manual.") == 0
+    assert "E           See the manual." in page.locator(".group pre").last.text_content()
     rows = page.locator("#list > *")
     assert "regression: crashed" in rows.first.inner_text()
 
@@ -130,6 +137,7 @@ def test_names_and_logs_stay_text(jaxci, visit, tmp_path):
         attempt("thief", Outcome.FAILED, log="../secret"),
         model.Notice(HOSTILE),
         model.SoftwareFound({HOSTILE: HOSTILE}),
+        model.CoverageMeasured("coverage.lcov", {"all.cc": (90, 90), HOSTILE: (1, 4)}),
     )
     rule = '[[triage.rules]]\nmatch = "."\nlabel = "<b>"\nlink = "javascript:alert(1)"'
     write(tmp_path, {"jaxci.toml": rule})
@@ -139,6 +147,8 @@ def test_names_and_logs_stay_text(jaxci, visit, tmp_path):
     assert page.locator("#list summary code").first.text_content() == HOSTILE
     assert set(page.eval_on_selector_all("a", "all => all.map(a => a.protocol)")) == {"file:"}
     assert "hush" not in page.content()
+    assert page.locator("#coverage td").all_inner_texts()[:4] == [HOSTILE, "1 of 4", "3", "all.cc"]
+    assert_readable(page)
 
 
 def test_35000_tests_are_searched_without_being_drawn(jaxci, visit, tmp_path):
@@ -208,7 +218,9 @@ def test_a_night_shows_rates_by_file_and_lasting_steps(regressed, jaxci, visit, 
 @pytest.mark.parametrize("name", ["results-1-test", "results-1-suite", "night-1"])
 def test_stored_formats_make_a_page(jaxci, visit, tmp_path, name):
     jaxci("report", FIXTURES / "formats" / name, "--output=page.html")
-    assert re.match("PASSED|FAILED", visit(tmp_path / "page.html").inner_text("h1"))
+    page = visit(tmp_path / "page.html")
+    assert re.match("PASSED|FAILED", page.inner_text("h1"))
+    assert_readable(page)
 
 
 def test_a_bisection_and_a_matrix_keep_users_text_as_text(jaxci, tmp_path, visit):
@@ -221,4 +233,4 @@ def test_a_bisection_and_a_matrix_keep_users_text_as_text(jaxci, tmp_path, visit
         jaxci("report", name)
         page = visit(tmp_path / name / "report.html")
         expect(page.locator("table").get_by_text(HOSTILE).first).to_be_visible()
-        assert page.evaluate(_CONTRAST)[0] >= 4.5
+        assert_readable(page)
