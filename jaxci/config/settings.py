@@ -12,7 +12,13 @@ from jaxci.errors import UsageError
 from jaxci.model import Accelerator, Waiver
 from jaxci.redaction import redacted, redacted_arguments
 
-_INDEX = "JAXCI_JAX_NIGHTLY_INDEX"
+# A URL in one of these can hold a token.
+_MIRRORS = (
+    "JAXCI_CONDA_CHANNEL",
+    "JAXCI_JAX_REMOTE",
+    "JAXCI_XLA_REMOTE",
+    "JAXCI_JAX_NIGHTLY_INDEX",
+)
 
 
 class Variable(NamedTuple):
@@ -37,7 +43,7 @@ class Settings:
     cache_dir: Path = _variable(
         "CACHE_DIR",
         values.path,
-        "Holds every tool that jaxci installs, and the output of a Bazel that it installed.",
+        "Where jaxci installs tools. A Bazel that it installed also keeps its output here.",
         unset="$XDG_CACHE_HOME/jaxci, or ~/.cache/jaxci",
     )
     bazel: str | None = _variable(
@@ -52,20 +58,26 @@ class Settings:
     python_version: str | None = _variable(
         "HERMETIC_PYTHON_VERSION",
         values.python_version,
-        "The Python that Bazel builds and tests with.",
-        unset="that of python3, or the nearest with a lock file",
+        "The Python version that Bazel builds and tests with.",
+        unset="python3's version, or the nearest that has a lock file",
     )
     python: str | None = _variable(
-        "PYTHON", str, "The interpreter of `jaxci suite`.", unset="the hermetic one, else python3"
+        "PYTHON",
+        str,
+        "The Python of `jaxci suite`, `jaxci compile` and benchmark files.",
+        unset="the hermetic Python, else python3",
     )
     jax_version: str | None = _variable(
         "JAX_VERSION",
         values.jax_version,
-        "The JAX of `jaxci suite --fresh-env`: latest, a version, or wheels.",
+        "Which JAX `jaxci suite --fresh-env` installs: latest, a version, or wheels.",
         unset="wheels if JAXCI_OUTPUT_DIR is set, else latest",
     )
     output_dir: Path | None = _variable(
-        "OUTPUT_DIR", values.path, "Where built wheels are.", unset="dist in the repository"
+        "OUTPUT_DIR",
+        values.path,
+        "Where wheels are built to, and read from.",
+        unset="dist in the repository",
     )
     artifact_type: str = _variable(
         "ARTIFACT_TYPE",
@@ -74,7 +86,9 @@ class Settings:
         "default",
     )
     wheel_rc_version: str | None = _variable(
-        "WHEEL_RC_VERSION", values.release_candidate, "Makes a release a candidate, such as rc1."
+        "WHEEL_RC_VERSION",
+        values.release_candidate,
+        "A suffix, such as rc1, that marks release wheels as candidates.",
     )
     bench_history: Path | None = _variable(
         "BENCH_HISTORY", values.path, "Where benchmark history is kept.", unset="in the cache"
@@ -89,21 +103,26 @@ class Settings:
         "JAX_NIGHTLY_INDEX", str, "The URL of the package index with JAX's nightly builds."
     )
     xla_git_dir: Path | None = _variable(
-        "XLA_GIT_DIR", values.path, "A tree of XLA to use in place of the pin. It is never changed."
+        "XLA_GIT_DIR",
+        values.path,
+        "An XLA checkout to use in place of the pin. jaxci never changes it.",
     )
     xla_commit: str | None = _variable(
         "XLA_COMMIT",
         values.revision,
-        "The XLA commit to use: of JAXCI_XLA_GIT_DIR if that is set, else of the remote.",
+        "The XLA commit to use, from JAXCI_XLA_GIT_DIR if that is set, else from the remote.",
     )
     clone_main_xla: bool = _variable(
         "CLONE_MAIN_XLA",
         values.boolean,
-        "Uses XLA's main branch, unless a commit or tree is named.",
+        "Whether to use XLA's main branch. A named commit or checkout comes first.",
         "0",
     )
     xla_remote: str | None = _variable(
-        "XLA_REMOTE", str, "The git remote of XLA.", unset="the pin's, else openxla/xla on GitHub"
+        "XLA_REMOTE",
+        str,
+        "The git remote of XLA.",
+        unset="the pin's remote, else openxla/xla on GitHub",
     )
     xla_apply_patches: bool | None = _variable(
         "XLA_APPLY_PATCHES",
@@ -123,56 +142,59 @@ class Settings:
     build_jaxlib: str = _variable(
         "BUILD_JAXLIB",
         values.one_of("true", "false", "wheel"),
-        "true, false or wheel. Fills {build_jaxlib} in the Bazel flags of jaxci.toml.",
+        "The value of {build_jaxlib} in jaxci.toml's Bazel flags: true, false or wheel.",
         "true",
     )
     build_jax: str = _variable(
-        "BUILD_JAX", values.one_of("true", "false", "wheel"), "The same for {build_jax}.", "true"
+        "BUILD_JAX",
+        values.one_of("true", "false", "wheel"),
+        "The value of {build_jax} in jaxci.toml's Bazel flags: true, false or wheel.",
+        "true",
     )
     enable_x64: bool = _variable(
-        "ENABLE_X64", values.boolean, "Runs tests with 64-bit types (JAX_ENABLE_X64).", "0"
+        "ENABLE_X64", values.boolean, "Whether tests run with 64-bit types (JAX_ENABLE_X64).", "0"
     )
     accelerator: Accelerator | None = _variable(
         "ACCELERATOR",
         values.accelerator,
-        "auto, simulated, or a vendor such as cuda, rocm, tpu or one that jaxci.toml declares.",
+        "The kind of device: auto, simulated, cuda, rocm, tpu, or a vendor from jaxci.toml.",
         "auto",
     )
     accelerator_count: int | None = _variable(
         "ACCELERATOR_COUNT",
         values.count,
-        "Uses the first so many devices.",
+        "How many devices to use, starting with the first.",
         unset="all that are visible, or 4 simulated ones",
     )
     max_tests_per_gpu: int | None = _variable(
         "MAX_TESTS_PER_GPU",
         values.count_or("auto"),
-        "The most leases on one device; fewer when memory is short. auto lifts the cap.",
+        "How many tests may share one device, if its memory allows. auto means no limit.",
         "12",
     )
     gpu_memory_per_test: int = _variable(
         "GPU_MEMORY_PER_TEST",
         values.size,
-        "The device memory of a lease that names none.",
+        "The device memory leased to a test that does not say what it needs.",
         unset="test.device_memory, else 2GiB",
     )
     assumed_gpu_memory: int = _variable(
         "ASSUMED_GPU_MEMORY",
         values.size,
-        "The memory of a simulated device, and of one that does not report its own.",
+        "The memory of a simulated device, and of a real one that does not report it.",
         "16GiB",
     )
     host_memory_per_test: int = _variable(
         "HOST_MEMORY_PER_TEST",
         values.size,
-        "The host RAM to allow for each running test. A suite's worker is replaced beyond it.",
+        "The host RAM for each running test. A suite replaces a worker that uses more.",
         "6GiB",
     )
     local_test_jobs: int | None = _variable(
         "LOCAL_TEST_JOBS",
         values.count,
-        "Tests to run at once, in place of the limit by cores and RAM. Devices still limit it.",
-        unset="by cores and RAM",
+        "How many tests run at once, if the devices have room for them.",
+        unset="what the cores and RAM allow",
     )
     max_test_output: int = _variable(
         "MAX_TEST_OUTPUT",
@@ -181,12 +203,12 @@ class Settings:
         "256MiB",
     )
     waivers: frozenset[Waiver] | None = _variable(
-        "ALLOW", values.waivers, f"Checks of evidence to turn off: {', '.join(Waiver)}."
+        "ALLOW", values.waivers, f"Evidence checks to turn off: {', '.join(Waiver)}."
     )
     run_environment: str | None = _variable(
         "RUN_ENVIRONMENT",
         values.digest,
-        "Set by a rerun command: adds the variables that the run had, from this machine's record.",
+        "Set by rerun commands, to restore the run's other variables from a private file.",
     )
     lock_dir: Path = _variable(
         "LOCK_DIR",
@@ -195,67 +217,80 @@ class Settings:
         "/var/tmp/jaxci-locks",
     )
     device_timeout: float = _variable(
-        "DEVICE_TIMEOUT", values.seconds, "Seconds that a device tool or probe may take.", "30"
+        "DEVICE_TIMEOUT",
+        values.seconds,
+        "The seconds that a device tool or health probe may take.",
+        "30",
     )
     slurm_args: tuple[str, ...] | None = _variable(
         "SLURM_ARGS",
         values.words,
-        "Options of sbatch for `jaxci suite --slurm`, such as its partition, GPUs and time.",
+        "The sbatch options for `jaxci suite --slurm`, such as the partition, GPUs and time.",
     )
     compilation_cache_size: int = _variable(
-        "COMPILATION_CACHE_SIZE", values.size, "The limit of suites' compiled programs.", "10GiB"
+        "COMPILATION_CACHE_SIZE",
+        values.size,
+        "The size limit of the suites' compilation cache.",
+        "10GiB",
     )
     disk_cache_size: int = _variable(
         "DISK_CACHE_SIZE",
         values.size_or_zero,
-        "The limit of Bazel's local cache. 0 turns it off.",
+        "The size limit of Bazel's disk cache. 0 turns the cache off.",
         "10GiB",
     )
     remote_cache: str | None = _variable(
         "REMOTE_CACHE",
         values.endpoint("grpc", "grpcs", "http", "https"),
-        "The URL of a remote cache.",
+        "The URL of a remote cache for Bazel.",
     )
     write_to_remote_cache: bool = _variable(
-        "WRITE_TO_BAZEL_REMOTE_CACHE", values.boolean, "Uploads what ran on this machine.", "0"
+        "WRITE_TO_BAZEL_REMOTE_CACHE",
+        values.boolean,
+        "Whether to upload local results to the remote cache.",
+        "0",
     )
     remote_executor: str | None = _variable(
         "REMOTE_EXECUTOR", values.endpoint("grpc", "grpcs"), "The URL of a remote executor."
     )
     remote_execution: bool = _variable(
-        "BUILD_ARTIFACT_WITH_RBE", values.boolean, "Builds on the remote executor.", "0"
+        "BUILD_ARTIFACT_WITH_RBE", values.boolean, "Whether to build on the remote executor.", "0"
     )
     remote_tests: bool = _variable(
         "REMOTE_TESTS",
         values.boolean,
-        "Runs Bazel's tests there too, not on this machine's devices.",
+        "Whether Bazel's tests run on the remote executor, not on this machine's devices.",
         "0",
     )
     remote_queue_timeout: float = _variable(
         "REMOTE_QUEUE_TIMEOUT",
         values.seconds,
-        "Seconds to wait while no worker takes any action.",
+        "The seconds after which jaxci gives up if no remote worker takes any action.",
         "600",
     )
     remote_instance: str | None = _variable("REMOTE_INSTANCE", str, "The remote instance's name.")
     remote_header: tuple[str, str] | None = _variable(
         "REMOTE_HEADER",
         values.header,
-        "NAME=VALUE, such as a token, for the cache and the executor.",
+        "A NAME=VALUE header, such as a token, for the remote cache and executor.",
     )
     credential_helper: str | None = _variable(
-        "REMOTE_CREDENTIAL_HELPER", str, "A Bazel credential helper for them, in place of a header."
+        "REMOTE_CREDENTIAL_HELPER",
+        str,
+        "A Bazel credential helper, in place of JAXCI_REMOTE_HEADER.",
     )
     tls_certificate: Path | None = _variable(
         "REMOTE_TLS_CERTIFICATE",
         values.path,
-        "The authority that signed theirs.",
+        "The CA certificate that verifies the remote cache and executor.",
         unset="the system's",
     )
     tls_client_certificate: Path | None = _variable(
         "REMOTE_TLS_CLIENT_CERTIFICATE", values.path, "This machine's certificate, for mutual TLS."
     )
-    tls_client_key: Path | None = _variable("REMOTE_TLS_CLIENT_KEY", values.path, "Its key.")
+    tls_client_key: Path | None = _variable(
+        "REMOTE_TLS_CLIENT_KEY", values.path, "The private key of this machine's certificate."
+    )
     nightly_state: Path | None = _variable(
         "NIGHTLY_STATE", values.path, "Where nights are kept.", unset="in ~/.local/state/jaxci"
     )
@@ -266,15 +301,21 @@ class Settings:
         "never",
     )
     halt_timeout: float = _variable(
-        "HALT_TIMEOUT", values.seconds, "Seconds that it waits for someone.", "600"
+        "HALT_TIMEOUT",
+        values.seconds,
+        "The seconds that `jaxci halt` waits for someone to connect.",
+        "600",
     )
     halt_hint: str | None = _variable(
-        "HALT_HINT", str, "How to get there. It may hold {host} and {command}.", unset="those two"
+        "HALT_HINT",
+        str,
+        "Tells people how to reach a halted job. It may hold {host} and {command}.",
+        unset="On {host}, run: {command}",
     )
     halt_dir: Path = _variable(
-        "HALT_DIR", values.path, "Holds the directory of its socket.", "/tmp"
+        "HALT_DIR", values.path, "Where `jaxci halt` makes the directory for its socket.", "/tmp"
     )
-    given: Mapping[str, str] = field(default_factory=dict)
+    given: Mapping[str, str] = field(default_factory=dict)  # The variables that are set.
 
     def allows(self, waiver: Waiver) -> bool:
         return waiver in (self.waivers or ())
@@ -294,31 +335,6 @@ SECRET = ("JAXCI_REMOTE_HEADER", "JAXCI_REMOTE_CACHE", "JAXCI_REMOTE_EXECUTOR")
 # Through these a test could act as the workflow.
 _GITHUB_CREDENTIALS = tuple(
     f"GITHUB_{name}" for name in ("TOKEN", "OUTPUT", "ENV", "PATH", "STATE", "STEP_SUMMARY")
-)
-# Set by jaxci for its children, or by JAX's CI for jobs that jaxci does not run.
-_NO_EFFECT = (
-    "JAXCI_LEASE",
-    "JAXCI_LEASED_DEVICES",
-    "JAXCI_RANK",
-    "JAXCI_PROCESSES",
-    "JAXCI_TEST_CHANNEL",
-    "JAXCI_CUDA_PLUGIN",
-    "JAXCI_WHEELS",
-    "JAXCI_LABELS_TOKEN",
-    "JAXCI_HEADERS_CACHE",
-    "JAXCI_HEADERS_EXECUTOR",
-    "JAXCI_REQUIRE_PLATFORM",
-    "JAXCI_STARLARK",
-    "JAXCI_COMMAND",
-    "JAXCI_BENCH_HOOK",
-    "JAXCI_BENCH_SOCKET",
-    "JAXCI_TEST_HOOK",
-    "JAXCI_TEST_NOTES",
-    "JAXCI_TEST_SANITIZER",
-    "JAXCI_TEST_PRELOAD",
-    "JAXCI_TEST_TOOL",
-    "JAXCI_TEST_GCOV",
-    "JAXCI_ROCM_VERSION",
 )
 
 
@@ -358,27 +374,10 @@ def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def misspellings(environment: Mapping[str, str]) -> list[str]:
-    """A warning for each variable whose name looks like a mistyped setting."""
-    known = [*(variable.name for variable in VARIABLES.values()), *_NO_EFFECT]
-    unknown = [
-        n for n in environment if n.upper().startswith(("JAXCI", "JAX_CI")) and n not in known
-    ]
-    if not unknown:
-        return []
-    from difflib import get_close_matches
-
-    return [
-        f"{name} is not a setting. Did you mean {match}?"
-        for name in sorted(unknown)
-        for match in get_close_matches(name.upper(), known, n=1, cutoff=0.8)
-    ]
-
-
 def shown_values(settings: Settings) -> dict[str, str]:
-    """Each variable's text, fit for a log: a mirror's URL can hold a token."""
+    """Each variable's text, with whatever could be a credential left out."""
     shown = {v.name: settings.given.get(v.name, v.default) for v in VARIABLES.values()}
-    for name in ("JAXCI_CONDA_CHANNEL", "JAXCI_JAX_REMOTE", "JAXCI_XLA_REMOTE", _INDEX):
+    for name in _MIRRORS:
         if "://" in settings.given.get(name, ""):
             shown[name] = "(a URL, not shown)"
     if settings.slurm_args:

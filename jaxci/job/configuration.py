@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from jaxci.config.load import Config, load_config
+from jaxci.config.misspellings import misspellings
 from jaxci.config.project import find_root
-from jaxci.config.settings import misspellings
 from jaxci.errors import machine_error
 from jaxci.host.listener import notify
 from jaxci.host.run_environment import with_recorded

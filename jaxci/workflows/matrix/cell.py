@@ -6,7 +6,7 @@ from pathlib import Path
 from jaxci.bench.history import history_directory
 from jaxci.config.load import Config, load_config
 from jaxci.config.matrix import OWN_AXES, PINNED, Cell
-from jaxci.config.settings import misspellings
+from jaxci.config.misspellings import misspellings
 from jaxci.errors import UsageError
 from jaxci.report import wording
 from jaxci.results.directory import CELLS

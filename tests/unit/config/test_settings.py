@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from jaxci.config import reference
-from jaxci.config.settings import load_settings, misspellings, shown_values
+from jaxci.config.misspellings import misspellings
+from jaxci.config.settings import load_settings, shown_values
 from jaxci.errors import UsageError
 from support import ROOT
 
