@@ -58,7 +58,7 @@ def _project_keys(config: Config) -> dict[str, tuple[object, str]]:
     has_file = (config.root / FILE_NAME).exists()
     source = FILE_NAME if has_file else f"{config.project.extends} preset"
     return {
-        f"{table}.{key}": (value, "default" if value == defaults[table][key] else source)
+        f"{table}.{key}": (value, "default" if value == defaults[table].get(key) else source)
         for table, keys in msgspec.to_builtins(config.project).items()
         if isinstance(keys, dict)
         for key, value in keys.items()

@@ -7,7 +7,9 @@ import click
 from jaxci.cli import common
 from jaxci.cli.common import current_config, json_option, print_json
 from jaxci.config.load import Config
+from jaxci.config.project import is_project
 from jaxci.host.files import link_tree
+from jaxci.toolchain.lockfiles import conda_lock
 from jaxci.toolchain.python import choose_version, install_python, with_wheels
 from jaxci.toolchain.tools import install_tool
 from jaxci.workspace.flags import compute_capabilities
@@ -37,10 +39,15 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, no_links: bool, as_
 
     TOOL is `python`, `cuda`, `xla`, `xla-gpu`, or a name under [toolchain.conda] in jaxci.toml.
     A name such as `cublas` stands for `cublas-12` or `cublas-13`, by JAXCI_CUDA_VERSION.
+    Outside any project, the lock files that come with jaxci are used.
 
     Example: "$(jaxci toolchain cuda)/bin/nvcc" --version
     """
     config = current_config()
+    if tool != "xla" and not is_project(config.root):
+        from jaxci.toolchain.xla_gpu import with_locked_python
+
+        config = with_locked_python(config)
     cuda = config.settings.cuda_version
     facts: dict[str, object] = {}
     if tool == "python":
@@ -59,7 +66,8 @@ def command(tool: str, cuda_plugin: bool, into: Path | None, no_links: bool, as_
         prefix, facts = _xla(config)
     else:
         per_cuda = f"{tool}-{cuda}"
-        prefix = install_tool(config, per_cuda if per_cuda in _tools(config) else tool)
+        is_per_cuda = per_cuda in _tools(config) or conda_lock(config, per_cuda).exists()
+        prefix = install_tool(config, per_cuda if is_per_cuda else tool)
     if into and no_links:
         shutil.copytree(prefix, into, symlinks=True, dirs_exist_ok=True)
     elif into:

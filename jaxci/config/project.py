@@ -175,11 +175,10 @@ class NightlyStep(Table, frozen=True):
     matrix: bool | dict[str, Any] = False  # True stands for the project's.
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w-]{1,60}", self.name, re.ASCII) or self.name in (
-            "carried",
-            "new-build",
-        ):
-            raise ValueError("`name` must be letters, digits and hyphens, and not `carried`")
+        if not re.fullmatch(r"[\w-]{1,60}", self.name, re.ASCII):
+            raise ValueError("`name` must be up to 60 letters, digits, hyphens and underscores")
+        if self.name in ("carried", "new-build"):
+            raise ValueError(f"`name` cannot be `{self.name}`, a folder that a night uses itself")
         if bool(self.jaxci) == bool(self.run):
             raise ValueError("a step needs either `jaxci` or `run`")
         if self.jaxci[:1] == ("nightly",):
@@ -285,12 +284,13 @@ def is_workspace(directory: Path) -> bool:
     return any((directory / name).is_file() for name in _WORKSPACE_FILES)
 
 
+def is_project(directory: Path) -> bool:
+    return is_workspace(directory) or (directory / FILE_NAME).is_file()
+
+
 def find_root(start: Path) -> Path:
     """The nearest Bazel workspace or directory with a `jaxci.toml`, else `start`."""
-    for directory in (start, *start.parents):
-        if is_workspace(directory) or (directory / FILE_NAME).is_file():
-            return directory
-    return start
+    return next(filter(is_project, (start, *start.parents)), start)
 
 
 def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Project:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from support import ROOT
 from support.device_tools import L4, install_nvidia_smi, install_script, uuid
 from support.xla import write
 
@@ -27,13 +28,21 @@ def test_bad_usage_is_exit_2_with_the_cause(jaxci, arguments, variables, message
 
 
 def test_config_says_where_each_value_came_from(jaxci, tmp_path):
-    (tmp_path / "jaxci.toml").write_text("test.multi_tag = 'multi_gpu'")
+    (tmp_path / "jaxci.toml").write_text("test.multi_tag = 'multi_gpu'\nmatrix.jax = ['latest']")
     result = jaxci("config", "--json", JAXCI_ENABLE_X64="yes", JAXCI_CUDA_VERSON="13")
     rows = json.loads(result.stdout)
     assert rows["JAXCI_ENABLE_X64"] == {"value": "yes", "source": "environment"}
     assert rows["JAXCI_CUDA_VERSION"] == {"value": "12", "source": "default"}
     assert rows["test.multi_tag"] == {"value": "multi_gpu", "source": "jaxci.toml"}
+    assert rows["matrix.jax"] == {"value": ["latest"], "source": "jaxci.toml"}
     assert "Did you mean JAXCI_CUDA_VERSION?" in result.stderr
+
+
+def test_toolchain_takes_jaxcis_own_locks_only_outside_a_project(jaxci, tmp_path):
+    in_this_repository = jaxci("toolchain", "patchelf", cwd=ROOT).stdout
+    assert jaxci("toolchain", "patchelf").stdout == in_this_repository
+    (tmp_path / "jaxci.toml").touch()
+    assert "There is no lock file" in jaxci("toolchain", "patchelf", status=2).stderr
 
 
 def test_doctor_passes_a_healthy_machine_and_explains_an_old_driver(jaxci, tmp_path):

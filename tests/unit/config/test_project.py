@@ -17,8 +17,9 @@ from support import FIXTURES, ROOT
         ("a = " + "[" * 5000, "nested too deeply"),
         ("version = 2", "needs a newer jaxci"),
         ("[[devices.needs]]\nmatch = '*'\nmemory = '4'", "`memory` must be a size with its unit"),
+        ("nightly.steps = [{ name = 'new-build', run = ['true'] }]", "cannot be `new-build`"),
     ],
-    ids=["key", "type", "syntax", "nesting", "version", "size"],
+    ids=["key", "type", "syntax", "nesting", "version", "size", "step"],
 )
 def test_a_bad_file_says_what_is_wrong(configure, toml, message):
     with pytest.raises(UsageError, match=re.escape(message)):
