@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from bench.harness.timing import medians, row
 from jaxci import model
 from jaxci.config.project import Project
-from jaxci.devices.discovery import simulated
+from jaxci.devices.vendors.simulated import simulated
 from jaxci.report.files import results_json
 from jaxci.report.html.file import write_page
 from jaxci.report.html.run import Stored, run_page

@@ -33,8 +33,9 @@ TASKS = {
     "Set up": ("init", "doctor", "config", "lock", "toolchain", "completion"),
 }
 _COMMANDS = [name for names in TASKS.values() for name in names]
+# On GitHub Actions, their progress is folded into one group of the log.
 _FOLDED = ("test", "suite", "merge", "bench", "wheel", "xla", "bisect", "matrix", "compile")
-# These print what a test or a stranger wrote.
+# These print what a test or a stranger wrote, which must not act as a workflow command.
 _UNTRUSTED_OUTPUT = (
     *(*_FOLDED, "triage", "accept", "report", "nightly", "github"),
     *("support", "reduce", "history"),

@@ -16,7 +16,8 @@ from jaxci.results.run import Run
 from jaxci.results.verdict import judge
 
 
-def _tell_the_runner(run: Run, directory: Path) -> None:
+def _report_to_github(run: Run, directory: Path) -> None:
+    """Writes the annotations, summary and outputs of a step of GitHub Actions."""
     failures = [(f"{wording.failure_label(r)}: {r.id}", r) for r in wording.failures(run)]
     notes = [("jaxci", problem.text) for problem in run.problems]
     notes += [
@@ -33,7 +34,7 @@ def _tell_the_runner(run: Run, directory: Path) -> None:
 def print_run(run: Run, directory: Path, as_json: bool) -> None:
     actions.unfold()
     if actions.is_active():
-        _tell_the_runner(run, directory)
+        _report_to_github(run, directory)
     if directory.is_relative_to(Path.cwd()):
         directory = directory.relative_to(Path.cwd())
     with suppress(BrokenPipeError):  # `| head` must not change the exit code.

@@ -63,7 +63,7 @@ def _holds(block: _Table, root: Path, facts: Facts) -> bool:
 
 
 def merge(base: _Table, more: _Table, replaced: tuple[str, ...] = ()) -> _Table:
-    """Tables merge and lists grow, but for the keys in `replaced`."""
+    """Merges tables and appends lists, except that the lists named in `replaced` are replaced."""
     merged = dict(base)
     for key, value in more.items():
         if isinstance(value, dict) and key in base:

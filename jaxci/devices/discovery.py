@@ -6,7 +6,6 @@ from jaxci.config.load import Config
 from jaxci.devices.health import without_failing
 from jaxci.devices.slurm_grant import discover_granted
 from jaxci.devices.vendors import vendors_of
-from jaxci.devices.vendors.simulated import simulated as simulated
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Device, Inventory
 

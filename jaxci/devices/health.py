@@ -83,7 +83,7 @@ def reset_notice(device: Device, fault: str) -> str:
 
 @contextmanager
 def _reserved(config: Config, device: Device) -> Iterator[list[LedgerEntry]]:
-    """Keeps new leases off the device. Yields those on it, but for the one that this runs in."""
+    """Keeps new leases off the device. Yields the leases on it, except the one around this job."""
     outer = config.environment.get("JAXCI_LEASE", "")
     keys = [device.id, f"{outer}/{device.id}"] if outer else [device.id]
     request = LeaseRequest(

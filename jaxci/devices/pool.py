@@ -122,7 +122,7 @@ def open_pool(config: Config, ledger: Ledger, probed: bool = False) -> Pool:
 
 
 def _nested(outer: LedgerEntry, inventory: Inventory, config: Config) -> Pool | None:
-    """The pool inside the lease that this process runs in. Waiting for that would deadlock."""
+    """The pool inside the lease that this process runs in, which it must not wait for."""
     shares = {share.id: share for share in outer.shares}
     if inventory.accelerator is Accelerator.SIMULATED and next(iter(shares)).startswith(ID_PREFIX):
         inventory = simulated(list(shares)[: len(inventory.devices)])

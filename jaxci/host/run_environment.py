@@ -19,7 +19,7 @@ from jaxci.redaction import redacted
 VARIABLE = "JAXCI_RUN_ENVIRONMENT"
 _KEPT_RECORDS = 200
 # These describe one shell, CI job or lease, and would be wrong in another.
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"(GITHUB|ACTIONS|RUNNER|SLURMD?|SSH|TEST|PYTEST_XDIST|JAXCI_REMOTE)_\w+|JAXCI_LEASE\w*"
     rf"|\w*(VISIBLE|PORTSERVER)\w*|PYTEST_CURRENT_TEST|(OLD)?PWD|SHLVL|_|TERM|TMPDIR|{VARIABLE}"
     r"|GPU_DEVICE_ORDINAL"
@@ -33,7 +33,7 @@ def state_home(environment: Mapping[str, str]) -> Path:
 
 def is_repeatable(name: str, value: str) -> bool:
     """Whether a rerun may have this variable."""
-    return not _PASSING.fullmatch(name) and redacted(f"{name}={value}") == f"{name}={value}"
+    return not _TRANSIENT.fullmatch(name) and redacted(f"{name}={value}") == f"{name}={value}"
 
 
 def record(variables: Mapping[str, str], environment: Mapping[str, str]) -> list[str]:

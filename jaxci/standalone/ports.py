@@ -16,6 +16,8 @@ _FIRST, _COUNT = 25000, 7768
 class PortServer:
     """Raises SIGIO in this process when a client connects; `serve` then answers."""
 
+    SIGNAL = _signal.SIGIO
+
     def __init__(self, reservations: int) -> None:
         self._reservations = reservations
         self._given: set[int] = set()
@@ -25,8 +27,6 @@ class PortServer:
         self._listener.listen(128)
         fcntl.fcntl(self._listener.fileno(), fcntl.F_SETOWN, posix.getpid())
         fcntl.fcntl(self._listener.fileno(), fcntl.F_SETFL, posix.O_ASYNC | posix.O_NONBLOCK)
-
-    SIGNAL = _signal.SIGIO
 
     def close(self) -> None:
         self._listener.close()

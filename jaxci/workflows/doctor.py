@@ -1,4 +1,4 @@
-"""`jaxci doctor`: what is wrong with this machine, and how to mend it. It installs nothing."""
+"""`jaxci doctor`: what is wrong with this machine, and how to fix it. It installs nothing."""
 
 import os
 import shutil

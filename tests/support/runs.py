@@ -1,7 +1,7 @@
 """Runs made from events, for the tests of what reads them."""
 
 from jaxci import model
-from jaxci.devices.discovery import simulated
+from jaxci.devices.vendors.simulated import simulated
 from jaxci.results.run import Run
 
 CONTEXT = model.Context("test", "0.1.0", 1.0, simulated(["sim-0"]))
