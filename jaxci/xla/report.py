@@ -50,16 +50,20 @@ class XlaBuildReport(msgspec.Struct):
         return "\n".join([*lines, *([self.problem.text] if self.problem else [])])
 
     def page(self) -> Page:
-        text, remedy = self.text(), f"Read {LOG}." if self.problem else ""
+        """Green only for a finished build. A run of tests replaces this page with its own."""
+        text, remedy = self.text(), ""
+        if self.interrupted:
+            remedy = "The build did not finish. Start it again."
+        elif self.problem:
+            remedy = f"Read {LOG}."
+        elif self.tests_requested:
+            remedy = "XLA was built, but its tests have not run. The command's output says why."
         return plain_page(text.partition("\n")[0], self.software, text, remedy)
 
 
 class XlaBuildDetails(NamedTuple):
     build: XlaBuildReport
     run: Run | None  # The tests, if they were requested and the build succeeded.
-
-    def page(self) -> Page:
-        return self.build.page()
 
 
 def result_of(build: XlaBuildReport, run: Run | None, directory: Path) -> Result[XlaBuildDetails]:

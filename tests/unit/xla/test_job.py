@@ -28,12 +28,14 @@ def test_a_stored_build_gives_its_verdict(tmp_path, cause, exit_code):
     result = read_result(tmp_path)
     assert (result.kind, result.exit_code, result.variant.xla) == (Kind.XLA_BUILD, exit_code, "abc")
     assert [problem.cause for problem in result.problems] == ([cause] if cause else [])
-    assert result.details.page() == result.details.build.page()
+    assert result.details.build.page().tone == ("bad" if cause else "good")
 
 
-def test_tests_that_never_started_outrank_a_good_build(tmp_path):
-    write_report(tmp_path, tests_requested=True)
-    assert read_result(tmp_path).exit_code == 4
+@pytest.mark.parametrize(("field", "exit_code"), [("tests_requested", 4), ("interrupted", 8)])
+def test_a_job_that_stopped_early_is_not_green(tmp_path, field, exit_code):
+    write_report(tmp_path, **{field: True})
+    result = read_result(tmp_path)
+    assert (result.exit_code, result.details.build.page().tone) == (exit_code, "bad")
 
 
 def test_tests_that_did_not_finish_outrank_a_good_build(tmp_path):
