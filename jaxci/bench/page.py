@@ -16,6 +16,7 @@ from jaxci.bench.rows import TIME, BenchmarkVerdict, Row, shown_value
 from jaxci.bench.samples import Samples
 from jaxci.report.html.document import Advice, Page, plain_page, tone_of
 from jaxci.results.changes import Change
+from jaxci.text import plural
 
 _MAX_ROWS, _MAX_SERIES, _MAX_COMMITS = 1000, 200, 100
 _TONES = {
@@ -146,7 +147,7 @@ def samples_page(samples: Samples, history: History) -> Page:
 def history_page(history: History) -> Page:
     steps = [(series, step) for series in history.series for step in series.steps]
     changes = [
-        Change("", f"{word} for good", word in ("slower", "larger"), names)
+        Change("", f"{word} since a commit", word in ("slower", "larger"), names)
         for word in ("slower", "larger", "faster", "smaller")
         if (names := [f"{s.name} in {step.commits}" for s, step in steps if step.word == word])
     ]
@@ -158,11 +159,11 @@ def history_page(history: History) -> Page:
         advice.append(Advice(text, command))
     machines = [", ".join(facts.values()) for facts in history.machines.values()]
     return Page(
-        f"History of {sum(series.metric == TIME for series in history.series)} benchmarks",
+        f"History of {plural(sum(s.metric == TIME for s in history.series), 'benchmark')}",
         tone_of(bool(history.series) and not advice),
         [],
         {f"machine {number}": facts for number, facts in enumerate(machines, start=1)},
-        "A step counts once it has lasted for three commits.",
+        "A change counts once it has lasted for three commits.",
         changes,
         advice,
         "benchmarks.html",
