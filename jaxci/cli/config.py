@@ -4,7 +4,7 @@ import msgspec
 from jaxci.cli.common import current_config, json_option, print_json
 from jaxci.config import reference
 from jaxci.config.load import Config
-from jaxci.config.project import FILE_NAME, Project
+from jaxci.config.project import FILE_NAME, Project, own_project
 from jaxci.config.settings import VARIABLES, shown_values
 from jaxci.text import printable
 from jaxci.toolchain.python import choose_version
@@ -55,10 +55,18 @@ def _variables(config: Config) -> dict[str, tuple[object, str]]:
 
 def _project_keys(config: Config) -> dict[str, tuple[object, str]]:
     defaults = msgspec.to_builtins(Project())
-    has_file = (config.root / FILE_NAME).exists()
-    source = FILE_NAME if has_file else f"{config.project.extends} preset"
+    own = msgspec.to_builtins(own_project(config.root))
+
+    def source(table: str, key: str, value: object) -> str:
+        if value == defaults[table].get(key):
+            return "default"
+        preset = f"{config.project.extends} preset"
+        if own[table].get(key) == defaults[table].get(key):
+            return preset
+        return FILE_NAME if value == own[table][key] else f"{preset} and {FILE_NAME}"
+
     return {
-        f"{table}.{key}": (value, "default" if value == defaults[table].get(key) else source)
+        f"{table}.{key}": (value, source(table, key, value))
         for table, keys in msgspec.to_builtins(config.project).items()
         if isinstance(keys, dict)
         for key, value in keys.items()

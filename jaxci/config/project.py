@@ -293,12 +293,15 @@ def find_root(start: Path) -> Path:
     return next(filter(is_project, (start, *start.parents)), start)
 
 
+def own_project(root: Path) -> Project:
+    """What `jaxci.toml` itself says, without the values of its preset."""
+    path = root / FILE_NAME
+    return _load(path, project_from) if path.exists() else Project(extends=preset.recognise(root))
+
+
 def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Project:
     """A preset applies if the file extends it, or if there is no file and it knows the checkout."""
-    path = root / FILE_NAME
-    project = (
-        _load(path, project_from) if path.exists() else Project(extends=preset.recognise(root))
-    )
+    path, project = root / FILE_NAME, own_project(root)
     if not project.extends:
         return project
     own = tomllib.loads(read_text(path)) if path.exists() else {"extends": project.extends}

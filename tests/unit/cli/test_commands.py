@@ -38,6 +38,13 @@ def test_config_says_where_each_value_came_from(jaxci, tmp_path):
     assert "Did you mean JAXCI_CUDA_VERSION?" in result.stderr
 
 
+def test_config_tells_a_presets_values_from_the_files(jaxci, tmp_path):
+    (tmp_path / "jaxci.toml").write_text("extends = 'jax'\ntest.flags = ['--x']\nbench.tag = 'b'")
+    rows = json.loads(jaxci("config", "--json").stdout)
+    sources = [rows[key]["source"] for key in ("test.targets", "test.flags", "bench.tag")]
+    assert sources == ["jax preset", "jax preset and jaxci.toml", "jaxci.toml"]
+
+
 def test_toolchain_takes_jaxcis_own_locks_only_outside_a_project(jaxci, tmp_path):
     in_this_repository = jaxci("toolchain", "patchelf", cwd=ROOT).stdout
     assert jaxci("toolchain", "patchelf").stdout == in_this_repository
