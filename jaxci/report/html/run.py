@@ -47,7 +47,8 @@ def run_page(stored: Stored, project: Project, baseline: Stored | None = None) -
         "index": tests.index(run, found.groups),
         "standings": {each.value: counts[each] for each in tests.ORDER if counts[each]},
         "unlisted": max(0, counts.total() - tests.MAX_LISTED),
-        "remarks": wording.remarks(run)[:_MAX_ROWS],
+        "remarks": wording.remarks(run),
+        "max_rows": _MAX_ROWS,
         "timeline": timeline(run),
         "slowest": heapq.nlargest(_SLOWEST, timed, key=lambda result: result.last.seconds),
         "settings": run.context.settings,
@@ -74,15 +75,14 @@ def _heat_map(directory: Path, project: Project) -> dict[str, object] | None:
         return None
     support = ranked(stored, project.support.unsupported)
     parts = {"grid": grid_of(support), "totals": totals(support), "word_for": word_for}
-    return parts | {"missing": support.missing()[:_MAX_ROWS]}
+    return parts | {"missing": support.missing()}
 
 
 def _coverage(measured: CoverageMeasured) -> dict[str, object]:
     """The files with the most lines that did not run come first."""
     files = [(name, ran, total) for name, (ran, total) in measured.files.items()]
     files.sort(key=lambda file: (file[1] - file[2], file[0]))
-    left_out = len(files[_MAX_ROWS:])
-    return {"files": files[:_MAX_ROWS], "left_out": left_out, "report": measured.report}
+    return {"files": files, "report": measured.report}
 
 
 def failures_of(

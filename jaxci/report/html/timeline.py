@@ -121,7 +121,7 @@ def _lane(device: str, spans: list[Span], start: float, seconds: float) -> Lane:
     busy, shared, most = _occupancy(running)
     words = [f"idle {max(0, 1 - busy / seconds):.0%}"]
     if most > 1:
-        words.append(f"shared {shared / seconds:.0%}, by up to {most}")
+        words.append(f"shared {shared / seconds:.0%}, by up to {most} tests")
     if waiting:
         words.append(f"tests waited {clock(sum(s.end - s.start for s in waiting))}")
     return Lane(device, max(1, len(rows)), bars, "; ".join(words))

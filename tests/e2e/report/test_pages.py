@@ -135,7 +135,7 @@ def test_names_and_logs_stay_text(jaxci, visit, tmp_path):
         model.TestPlanned(HOSTILE, rerun=HOSTILE),
         attempt(HOSTILE, Outcome.FAILED, seconds=1, log="javascript:alert(1)", **fields),
         attempt("thief", Outcome.FAILED, log="../secret"),
-        model.Notice(HOSTILE),
+        *(model.Notice(f"{HOSTILE} {number}") for number in range(103)),
         model.SoftwareFound({HOSTILE: HOSTILE}),
         model.CoverageMeasured("coverage.lcov", {"all.cc": (90, 90), HOSTILE: (1, 4)}),
     )
@@ -147,6 +147,7 @@ def test_names_and_logs_stay_text(jaxci, visit, tmp_path):
     assert page.locator("#list summary code").first.text_content() == HOSTILE
     assert set(page.eval_on_selector_all("a", "all => all.map(a => a.protocol)")) == {"file:"}
     assert "hush" not in page.content()
+    assert "3 more remarks left out" in page.inner_text("#remarks")
     assert page.locator("#coverage td").all_inner_texts()[:4] == [HOSTILE, "1 of 4", "3", "all.cc"]
     assert_readable(page)
 
@@ -191,6 +192,11 @@ def test_ratios_are_plotted_with_their_intervals(jaxci, visit, tmp_path):
     assert box("circle.bad")[1] - one == pytest.approx(one - box("circle.good")[1], abs=1)
     assert page.locator("img").count() == 0
     assert_readable(page)
+
+    comparison.rows = [Row("sum", "outputs", BenchmarkVerdict.WRONG)]
+    (tmp_path / "comparison.json").write_bytes(msgspec.json.encode(comparison))
+    jaxci("report", ".")
+    assert "Nothing" not in visit(tmp_path / "report.html").inner_text("#next")
 
 
 def test_a_night_shows_rates_by_file_and_lasting_steps(regressed, jaxci, visit, tmp_path):

@@ -26,7 +26,7 @@ def test_idle_and_shared_time_agree_with_counting_every_second(spans):
         1 - sum(map(bool, counts)) / len(counts),
         sum(n > 1 for n in counts) / len(counts),
     )
-    sharing = f"; shared {shared:.0%}, by up to {max(counts)}" if shared else ""
+    sharing = f"; shared {shared:.0%}, by up to {max(counts)} tests" if shared else ""
     assert (lane.words, lane.rows) == (f"idle {idle:.0%}{sharing}", max(counts))
 
 
