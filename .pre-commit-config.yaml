@@ -26,7 +26,7 @@ repos:
         pass_filenames: false
       - id: site
         name: the docs' site and its links
-        entry: tools/dev mkdocs build --quiet
+        entry: tools/dev mkdocs build # With --quiet, strict mode would count no warning.
         language: system
         files: '\.md$|^mkdocs'
         pass_filenames: false
