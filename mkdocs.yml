@@ -5,6 +5,7 @@ use_directory_urls: false
 theme:
   name: readthedocs
   highlightjs: false # It would be loaded from another host.
+extra_css: [site.css]
 hooks: [tools/site_hooks.py]
 strict: true
 validation:
