@@ -27,6 +27,8 @@ class CompilerModule:
     def __init__(self, path: Path, name: str) -> None:
         self._context = mlir.make_ir_context()
         text = path.read_text("utf-8-sig", errors="replace")
+        if "\0" in text:  # UTF-16 or a binary form, of which the parsers say nothing useful.
+            raise BadModule(f"{name}: it is not UTF-8 text")
         try:
             code = _from_hlo(text) if path.suffix == ".hlo" else text
             self._module = ir.Module.parse(code, self._context)

@@ -94,7 +94,7 @@ def _target(word: str, directory: Path) -> Target:
     if not memory or not re.search(r"\bcuda_compute_capability\b", fields):
         raise BadTarget(
             f"{name} lacks device_memory_size or cuda_compute_capability.",
-            "Name the target spec of an NVIDIA GPU, in protobuf's text format.",
+            "Name the target spec of an NVIDIA GPU, in protobuf's text format and UTF-8.",
         )
     return Target(word, path.stem, int(count or 1), int(memory[1]), spec)
 

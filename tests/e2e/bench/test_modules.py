@@ -65,6 +65,8 @@ def test_a_file_that_does_not_parse_is_named_with_the_place(benchmarks):
     write(benchmarks.root, broken)
     assert "a.hlo:5:21: expects opcode" in benchmarks.jaxci("bench", "a.hlo", status=2).stderr
     assert "b.mlir:2:22: use of undeclared" in benchmarks.jaxci("bench", "b.mlir", status=2).stderr
+    (benchmarks.root / "c.hlo").write_text(PRODUCT, "utf-16")
+    assert "c.hlo: it is not UTF-8" in benchmarks.jaxci("bench", "c.hlo", status=2).stderr
 
 
 def test_another_answer_is_no_win(benchmarks):
