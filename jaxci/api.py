@@ -166,7 +166,7 @@ def _job_of(
     environment: Mapping[str, str] | None,
     listener: Listener | None,
 ) -> Iterator[Config]:
-    """After an error, the results directory no longer holds an earlier run's green."""
+    """Yields a job's configuration. After an error, removes the reports of an earlier run."""
     variables, started = {**os.environ, **(environment or {})}, time.time()
     with listening(listener or Listener()):
         try:

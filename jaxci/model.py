@@ -55,7 +55,7 @@ class Inventory(Struct, frozen=True, omit_defaults=True):
     lost: tuple[str, ...] = ()  # What is wrong with each visible device that does not work.
 
     def counts(self, backend: str) -> bool:
-        """Whether work on a backend is work on these devices. Any plugin may drive a GPU or TPU."""
+        """Whether work on a backend counts as on these devices. Any plugin may drive a GPU."""
         return backend == self.platform if self.platform else backend != "cpu"
 
     def warnings(self) -> list[str]:
@@ -198,11 +198,11 @@ class Context(Struct, frozen=True):
     dirty: bool = False
     software: dict[str, str] = {}
     settings: dict[str, str] = {}
-    plugin: str = ""  # The backend, if it is none that the inventory names.
+    plugin: str = ""  # The backend, if it is a plugin other than the devices' own.
 
 
 class Cause(StrEnum):
-    """What is to blame for a problem that is no single test's."""
+    """What is to blame for a problem that belongs to no single test."""
 
     BUILD = "build"
     USAGE = "usage"

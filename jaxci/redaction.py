@@ -10,7 +10,7 @@ _SECRET_NAME = (
     r"(?:TOKEN(?!S|IZ)|SECRET|PASSWORD|PASSWD|CREDENTIAL(?!_HELPER)|REMOTE_HEADER|AUTH|COOKIE|APIKEY"
     r"|(?<!PRNG)(?<!DEBUG)[_-]KEY(?!WORD))[\w-]{0,100}"
 )
-# The group of each is the secret. A value such as `true` is none, whatever its name.
+# Group 1 of each pattern is the secret. A value such as `true` never is one.
 _SECRETS = [
     re.compile(pattern, re.IGNORECASE | re.DOTALL)
     for pattern in (
@@ -33,7 +33,7 @@ def redacted(argument: str) -> str:
 
 
 def redacted_arguments(arguments: Sequence[str]) -> list[str]:
-    """Also where a flag and its value are two arguments."""
+    """Redacts a command line, in which a flag and its value may be two arguments."""
     return [redacted(flag + argument)[len(flag) :] for flag, argument in _with_flags(arguments)]
 
 
@@ -62,7 +62,7 @@ def _without_values(line: str, arguments: Sequence[str]) -> str:
 
 
 def _with_flags(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each argument, after the `--flag=` of which it may be the value."""
+    """Yields each argument with the `--flag=` whose value it may be, or else with ""."""
     for previous, argument in zip(["", *arguments], arguments, strict=False):
         is_value = re.fullmatch(r"--\w[\w-]*", previous) and not argument.startswith("-")
         yield f"{previous}=" if is_value else "", argument
@@ -79,11 +79,11 @@ def _secrets_among(arguments: tuple[str, ...]) -> list[str]:
 
 @lru_cache(4096)
 def _secret_spans(argument: str) -> list[tuple[int, int]]:
-    """From the last to the first, and without overlap."""
+    """The spans of the secrets in an argument, from last to first and without overlap."""
     spans = [found.span(1) for pattern in _SECRETS for found in pattern.finditer(argument)]
     if flag := re.match(r"--([\w-]+)=([^=:]+[=:])?(?=.)", argument):
         last_word = re.split("[_-]", flag[1])[-1]
-        # By likeness, since a flag is printed most surely when it is mistyped.
+        # Similar names match too, since a mistyped flag is the one that errors repeat.
         if flag[2] and (flag[1].endswith("header") or _resembles(last_word, "header")):
             spans.append((flag.end(), len(argument)))
         elif _resembles(last_word, *_SECRET_WORDS) and last_word[-1] != "s":

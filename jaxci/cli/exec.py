@@ -18,7 +18,7 @@ from jaxci.workflows.leased_command import run_leased
 @click.option(
     "--memory",
     type=Parsed("SIZE", values.size),
-    help="How much of each.  [default: JAXCI_GPU_MEMORY_PER_TEST]",
+    help="The memory on each device.  [default: JAXCI_GPU_MEMORY_PER_TEST]",
 )
 @click.option("--exclusive", is_flag=True, help="Share the devices with no other lease.")
 @click.option(
@@ -29,7 +29,7 @@ from jaxci.workflows.leased_command import run_leased
 @click.option(
     "--timeout",
     type=Parsed("SECONDS", values.seconds),
-    help="Then dump every rank's stacks, and exit with 124.",
+    help="With --processes: after this long, dump every rank's stacks and exit with 124.",
 )
 @click.option("--logdir", type=DIRECTORY, help="Also write each rank's output to rank-N.log here.")
 @click.option("--node-of", type=int, hidden=True)  # srun starts this on each of that many nodes.

@@ -10,7 +10,12 @@ from jaxci.errors import UsageError
 @click.argument("directory", required=False, type=common.DIRECTORY)
 @common.results_dir_option()
 @click.option("--baseline", type=common.DIRECTORY, help="The results of a run to compare with.")
-@click.option("-o", "--output", type=common.FILE, help="[default: report.html in the directory]")
+@click.option(
+    "-o",
+    "--output",
+    type=common.FILE,
+    help="The file to write.  [default: report.html in the directory]",
+)
 @common.json_option
 def command(
     directory: Path | None,
@@ -29,7 +34,7 @@ def command(
     from jaxci.workflows.stored import results_in
 
     if directory and results_dir:
-        raise click.UsageError("Name the directory once.")
+        raise click.UsageError("Give either DIRECTORY or --results-dir, not both.")
     config = common.current_config()
     directory = results_in(directory or results_dir or config.root / common.RESULTS)
     page, path = page_of(config, directory, baseline), output or directory / PAGE

@@ -19,11 +19,11 @@ class Config(NamedTuple):
     root: Path
     cwd: Path  # Where Bazel runs, so that relative labels mean what the user sees.
     elsewhere: bool = False  # Whether the user is outside `root`.
-    started_in: Path = Path()  # The directory that the paths which the user names start in.
+    started_in: Path = Path()  # The user's relative paths are relative to this.
     program: str = "jaxci"  # How the user starts jaxci, for the commands that messages suggest.
 
     def building(self, jaxlib: str, jax: str) -> "Config":
-        """With another JAXCI_BUILD_JAXLIB and JAXCI_BUILD_JAX, and the preset for those."""
+        """A copy with other values of JAXCI_BUILD_JAXLIB and _JAX, and the preset for them."""
         settings = replace(self.settings, build_jaxlib=jaxlib, build_jax=jax)
         return self._replace(settings=settings, project=load_project(self.root, _facts(settings)))
 
@@ -35,7 +35,10 @@ class Config(NamedTuple):
             )
 
     def require_known_accelerator(self) -> None:
-        """Not part of loading: another commit's jaxci.toml need not declare this machine's."""
+        """Refuses an unknown JAXCI_ACCELERATOR.
+
+        Loading does not, since the jaxci.toml of an older commit may lack this machine's vendor.
+        """
         known = ["auto", *self.project.accelerators()]
         if (name := self.settings.accelerator) and name not in known:
             raise UsageError(

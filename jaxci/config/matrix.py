@@ -30,7 +30,7 @@ class Cell(NamedTuple):
 
     @property
     def slug(self) -> str:
-        """A file name that is this cell's alone, in whatever order the axes are written."""
+        """A file name that is unique to this cell, and does not depend on the order of the axes."""
         pairs = sorted(self.shown.items())
         text = "_".join(f"{name}-{value}" for name, value in pairs)
         if len(text) <= 100 and all(re.fullmatch(r"[A-Za-z0-9.]*", value) for _, value in pairs):
@@ -63,7 +63,7 @@ def cells_of(table: Mapping[str, Any]) -> list[Cell]:
 
 
 def text_of(name: str, value: object) -> str:
-    """A value of TOML's, as a variable holds it."""
+    """Converts a TOML value to the text of an environment variable."""
     if isinstance(value, int):
         return str(int(value))
     if not isinstance(value, str):
@@ -76,7 +76,7 @@ def _axis(name: str, given: object) -> list[str]:
         name.lower() in OWN_AXES or not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name)
     ):
         raise ValueError(
-            f"`{name[:60]}` is no axis; those are jax, python, xla and variables in capitals"
+            f"`{name[:60]}` is not an axis; use jax, python, xla or a variable in capitals"
         )
     if not isinstance(given, list) or not given:
         raise ValueError(f"the axis `{name}` must be a list of values")

@@ -172,7 +172,7 @@ class NightlyStep(Table, frozen=True):
     needs: tuple[str, ...] = ()
     timeout: float = 6 * 3600
     env: dict[str, Any] = {}
-    matrix: bool | dict[str, Any] = False  # True stands for the project's.
+    matrix: bool | dict[str, Any] = False  # True means the project's [matrix].
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]{1,60}", self.name, re.ASCII):
@@ -206,7 +206,9 @@ class NightlyTable(Table, frozen=True):
         for index, step in enumerate(self.steps):
             earlier = [other.name for other in self.steps[:index]]
             if step.name in earlier or not set(step.needs) <= set(earlier):
-                raise ValueError(f"{step.name} must be named once, and can need only earlier steps")
+                raise ValueError(
+                    f"step {step.name} must have a unique name, and need only earlier steps"
+                )
         if sum(step.builds for step in self.steps) > 1:
             raise ValueError("only one step can have `builds`")
 
@@ -220,7 +222,7 @@ class TriageRule(Table, frozen=True):
         try:
             re.compile(self.match)
         except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"`match` is no regular expression: {error}") from None
+            raise ValueError(f"`match` is not a regular expression: {error}") from None
 
 
 class TriageTable(Table, frozen=True):

@@ -44,7 +44,7 @@ def seconds(text: str) -> float:
 
 
 def size(text: str) -> int:
-    """MiB, rounded up. G and GB mean GiB, as they do on a GPU's label."""
+    """Returns MiB, rounded up. G and GB mean GiB, as they do on a GPU's label."""
     match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) *([kmgt])(?:i?b?)", text.lower())
     if not match or float(match[1]) == 0:
         raise ValueError("a size with its unit, such as 512MiB or 2GiB")
@@ -177,7 +177,7 @@ def release(text: str) -> str:
 
 
 def percentage(text: str) -> float:
-    """As a fraction."""
+    """Returns a fraction, such as 0.03 for "3%"."""
     if not re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)? *%", text) or not float(text[:-1]):
         raise ValueError('a percentage above 0, such as "3%"')
     return float(text[:-1]) / 100

@@ -81,7 +81,7 @@ class DeclaredVendor(Vendor):
         return None if is_listed else f"{self.detected_by} no longer lists it"
 
     def _all_devices(self, config: Config) -> dict[str, Device]:
-        """By selector. The tool runs unrestricted, since it may renumber what is visible."""
+        """All cards by selector. The tool runs unrestricted, or it might renumber them."""
         table = self._table
         environment = {k: v for k, v in config.environment.items() if k != table.visible}
         result = capture(table.list, environment, config.settings.device_timeout, config.root)
@@ -92,7 +92,7 @@ class DeclaredVendor(Vendor):
         numbers = numbers_on_node(list(filter(None, lines)), config.environment)
         for line in filter(None, lines):
             if not _ID.fullmatch(line):
-                raise self._bad_listing(f"{line[:200]!r}, which is no id")
+                raise self._bad_listing(f"{line[:200]!r}, which is not a valid id")
             if len(devices) == _MAX_DEVICES:
                 raise self._bad_listing(f"more than {_MAX_DEVICES} ids")
             device = self._device(line, numbers.get(line, line))

@@ -58,7 +58,7 @@ def _first(inventory: Inventory, count: int | None) -> Inventory:
             f"{inventory.describe()}{reason}.",
             "Look for the missing devices with `jaxci doctor`, or lower the count.",
         )
-    if count:  # That many are all that the run is meant to have, so it lacks none.
+    if count:  # The run has as many devices as it asked for, so none counts as lost.
         return replace(
             inventory, devices=inventory.devices[:count], notices=tuple(warnings), lost=()
         )

@@ -58,7 +58,7 @@ def check(
 
 
 def without_failing(config: Config, inventory: Inventory) -> Inventory:
-    """Checks each device of a vendor that has a probe command, since a listing says little."""
+    """Moves the devices that fail the vendor's probe command, if it has one, to `lost`."""
     kind = inventory.accelerator
     if not vendors_of(config)[kind].probe_command:
         return inventory

@@ -21,7 +21,7 @@ _PARSERS = {
 
 
 def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
-    """Tags first; then each pattern that matches, in order, changes what it names."""
+    """A target's need: that of its tags, changed by each matching rule in order."""
     has_ranks = any(tag.startswith("jaxci_processes:") for tag in tags)
     if NO_DEVICE_TAG in tags and has_ranks:
         raise UsageError(
@@ -45,7 +45,7 @@ def need_of(label: str, tags: Sequence[str], project: Project) -> Need:
 
 def suite_needs(project: Project) -> Callable[[str, Need], Need]:
     """A function from a test's id, and what its markers ask for, to its need."""
-    # A pattern that is no Bazel label reads like a line of a skip list.
+    # A pattern that is not a Bazel label reads like a line of a skip list.
     rules = [
         (Patterns([GoldenEntry(rule.match.strip().removesuffix("/..."))]), rule)
         for rule in project.devices.needs

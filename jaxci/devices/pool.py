@@ -48,7 +48,7 @@ class Pool(NamedTuple):
         return [device for device in devices if device.groupable] or devices[:1]
 
     def has_one_device(self) -> bool:
-        """Whether tests for several may be skipped. A lost device is no reason to."""
+        """Whether multi-device tests may be skipped. Not if the other devices are only lost."""
         return len(self.group()) == 1 and not self.inventory.lost
 
     def spec_for(self, need: Need) -> LeaseSpec:

@@ -42,7 +42,7 @@ def lease_spec(pool: Pool, need: Need) -> LeaseSpec:
 
 
 def cannot_join(pool: Pool) -> MachineError:
-    """For devices whose runtime must be told how the processes are wired."""
+    """The error for devices, such as TPUs, whose runtime must know how processes are wired."""
     return MachineError(
         f"jaxci cannot join {pool.inventory.accelerator} devices across processes.",
         "Ask for all devices in one process, and start the others from that.",
@@ -50,7 +50,7 @@ def cannot_join(pool: Pool) -> MachineError:
 
 
 def rank_count(pool: Pool, need: Need) -> int:
-    """A need for "all" processes gets one only on a machine that can never run two."""
+    """The number of ranks. "all" means at least two, unless the machine can never run two."""
     if need.processes is not None:
         return need.processes
     if pool.vendor.one_or_all or pool.has_one_device():

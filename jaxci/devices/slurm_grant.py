@@ -17,12 +17,12 @@ from jaxci.model import Inventory
 
 
 def slurm_node(environment: Environment) -> str:
-    """Empty outside a job, and in the shell of `salloc`, which stays on the login node."""
+    """The node's name. Empty outside a job, and in `salloc`'s shell on the login node."""
     return environment.get("SLURMD_NODENAME", "")
 
 
 def granted_gpus(environment: Environment) -> list[str]:
-    """Their numbers on the node, whatever the job itself calls them."""
+    """The numbers that the job's GPUs have on the node, which may differ inside the job."""
     listed = environment.get("SLURM_STEP_GPUS") or environment.get("SLURM_JOB_GPUS", "")
     is_known = slurm_node(environment) and re.fullmatch(r"[0-9]+(,[0-9]+)*", listed)
     return listed.split(",") if is_known else []
@@ -61,7 +61,7 @@ def discover_granted(config: Config, vendor: Vendor) -> Inventory:
 
 
 def _require_unmanaged(config: Config) -> None:
-    """A job without a GPU may use the node's only if Slurm does not hand them out."""
+    """Refuses a job that was granted no GPU on a node whose GPUs Slurm manages."""
     environment = config.environment
     if environment.get("SLURM_GPUS_ON_NODE", "0") != "0" or "SLURM_SHARDS_ON_NODE" in environment:
         return

@@ -139,7 +139,7 @@ def _read(directory: Path, environment: Environment, *arguments: str) -> Process
 
 
 def fault(directory: Path, environment: Environment) -> str | None:
-    """Why git cannot read the repository that `directory` is in. None also if it is in none."""
+    """Why git cannot read the repository around `directory`. None if it can, or there is none."""
     if not _top_of(directory):
         return None
     result = _read(directory, environment, "rev-parse", "--git-dir")

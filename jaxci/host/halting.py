@@ -138,7 +138,7 @@ def visit(parent: Path, wanted: str | None) -> int:
         with connection.makefile("rb") as replies:
             line = replies.readline()
         if not line:
-            raise UsageError("The job has just gone on.", "Halt it again.")
+            raise UsageError("The job has just resumed.", "Halt it again.")
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the shell.
         shell = _start_shell(HaltedJob(*json.loads(line)), *_peer(connection))
         while shell.poll() is None:
@@ -159,7 +159,7 @@ def _start_shell(job: HaltedJob, user: int, group: int) -> "subprocess.Popen[byt
     identity: dict[str, Any] = (
         {} if user == os.geteuid() else {"user": user, "group": group, "extra_groups": []}
     )
-    notify("you are in the job's directory and environment; it goes on when you leave")
+    notify("you are in the job's directory and environment; it resumes when you leave")
     return subprocess.Popen(
         ["bash", "--rcfile", f"/dev/fd/{startup}", "-i"],
         cwd=job.directory,

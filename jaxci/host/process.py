@@ -87,7 +87,7 @@ def _abandon(process: "subprocess.Popen[str]") -> None:
 def start_piped(
     command: Sequence[str], environment: Environment, cwd: Path
 ) -> "subprocess.Popen[bytes]":
-    """With all its output on one pipe. It is told to end if this process dies."""
+    """Starts a program with all its output on one pipe. It gets SIGTERM if this process dies."""
     return subprocess.Popen(
         command,
         env=environment,

@@ -27,7 +27,7 @@ _TRANSIENT = re.compile(
 
 
 def state_home(environment: Mapping[str, str]) -> Path:
-    """For what must outlive the cache, which is safe to delete."""
+    """The directory for files that must outlive the cache, which users may delete."""
     return Path(environment.get("XDG_STATE_HOME") or Path.home() / ".local/state", "jaxci")
 
 
@@ -59,7 +59,7 @@ def with_recorded(environment: Mapping[str, str]) -> dict[str, str]:
     try:
         recorded = json.loads((state_home(environment) / f"environments/{name}.json").read_text())
     except (OSError, ValueError):
-        notify("warning: this machine has no record of the run's other variables; going on without")
+        notify("warning: this machine has no record of the run's other variables; continuing")
         return dict(environment)
     entries = f"{recorded.get('PATH', '')}:{environment.get('PATH', '')}".split(":")
     return {**recorded, **environment, "PATH": ":".join(dict.fromkeys(filter(None, entries)))}

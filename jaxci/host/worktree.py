@@ -56,7 +56,7 @@ class Repository:
         ]
 
     def changed_submodules(self) -> list[str]:
-        """Those that are at another commit, or in which a tracked file differs."""
+        """The submodules that are at another commit, or in which a tracked file differs."""
         status = self._git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=no")
         names = [entry[3:] for entry in status.split("\0") if entry]
         return [name for name in names if (self.top / name / ".git").exists()]

@@ -64,7 +64,7 @@ def _cases_of_part(part: Part) -> list[_Case]:
 
 
 def _case_of_whole(problem: str) -> _Case:
-    """Stands for the job itself. It passed if there is no problem."""
+    """A testcase that stands for the job itself. It passed if there is no problem."""
     outcome = Outcome.ERRORED if problem else Outcome.PASSED
     attempt = Attempt(outcome, message=problem.partition("\n")[0], detail=problem)
     return TestResult("run", TestPlanned("jaxci"), (attempt,)), "error" if problem else None

@@ -27,7 +27,7 @@ def check_module(name: str, files: list[str], versions: list[str]) -> None:
     site_packages = os.path.realpath(sysconfig.get_path("platlib"))
     path = os.path.realpath(module.__file__ or "")
     if os.path.relpath(path, site_packages) not in files:
-        sys.exit(f"{name} was imported from {path}, which is no file of the wheel")
+        sys.exit(f"{name} was imported from {path}, which is not a file of the wheel")
     if (version := getattr(module, "__version__", versions[0])) not in versions:
         sys.exit(f"{name}.__version__ is {version}, and the wheel's is {versions[0]}")
 

@@ -71,8 +71,9 @@ def _settings(config: Config) -> Iterator[Finding]:
         preset = f", with the {name} preset" if (name := config.project.extends) else ""
         yield Finding("settings", Level.OK, f"the workspace is {config.root}{preset}")
     else:
-        advice = "`jaxci test` needs one: go there, or set JAXCI_JAX_GIT_DIR."
-        yield Finding("settings", Level.WARNING, f"{config.root} is no Bazel workspace", advice)
+        advice = "`jaxci suite` needs none. For `jaxci test`, go to one or set JAXCI_JAX_GIT_DIR."
+        text = f"{config.root} is not a Bazel workspace"
+        yield Finding("settings", Level.WARNING, text, advice)
 
 
 def _host(config: Config) -> Iterator[Finding]:
@@ -182,7 +183,7 @@ def _leases(config: Config) -> Iterator[Finding]:
     yield Finding("leases", Level.OK, f"{held} held, {len(entries) - held} waiting in {lock_dir}")
     if not _is_public(lockdir.ledger_path(lock_dir)):
         advice = "Choose a JAXCI_LOCK_DIR that all of them can reach and write."
-        yield Finding("leases", Level.WARNING, "other users cannot take part", advice)
+        yield Finding("leases", Level.WARNING, "other users cannot take leases", advice)
     for entry in entries:
         yield Finding("leases", Level.OK, _describe(entry))
 

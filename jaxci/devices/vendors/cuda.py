@@ -193,7 +193,7 @@ def _visible(
 
 
 def _unfit(row: _Row, visible: list[_Row]) -> str:
-    """Why a working card is not for tests. A display's card is, unless there is a better one."""
+    """Why a working card is left out, or "". A display's card is used if there is no better."""
     if row["compute_mode"] == "Prohibited":
         return "its compute mode is Prohibited"
     is_dgx_display = "DGX Display" in row["name"]

@@ -102,7 +102,7 @@ def test_a_variable_reaches_bazels_tests(workspace, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("--axis=jaxlib=1 -- suite", "is no axis"),
+        ("--axis=jaxlib=1 -- suite", "is not an axis"),
         ("--axis=X -- suite", "NAME=V1,V2"),
         ("--axis=X=1 --axis=X=2 -- suite", "named twice"),
         ("--axis=JAXCI_ENABLE_X46=1 -- suite", "JAXCI_ENABLE_X64"),

@@ -24,8 +24,8 @@ def test_a_slug_is_one_cells_file_name_and_holds_no_secret():
 @pytest.mark.parametrize(
     ("toml", "words"),
     [
-        ("jaxlib = ['1']", "is no axis"),
-        ("JAX = ['0.10.2']", "is no axis"),
+        ("jaxlib = ['1']", "is not an axis"),
+        ("JAX = ['0.10.2']", "is not an axis"),
         ("python = [3.10]", "in quotes"),
         ("jax = 'latest'", "must be a list"),
         ("jax = []", "must be a list"),

@@ -49,7 +49,7 @@ def test_ids_are_read_however_they_are_printed(acme):
 @pytest.mark.parametrize(
     ("listing", "message"),
     [
-        ("card 0: ok\n", "printed 'card 0: ok', which is no id"),
+        ("card 0: ok\n", "printed 'card 0: ok', which is not a valid id"),
         ("0\n0\n", "printed '0' twice"),
         ("\n".join(map(str, range(257))), "more than 256 ids"),
         ("", "No acme device is visible: acme-smi lists none"),
