@@ -1,4 +1,4 @@
-"""docs/tutorial-plugin.md, on a real plugin into which commits put the faults of faulty_plugin.c."""
+"""docs/tutorial-plugin.md, on a real plugin to which commits add faulty_plugin.c's faults."""
 
 import shlex
 

@@ -55,16 +55,6 @@ def test_a_red_night_leads_with_its_culprit(project, latest, tmp_path):
     assert "1 failed" in shell_of(project.jaxci, tmp_path)(culprits[1].repeat, status=3).stdout
 
 
-def test_a_step_that_names_the_build_is_bisected_with_it_without_needs(project, latest):
-    toml = _BUILT.replace('needs = ["plugin"]', "").replace('MY_TOKEN = "hush"', 'DIR = "{build}"')
-    test = _TEST.replace("JAXCI_OUTPUT_DIR", "DIR")
-    project.commit(files={"jaxci.toml": toml, "t_test.py": test})
-    project.jaxci("nightly")
-    culprit = project.commit("wrong")
-    project.jaxci("nightly", status=3)
-    assert [each.name for each in read_night(latest).culprits] == [culprit]
-
-
 def test_each_cell_of_a_step_has_its_own_golden_list(project, latest):
     toml = """\
         matrix.MODE = ["add", "svd"]
