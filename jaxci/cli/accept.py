@@ -19,12 +19,12 @@ from jaxci.text import plural
 def command(
     patterns: tuple[str, ...], results_dir: Path | None, expected: Path | None, as_json: bool
 ) -> None:
-    """Take a suite run's regressions, or those that match, off the golden list.
+    """Take a suite run's regressions, or those that match a PATTERN, off the golden list.
 
     Example: jaxci accept 'linalg_test.py::*Svd*'
     """
     config = current_config()
-    run = read_run((results_dir or config.root / common.RESULTS) / EVENTS)
+    run = read_run(common.run_directory(config, results_dir) / EVENTS)
     removed = accept(run, patterns, expected, config)
     common.print_each("removed", removed, as_json)
     notify(f"removed {plural(len(removed), 'test')} from the golden list")

@@ -172,14 +172,13 @@ class NightlyStep(Table, frozen=True):
     needs: tuple[str, ...] = ()
     timeout: float = 6 * 3600
     env: dict[str, Any] = {}
-    matrix: bool | dict[str, Any] = False  # True stands for the project's.
+    matrix: bool | dict[str, Any] = False  # True means the project's [matrix].
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[\w-]{1,60}", self.name, re.ASCII) or self.name in (
-            "carried",
-            "new-build",
-        ):
-            raise ValueError("`name` must be letters, digits and hyphens, and not `carried`")
+        if not re.fullmatch(r"[\w-]{1,60}", self.name, re.ASCII):
+            raise ValueError("`name` must be up to 60 letters, digits, hyphens and underscores")
+        if self.name in ("carried", "new-build"):
+            raise ValueError(f"`name` cannot be `{self.name}`, a folder that a night uses itself")
         if bool(self.jaxci) == bool(self.run):
             raise ValueError("a step needs either `jaxci` or `run`")
         if self.jaxci[:1] == ("nightly",):
@@ -207,7 +206,9 @@ class NightlyTable(Table, frozen=True):
         for index, step in enumerate(self.steps):
             earlier = [other.name for other in self.steps[:index]]
             if step.name in earlier or not set(step.needs) <= set(earlier):
-                raise ValueError(f"{step.name} must be named once, and can need only earlier steps")
+                raise ValueError(
+                    f"step {step.name} must have a unique name, and need only earlier steps"
+                )
         if sum(step.builds for step in self.steps) > 1:
             raise ValueError("only one step can have `builds`")
 
@@ -221,7 +222,7 @@ class TriageRule(Table, frozen=True):
         try:
             re.compile(self.match)
         except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"`match` is no regular expression: {error}") from None
+            raise ValueError(f"`match` is not a regular expression: {error}") from None
 
 
 class TriageTable(Table, frozen=True):
@@ -285,20 +286,24 @@ def is_workspace(directory: Path) -> bool:
     return any((directory / name).is_file() for name in _WORKSPACE_FILES)
 
 
+def is_project(directory: Path) -> bool:
+    return is_workspace(directory) or (directory / FILE_NAME).is_file()
+
+
 def find_root(start: Path) -> Path:
     """The nearest Bazel workspace or directory with a `jaxci.toml`, else `start`."""
-    for directory in (start, *start.parents):
-        if is_workspace(directory) or (directory / FILE_NAME).is_file():
-            return directory
-    return start
+    return next(filter(is_project, (start, *start.parents)), start)
+
+
+def own_project(root: Path) -> Project:
+    """What `jaxci.toml` itself says, without the values of its preset."""
+    path = root / FILE_NAME
+    return _load(path, project_from) if path.exists() else Project(extends=preset.recognise(root))
 
 
 def load_project(root: Path, facts: preset.Facts = preset.DEFAULT_FACTS) -> Project:
     """A preset applies if the file extends it, or if there is no file and it knows the checkout."""
-    path = root / FILE_NAME
-    project = (
-        _load(path, project_from) if path.exists() else Project(extends=preset.recognise(root))
-    )
+    path, project = root / FILE_NAME, own_project(root)
     if not project.extends:
         return project
     own = tomllib.loads(read_text(path)) if path.exists() else {"extends": project.extends}

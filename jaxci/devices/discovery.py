@@ -6,7 +6,6 @@ from jaxci.config.load import Config
 from jaxci.devices.health import without_failing
 from jaxci.devices.slurm_grant import discover_granted
 from jaxci.devices.vendors import vendors_of
-from jaxci.devices.vendors.simulated import simulated as simulated
 from jaxci.errors import MachineError
 from jaxci.model import Accelerator, Device, Inventory
 
@@ -59,7 +58,7 @@ def _first(inventory: Inventory, count: int | None) -> Inventory:
             f"{inventory.describe()}{reason}.",
             "Look for the missing devices with `jaxci doctor`, or lower the count.",
         )
-    if count:  # That many are all that the run is meant to have, so it lacks none.
+    if count:  # The run has as many devices as it asked for, so none counts as lost.
         return replace(
             inventory, devices=inventory.devices[:count], notices=tuple(warnings), lost=()
         )

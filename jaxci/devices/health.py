@@ -58,7 +58,7 @@ def check(
 
 
 def without_failing(config: Config, inventory: Inventory) -> Inventory:
-    """Checks each device of a vendor that has a probe command, since a listing says little."""
+    """Moves the devices that fail the vendor's probe command, if it has one, to `lost`."""
     kind = inventory.accelerator
     if not vendors_of(config)[kind].probe_command:
         return inventory
@@ -83,7 +83,7 @@ def reset_notice(device: Device, fault: str) -> str:
 
 @contextmanager
 def _reserved(config: Config, device: Device) -> Iterator[list[LedgerEntry]]:
-    """Keeps new leases off the device. Yields those on it, but for the one that this runs in."""
+    """Keeps new leases off the device. Yields the leases on it, except the one around this job."""
     outer = config.environment.get("JAXCI_LEASE", "")
     keys = [device.id, f"{outer}/{device.id}"] if outer else [device.id]
     request = LeaseRequest(

@@ -19,7 +19,7 @@ from jaxci.redaction import redacted
 VARIABLE = "JAXCI_RUN_ENVIRONMENT"
 _KEPT_RECORDS = 200
 # These describe one shell, CI job or lease, and would be wrong in another.
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"(GITHUB|ACTIONS|RUNNER|SLURMD?|SSH|TEST|PYTEST_XDIST|JAXCI_REMOTE)_\w+|JAXCI_LEASE\w*"
     rf"|\w*(VISIBLE|PORTSERVER)\w*|PYTEST_CURRENT_TEST|(OLD)?PWD|SHLVL|_|TERM|TMPDIR|{VARIABLE}"
     r"|GPU_DEVICE_ORDINAL"
@@ -27,13 +27,13 @@ _PASSING = re.compile(
 
 
 def state_home(environment: Mapping[str, str]) -> Path:
-    """For what must outlive the cache, which is safe to delete."""
+    """The directory for files that must outlive the cache, which users may delete."""
     return Path(environment.get("XDG_STATE_HOME") or Path.home() / ".local/state", "jaxci")
 
 
 def is_repeatable(name: str, value: str) -> bool:
     """Whether a rerun may have this variable."""
-    return not _PASSING.fullmatch(name) and redacted(f"{name}={value}") == f"{name}={value}"
+    return not _TRANSIENT.fullmatch(name) and redacted(f"{name}={value}") == f"{name}={value}"
 
 
 def record(variables: Mapping[str, str], environment: Mapping[str, str]) -> list[str]:
@@ -59,7 +59,7 @@ def with_recorded(environment: Mapping[str, str]) -> dict[str, str]:
     try:
         recorded = json.loads((state_home(environment) / f"environments/{name}.json").read_text())
     except (OSError, ValueError):
-        notify("warning: this machine has no record of the run's other variables; going on without")
+        notify("warning: this machine has no record of the run's other variables; continuing")
         return dict(environment)
     entries = f"{recorded.get('PATH', '')}:{environment.get('PATH', '')}".split(":")
     return {**recorded, **environment, "PATH": ":".join(dict.fromkeys(filter(None, entries)))}

@@ -38,7 +38,6 @@ class Lane(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    seconds: float
     lanes: list[Lane]
     left_out: int
     ticks: list[tuple[float, str]]
@@ -58,7 +57,7 @@ def timeline(run: Run) -> Timeline | None:
     idle = known if by_device.keys() & known else []
     names = list(dict.fromkeys([*idle, *sorted(by_device)]))
     lanes = [_lane(name, by_device[name], start, seconds) for name in names[:MAX_LANES]]
-    return Timeline(seconds, lanes, len(names) - len(lanes), _ticks(seconds))
+    return Timeline(lanes, len(names) - len(lanes), _ticks(seconds))
 
 
 def clock(seconds: float) -> str:
@@ -122,7 +121,7 @@ def _lane(device: str, spans: list[Span], start: float, seconds: float) -> Lane:
     busy, shared, most = _occupancy(running)
     words = [f"idle {max(0, 1 - busy / seconds):.0%}"]
     if most > 1:
-        words.append(f"shared {shared / seconds:.0%}, by up to {most}")
+        words.append(f"shared {shared / seconds:.0%}, by up to {most} tests")
     if waiting:
         words.append(f"tests waited {clock(sum(s.end - s.start for s in waiting))}")
     return Lane(device, max(1, len(rows)), bars, "; ".join(words))

@@ -30,7 +30,7 @@ from jaxci.workspace.xla_override import variables_for_tree
 BUILD_PLACEHOLDER = "{build}"
 _TRIES = 3  # Of a step that the machine or the network spoils.
 _KILLED = (128 + 9, 128 + 15)
-_NOT_THE_CODE = (Exit.MACHINE, Exit.REMOTE, Exit.INTERRUPTED, *_KILLED)
+MACHINE_FAULTS = (Exit.MACHINE, Exit.REMOTE, Exit.INTERRUPTED, *_KILLED)
 
 
 class OutOfTime(Exception):
@@ -67,7 +67,10 @@ class StepRunner:
     def run(
         self, point: Point, directory: Path, failures: Sequence[Failure], narrow: bool, count: int
     ) -> JobRun:
-        """Without `failures`, it finds them. `count` is the attempts of each test."""
+        """Runs the job at a point, with `count` attempts of each test.
+
+        With `narrow`, only the tests of `failures` run. With no `failures`, it looks for some.
+        """
         for tries_left in reversed(range(_TRIES)):
             shutil.rmtree(directory, ignore_errors=True)
             directory.mkdir(parents=True)
@@ -96,7 +99,7 @@ class StepRunner:
         command = side.command.with_results(directory)
         status = self._start(step_command(command.arguments), command, side.cwd, log)
         result = stored_result(directory)
-        if status in _NOT_THE_CODE:
+        if status in MACHINE_FAULTS:
             reason = result.problems[0].text if result and result.problems else last_error(log)
             is_backend = "smoke test" in reason or "The plugin" in reason
             kind = BackendFault if is_backend else MachineError
@@ -175,7 +178,7 @@ class StepRunner:
             command = command.with_variables(xla_variables)
         if command.name == "test":
             command = command.with_passed("--nocache_test_results")
-        if command.name == "compile":  # Or such a program would make each step the machine's fault.
+        if command.name == "compile":  # A program that needs a GPU would make each step exit 36.
             command = command.with_variables({"JAXCI_ALLOW": Waiver.NEEDS_GPU})
         return side._replace(command=checkout.relocated(command, bool(plan.build)))
 
@@ -199,7 +202,7 @@ class StepRunner:
         if python := command.option("--python"):
             command = command.with_variables({"JAXCI_PYTHON": python})
         status = self._start(["sh", "-c", script], command, cwd, log)
-        if status in _NOT_THE_CODE:
+        if status in MACHINE_FAULTS:
             problem = f"--build ended with {status}: {last_error(log)}"
             raise MachineError(problem, f"Its output is in {log}.")
         if status:
