@@ -100,7 +100,7 @@ class Target:
             if attempt.outcome is Outcome.PASSED and not self._allows_bad_xml:
                 message = (
                     f"it exited with 0, and its test.xml cannot be read: {error}. "
-                    "Mend what writes it, or set JAXCI_ALLOW=bad-xml"
+                    "Fix what writes it, or set JAXCI_ALLOW=bad-xml"
                 )
                 return replace(attempt, outcome=Outcome.ERRORED, message=message), None, []
             return attempt, None, [self._ignoring(shard, str(error))]

@@ -31,7 +31,7 @@ _LEAD_IN = re.compile(
     r"|\S.*: (?:[Ii]n [\w ]+ [`'\u2018].*|At global scope):$"
     rf"|{_LINKER}: (?:warning: |skipping incompatible )"
 )
-_SEQUEL = re.compile(r"\s|>>> |.*: (?:note: |previous definition here|more undefined references)")
+_NOTE = re.compile(r"\s|>>> |.*: (?:note: |previous definition here|more undefined references)")
 # These only say that there was an error.
 _CONCLUSION = re.compile(
     r"ld returned \d+ exit|linker command failed|final link failed|aborted due to errors"
@@ -47,11 +47,11 @@ class Diagnosis(NamedTuple):
 class _Error:
     cause: str
     lines: list[str]
-    sequel: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def diagnose(output: str) -> Diagnosis:
-    """The first errors, without warnings and repeats. Of an unknown tool, the end of its output."""
+    """Finds the first errors, less warnings and repeats. With none, takes the output's end."""
     lines = _lines(output)
     errors: dict[str, _Error] = {}
     for error in _errors(lines):
@@ -63,7 +63,7 @@ def diagnose(output: str) -> Diagnosis:
         return Diagnosis("".join(named[-1:]).strip(), "\n".join(ending))
     shown: list[str] = []
     for number, error in enumerate(errors.values()):
-        own = [*error.lines, *error.sequel[:_LINES_AROUND]]
+        own = [*error.lines, *error.notes[:_LINES_AROUND]]
         if len(shown) + len(own) >= EXCERPT_LINES:
             shown.append(f"[and {len(errors) - number} more]")
             break
@@ -82,16 +82,16 @@ def _lines(output: str) -> list[str]:
 
 
 def _errors(lines: list[str]) -> Iterator[_Error]:
-    """An error's sequel grows after it is yielded."""
+    """Each error is yielded at its own line. Its notes are added as they are read."""
     lead_in: list[str] = []
     current = None
     for line in lines:
         if _LEAD_IN.match(line):
             lead_in.append(line)
             continue
-        if _SEQUEL.match(line):
+        if _NOTE.match(line):
             if current:
-                current.sequel.append(line)
+                current.notes.append(line)
         elif cause := _cause(line):
             yield (current := _Error(cause, [*lead_in[-_LINES_AROUND:], line]))
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 _SECONDS_BETWEEN = 600
 
 
-def trim_now_and_then(directory: Path, mib: int) -> None:
+def trim_if_due(directory: Path, mib: int) -> None:
     stamp = directory / "trimmed"
     if not stamp.exists() or time.time() - stamp.stat().st_mtime > _SECONDS_BETWEEN:
         stamp.touch()

@@ -1,4 +1,4 @@
-"""What one execution of a shard means, given Bazel's status and the test's log. Pure."""
+"""Turns Bazel's status and a test's log into an Attempt. It reads no file and runs nothing."""
 
 import signal
 from collections.abc import Collection
@@ -41,13 +41,13 @@ def observed(result: ShardFinished, lease: LeaseLog, log_tail: str, sharded: boo
 
 
 def off_device(attempt: Attempt, lease: LeaseLog, inventory: Inventory) -> str:
-    """Why a pass of this attempt would say nothing about the devices under test, if so."""
+    """Why this attempt did not run on the devices under test, or an empty string if it did."""
     accelerator = inventory.accelerator
     is_simulated = accelerator is Accelerator.SIMULATED
     wanted = lease.platform if is_simulated else inventory.platform or accelerator.value
     if lease.platform == "any" or wanted in ("", "cpu"):
         return ""
-    advice = "If that is meant, put JAXCI_REQUIRE_PLATFORM=0 in its `env`"
+    advice = "If that is intended, put JAXCI_REQUIRE_PLATFORM=0 in its `env`"
     for rank, computed in lease.computations().items():
         if not any(inventory.counts(backend) for _, backend in computed):
             used = computed[0][1]
@@ -81,7 +81,7 @@ def _outcome(result: ShardFinished, lease: LeaseLog) -> tuple[Outcome, str]:
 
 
 def _unjoined_rank(lease: LeaseLog) -> str:
-    """Ranks that each compute by themselves have not tested what was asked for."""
+    """Why the ranks were not one multi-process program, or an empty string if they were."""
     advice = "Call jax.distributed.initialize() before anything uses JAX"
     for rank, computed in lease.computations().items():
         if all(processes != lease.ranks for processes, _ in computed):
@@ -102,14 +102,14 @@ def _excerpt(log_tail: str) -> str:
     return shorten("\n".join(kept).strip(), 8000)
 
 
-def excused(
+def with_interference(
     attempt: Attempt,
     lease: LeaseLog,
     shared: bool,
     broken: Collection[str],
-    spent: Collection[Interference],
+    retried_for: Collection[Interference],
 ) -> Attempt:
-    """Marks a failure that is not the test's own. Each excuse in `spent` has had its rerun."""
+    """Marks a failure that is not the test's own, unless it was already retried for that reason."""
     allowed = attempt.seconds + attempt.waited
     applies = {
         Interference.DEVICE: any(device in broken for device in attempt.devices),
@@ -120,7 +120,7 @@ def excused(
         and lease.signal in _SENT_FROM_OUTSIDE,
         Interference.MEMORY: lease.out_of_memory and shared,
     }
-    excuses = [excuse for excuse, holds in applies.items() if holds and excuse not in spent]
-    if not excuses or not attempt.outcome.is_failure:
+    reasons = [reason for reason, holds in applies.items() if holds and reason not in retried_for]
+    if not reasons or not attempt.outcome.is_failure:
         return attempt
-    return replace(attempt, interference=excuses[0])
+    return replace(attempt, interference=reasons[0])

@@ -50,7 +50,9 @@ class TargetListing:
         self._incompatible: set[str] = set()
         self._broken: dict[str, str] = {}
         self._specs: dict[Need, LeaseSpec] = {}
-        self._plain = True  # No errors to meet again, and no rc file's filter for ours to replace.
+        # False after an error that the same patterns would meet again, or if an rc file has a tag
+        # filter that a phase's would replace. The phases then name their targets one by one.
+        self._patterns_work = True
 
     def phases(self, runner: Runner) -> list[Phase]:
         """The phases that have something to run. Every other test has its outcome by now."""
@@ -60,7 +62,7 @@ class TargetListing:
             self._finish(label, Outcome.BUILD_FAILED, message, BAZEL_LOG)
         # --nobuild always makes `bazel test` exit 1, so only its messages tell a real error.
         if end.errors or not end.finished or end.status not in (1, 4):
-            self._plain = False
+            self._patterns_work = False
             self._recorder.emit(end.problem())
         if not end.finished:
             return []
@@ -81,7 +83,7 @@ class TargetListing:
                 self._broken[event.label] = event.message
             case bep.Options():
                 in_force = take_flag(event.flags, "test_tag_filters")[0] or ""
-                self._plain &= in_force == self._plan.tag_filter
+                self._patterns_work &= in_force == self._plan.tag_filter
 
     def _phase(self, name: str, needs: dict[str, Need]) -> Phase:
         members = [label for label, need in needs.items() if _phase_of(need) == name]
@@ -89,8 +91,8 @@ class TargetListing:
         tests = [test for label in members if (test := self._runnable(label, needs[label]))]
         tagged = {label for label in needs if self._plan.multi_tag in self._tags[label]}
         selected = (tagged if name == MULTI else needs.keys() - tagged) - self._incompatible
-        plain = self._plain and self._plan.can_select_by_tag(name)
-        return Phase(name, tests, plain and selected == {test.label for test in tests})
+        can_use_tags = self._patterns_work and self._plan.can_select_by_tag(name)
+        return Phase(name, tests, can_use_tags and selected == {test.label for test in tests})
 
     def _runnable(self, label: str, need: Need) -> Test | None:
         if label in self._incompatible:
@@ -109,7 +111,7 @@ class TargetListing:
                     self._specs[need] = lease_spec(self._plan.pool, need)
                 return Test(label, need, self._specs[need])
             except MachineError as error:
-                self._finish(label, Outcome.NOT_RUN, "its need can never be met here")
+                self._finish(label, Outcome.NOT_RUN, "this machine can never meet its need")
                 self._recorder.emit(Problem(Cause.MACHINE, f"{label} cannot run. {error}"))
         return None
 

@@ -1,4 +1,4 @@
-"""Runs one phase: its Bazel command, then another try for each failure that proved nothing."""
+"""Runs one phase: its Bazel command, then a rerun of each failure that was not the test's."""
 
 import time
 from collections import defaultdict
@@ -44,7 +44,7 @@ from jaxci.text import plural
 from jaxci.workspace.runner import BAZEL_LOG, BazelExit, Runner
 
 _LOG_END_BYTES = 1 << 20
-_EXCUSES = {
+_INTERFERENCES = {
     Interference.WAITED: "it waited for a device",
     Interference.MEMORY: "it ran out of memory on a shared device",
     Interference.DEVICE: "its device is broken",
@@ -55,6 +55,8 @@ _PAUSE_SECONDS = 2.0
 
 
 class Tools(NamedTuple):
+    """What all phases of a run share."""
+
     plan: BazelTestPlan
     runner: Runner
     ledger: Ledger
@@ -75,13 +77,13 @@ class PhaseRun:
         self._progress = tools.runner.progress
         self._tests = {test.label: test for test in phase.tests}
         self._targets: dict[str, Target] = {}
-        self._open: dict[bep.Shard, Interference] = {}  # Shards to run again, and why.
+        self._to_rerun: dict[bep.Shard, Interference] = {}  # With the reason for each.
         self._stale: set[str] = set()  # Targets with a cached result that does not hold here.
         self._digests = Digests(str(tools.session.directory / DIGESTS))
         self._last_tick = time.time()
         self._last_resumed = 0.0  # When this process last went on after being suspended.
-        self._settled: set[bep.Shard] = set()
-        self._spent: defaultdict[str, set[Interference]] = defaultdict(set)
+        self._reported: set[bep.Shard] = set()
+        self._retried_for: defaultdict[str, set[Interference]] = defaultdict(set)
         self._seen: set[Outcome] = set()
 
     def run(self) -> None:
@@ -93,12 +95,14 @@ class PhaseRun:
             self._invoke(specs, tools.plan.phase(phase.name, list(specs.values()), labels))
             if stale := {label: specs[label] for label in sorted(self._stale)}:
                 self._progress.line(f"jaxci: cached results do not hold for {' '.join(stale)}")
-                self._open = {s: why for s, why in self._open.items() if s.label not in stale}
+                self._to_rerun = {
+                    s: why for s, why in self._to_rerun.items() if s.label not in stale
+                }
                 again = tools.plan.phase(
                     phase.name, list(stale.values()), list(stale), cached=False
                 )
                 self._invoke(stale, again)
-            while self._open:
+            while self._to_rerun:
                 self._try_again()
         finally:
             for target in self._targets.values():
@@ -127,15 +131,15 @@ class PhaseRun:
         return end.finished and expected.get(end.status, False)
 
     def _try_again(self) -> None:
-        """Reruns the open shards that have the same need as the first."""
-        needs = {shard.label: self._need_now(shard.label) for shard in self._open}
+        """Reruns the first shard that is to run again, and the others that have its need."""
+        needs = {shard.label: self._need_now(shard.label) for shard in self._to_rerun}
         need = next(iter(needs.values()))
         labels = sorted(label for label in needs if needs[label] == need)
-        reasons = {s: self._open.pop(s) for s in list(self._open) if s.label in labels}
+        reasons = {s: self._to_rerun.pop(s) for s in list(self._to_rerun) if s.label in labels}
         for shard, reason in reasons.items():
-            self._settled.discard(shard)
-            # Another device may break as well, so that excuse is never used up.
-            self._spent[shard.label].update({reason} - {Interference.DEVICE})
+            self._reported.discard(shard)
+            # Another device may break as well, so this reason may be used again.
+            self._retried_for[shard.label].update({reason} - {Interference.DEVICE})
         try:
             spec = lease_spec(self._tools.plan.pool, need).without(self._tools.quarantine.broken)
         except MachineError:
@@ -144,13 +148,13 @@ class PhaseRun:
             self._rerun_in_lease(spec, labels)
 
     def _need_now(self, label: str) -> Need:
-        reasons = {why for shard, why in self._open.items() if shard.label == label}
-        alone = Interference.MEMORY in reasons | self._spent[label]
+        reasons = {why for shard, why in self._to_rerun.items() if shard.label == label}
+        alone = Interference.MEMORY in reasons | self._retried_for[label]
         need = self._tests[label].need
         return replace(need, exclusive=need.exclusive or alone)
 
     def _rerun_in_lease(self, spec: LeaseSpec, labels: list[str]) -> None:
-        """This process does the waiting, where no timeout runs, and lends the tests its lease."""
+        """Waits for the lease here, where no test can time out, and lends it to the tests."""
         ledger = self._tools.ledger
         self._progress.line(f"jaxci: running again with {spec.need}: {' '.join(labels)}")
         request = spec.request(f"{owner_name()} {labels[0]}")
@@ -189,7 +193,7 @@ class PhaseRun:
         lease = read_lease_log(head, tail)
         attempt = attempts.observed(result, lease, tail, sharded=target.shard_count > 1)
         self._seen.add(attempt.outcome)
-        if result.cached and shard in self._settled:
+        if result.cached and shard in self._reported:
             return  # A rerun reports the target's other shards once more.
         if result.cached and self._is_stale(result, lease, test):
             self._stale.add(test.label)
@@ -200,7 +204,7 @@ class PhaseRun:
             self._tools.sanitized.add(test.label)
         if result.started < self._last_resumed or time.time() - self._last_tick > _PAUSE_SECONDS:
             lease = lease._replace(paused=True)
-        attempt = self._judged(attempt, lease, test, target.name_of(shard))
+        attempt = self._with_blame(attempt, lease, test, target.name_of(shard))
         if result.log:
             attempt = replace(
                 attempt, log=self._tools.results.keep_log(target.name_of(shard), result.log)
@@ -209,10 +213,10 @@ class PhaseRun:
         events = target.record(shard, attempt, result.xml, self._off_device(attempt, lease))
         self._tools.recorder.emit(*events)
         self._announce(target.name_of(shard), _summed_up(attempt, events), is_first)
-        self._settled.add(shard)
-        self._open.pop(shard, None)
+        self._reported.add(shard)
+        self._to_rerun.pop(shard, None)
         if attempt.interference:
-            self._open[shard] = attempt.interference
+            self._to_rerun[shard] = attempt.interference
 
     def _is_stale(self, result: bep.ShardFinished, lease: LeaseLog, test: Test) -> bool:
         """Whether a cached result lacks its evidence, or depends on what Bazel's key leaves out."""
@@ -238,7 +242,7 @@ class PhaseRun:
             return ""
         return attempts.off_device(attempt, lease, self._tools.plan.pool.inventory)
 
-    def _judged(self, attempt: Attempt, lease: LeaseLog, test: Test, name: str) -> Attempt:
+    def _with_blame(self, attempt: Attempt, lease: LeaseLog, test: Test, name: str) -> Attempt:
         quarantine = self._tools.quarantine
         if lease.refusal:
             if quarantine.broken and "healthy" in lease.refusal:
@@ -252,7 +256,9 @@ class PhaseRun:
         shared = not test.need.exclusive and test.spec.is_shared()
         leased_at = attempt.started + attempt.waited
         broken = quarantine.excusing(name, lease.devices, leased_at, attempt.outcome.is_fatal)
-        return attempts.excused(attempt, lease, shared, broken, self._spent[test.label])
+        return attempts.with_interference(
+            attempt, lease, shared, broken, self._retried_for[test.label]
+        )
 
     def _announce(self, name: str, attempt: Attempt, first: bool) -> None:
         self._progress.done += first
@@ -261,7 +267,7 @@ class PhaseRun:
         if attempt.devices and not attempt.cached and attempt.outcome is not Outcome.SKIPPED:
             facts.append(f"on {','.join(device[:12] for device in attempt.devices)}")
         if attempt.interference:
-            facts.append(f"does not count: {_EXCUSES[attempt.interference]}")
+            facts.append(f"does not count: {_INTERFERENCES[attempt.interference]}")
         self._progress.line(f"{attempt.outcome.words:>12}  {name} ({', '.join(facts)})")
 
 

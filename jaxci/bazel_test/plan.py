@@ -1,4 +1,4 @@
-"""The Bazel commands of a test run. Pure: machine and tests come in as values."""
+"""The Bazel commands of a test run. It runs nothing: the machine and tests come in as values."""
 
 import re
 import shlex
@@ -164,7 +164,7 @@ class BazelTestPlan:
         return [*self._common(), "--local_test_jobs=1", *fresh, "--", *labels]
 
     def rerun_command(self, program: str, results: Path) -> Callable[[str], str]:
-        """From a target's label, what a person types to run it again the same way."""
+        """Returns a function from a target's label to the command that runs it again."""
         if self.request.rerun:
             return self.request.rerun
         wheels = ["--wheels"] if "wheels" in self.request.software else []
@@ -218,7 +218,7 @@ def _instrumenting(
 
 
 def _machine_variables(config: Config, inventory: Inventory) -> list[str]:
-    """Where a container has put the driver, and how this machine's collectives are set up."""
+    """The variables that locate the driver in a container, or set up this machine's collectives."""
     if inventory.accelerator is Accelerator.SIMULATED or inventory.executor:
         return []
     return sorted(

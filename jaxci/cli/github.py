@@ -32,18 +32,18 @@ def request() -> None:
 @click.option("--base", default="", help="The base commit that `request` chose.")
 @click.option("--head", default="", help="The head commit that `request` chose.")
 @click.option("--refusal", default="", help="Why `request` ran nothing.")
-@click.option("--job-result", default="success", help="The result of the job that ran them.")
+@click.option("--job-result", default="success", help="The result of the benchmark job.")
 @click.option(
     "--results-dir",
     "--logdir",
     type=click.Path(path_type=Path),
     default="results",
-    help="Those of `jaxci bench ab`.",
+    help="The results of `jaxci bench ab`.",
 )
-@click.option("--compile-results", type=common.DIRECTORY, help="Add these, of `jaxci compile`.")
 @click.option(
-    "--compile-job-result", default="success", help="The result of the job that compiled."
+    "--compile-results", type=common.DIRECTORY, help="Also post these results of `jaxci compile`."
 )
+@click.option("--compile-job-result", default="success", help="The result of the compile job.")
 @common.dry_run_option
 def comment(
     base: str,

@@ -9,7 +9,12 @@ from jaxci.workflows.halt import run_step
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--status", type=click.IntRange(0, 255), default=0, help="That of an earlier step.")
+@click.option(
+    "--status",
+    type=click.IntRange(0, 255),
+    default=0,
+    help="Without COMMAND: an earlier step's exit status.",
+)
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
 def command(status: int, words: tuple[str, ...]) -> int:
     """Wait for `jaxci connect` if that was asked for: before COMMAND, or after it fails.

@@ -13,12 +13,18 @@ from jaxci.results.exit_codes import Exit
 
 @click.command(cls=common.WithPassedFlags)
 @click.argument("targets", nargs=-1, metavar="[TARGET]... [-- BAZEL_FLAG...]")
-@click.option("--phase", type=click.Choice([SINGLE, MULTI]), help="Run this phase alone.")
-@click.option("--wheels", is_flag=True, help="Use the wheels in JAXCI_OUTPUT_DIR, not the pinned.")
+@click.option("--phase", type=click.Choice([SINGLE, MULTI]), help="Run only this phase.")
 @click.option(
-    "--sanitizer", type=click.Choice(SANITIZERS), help="Build and run native code under this one."
+    "--wheels",
+    is_flag=True,
+    help="Test the wheels in JAXCI_OUTPUT_DIR in place of the locked ones.",
 )
-@click.option("--coverage", is_flag=True, help="Write the lines run, Python and C++, as LCOV.")
+@click.option(
+    "--sanitizer",
+    type=click.Choice(SANITIZERS),
+    help="Build and run native code under this sanitizer.",
+)
+@click.option("--coverage", is_flag=True, help="Write the line coverage of Python and C++ as LCOV.")
 @click.option(
     "--coverage-floor",
     type=float,

@@ -24,7 +24,7 @@ def command() -> None:
 @command.command(cls=common.WithPassedFlags)
 @common.json_option
 def show(as_json: bool, passed: tuple[str, ...]) -> None:
-    """List every pin of XLA, and say which is live.
+    """List every pin of XLA, and say which one Bazel uses.
 
     Example: jaxci xla show -- --config=bzlmod
     """
@@ -32,7 +32,7 @@ def show(as_json: bool, passed: tuple[str, ...]) -> None:
 
 
 @command.command(cls=common.WithPassedFlags)
-@click.option("--pins-only", is_flag=True, help="Do not try the patches, so fetch no XLA.")
+@click.option("--pins-only", is_flag=True, help="Only compare the pins. No XLA is fetched.")
 @common.json_option
 def check(pins_only: bool, as_json: bool, passed: tuple[str, ...]) -> Exit:
     """Check that the pins agree and that every patch applies.
@@ -51,10 +51,15 @@ def check(pins_only: bool, as_json: bool, passed: tuple[str, ...]) -> Exit:
     type=Parsed("HEX", values.sha256),
     help="The archive's checksum.  [default: download it to find out]",
 )
-@click.option("--drop", multiple=True, metavar="PATCH", help="Delete this patch, merged or not.")
+@click.option(
+    "--drop",
+    multiple=True,
+    metavar="PATCH",
+    help="Also delete this patch, such as one that conflicts.",
+)
 @common.json_option
 def bump(commit: str, sha256: str | None, drop: tuple[str, ...], as_json: bool) -> Exit:
-    """Move every pin to COMMIT, and drop the patches that it has.
+    """Move every pin to COMMIT, and delete the patches that are already upstream.
 
     Example: jaxci xla bump main
     """
@@ -97,7 +102,7 @@ def _size(name: str, mebibytes: int, what: str) -> common.Decorator:
 @click.option(
     "--backend",
     type=click.Choice(["cuda", "cpu"], case_sensitive=False),
-    help="[default: cuda, or cpu if JAXCI_ACCELERATOR is simulated]",
+    help="What to build for.  [default: cuda, or cpu if JAXCI_ACCELERATOR is simulated]",
 )
 @click.option("--test", is_flag=True, help="Then run the tests among the targets, under leases.")
 @click.option("--configure", multiple=True, metavar="ARG", help="An argument for configure.py.")

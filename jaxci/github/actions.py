@@ -1,4 +1,4 @@
-"""Talking to the Actions runner, and keeping everything else that is printed from doing so."""
+"""Sends workflow commands to the Actions runner, and escapes any in other output."""
 
 import io
 import os
@@ -22,7 +22,7 @@ def is_active() -> bool:
 
 
 def defused(text: str) -> str:
-    """Spells one character as JSON may, so that JSON still means the same."""
+    """Breaks each workflow command with a JSON escape, so that printed JSON means the same."""
     return _COMMAND.sub(lambda m: rf"{m[1]}\u003a" if m[1] else r"#\u0023", text)
 
 
@@ -46,7 +46,10 @@ class _Defusing(io.RawIOBase):
 
 
 def guard_output() -> None:
-    """`stop-commands` would not do: the runner reads the two streams in no set order."""
+    """Escapes workflow commands in all that this process prints from now on.
+
+    GitHub's `stop-commands` would not do, as the runner reads the two streams in no set order.
+    """
     sys.stdout, sys.stderr = (
         io.TextIOWrapper(io.BufferedWriter(_Defusing(fd)), "utf-8", "replace", line_buffering=True)
         for fd in (1, 2)

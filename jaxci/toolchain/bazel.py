@@ -140,15 +140,15 @@ def _on_path(config: Config, wanted: RequestedVersion) -> Path | None:
     candidates = _candidates(config)
     if not candidates:
         return None
-    if not _is_settled(choice_file := _choice_file(config, wanted)):
+    if not _is_current(choice_file := _choice_file(config, wanted)):
         chosen = next((str(path) for path in candidates if _works(path, config, wanted)), "")
         Cache(config.settings.cache_dir).directory(choice_file.parent.name)
         write_atomically(choice_file, chosen)
     return Path(chosen) if (chosen := choice_file.read_text()) else None
 
 
-def _is_settled(choice_file: Path) -> bool:
-    """An empty file records that none worked, which a network that was down can cause."""
+def _is_current(choice_file: Path) -> bool:
+    """Whether the stored choice holds. An empty one, that none worked, expires after a day."""
     if not choice_file.exists():
         return False
     status = choice_file.stat()

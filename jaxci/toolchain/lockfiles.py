@@ -111,7 +111,7 @@ def require_pins(path: Path, requirements: Sequence[str], python: str, source: s
         try:
             wanted = Requirement(text)
         except InvalidRequirement:
-            problem = f"{source} requires {text!r}, which is no requirement."
+            problem = f"{source} requires {text!r}, which is not a valid requirement."
             raise UsageError(problem, "Write it as pip does, such as einops>=0.8.") from None
         versions = {"python_version": python, "python_full_version": f"{python}.0"}
         if wanted.url or (wanted.marker and not wanted.marker.evaluate(versions)):

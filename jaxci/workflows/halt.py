@@ -30,7 +30,7 @@ def _halt_modes(settings: Settings, environment: Environment) -> set[str]:
         try:
             modes.add(values.halt_mode(word))
         except ValueError as expected:
-            notify(f"warning: {word!r} does not halt; use {expected}")
+            notify(f"warning: {word!r} is not a way to halt; use {expected}")
     return modes
 
 
@@ -95,6 +95,6 @@ def _halt(settings: Settings, environment: Environment, command: str, program: s
             connected = wait_for_clients(
                 server, HaltedJob(os.getcwd(), environment, command), settings.halt_timeout
             )
-        notify("going on" if connected else "nobody came; going on")
+        notify("going on" if connected else "nobody connected; going on")
     except (JaxciError, OSError) as error:
         notify(f"warning: cannot halt: {error}")

@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jaxci.bazel.disk_cache import trim_now_and_then
+from jaxci.bazel.disk_cache import trim_if_due
 from jaxci.bazel.endpoint import Endpoint, Tls
 from jaxci.bazel.flags import values_of
 from jaxci.bazel.rc import RcFiles
@@ -44,6 +44,8 @@ def helper_of(config: Config) -> str | None:
 
 
 class Remote:
+    """Turns the settings for caches, the executor and their credentials into Bazel's flags."""
+
     def __init__(
         self, config: Config, accelerator: Accelerator | None, flags: Sequence[str]
     ) -> None:
@@ -97,9 +99,9 @@ class Remote:
         return bool(self.cache or self.executor)
 
     def connect(self, bazel: Bazel) -> None:
-        """Goes on without a cache that is down, and raises if the executor is."""
+        """Probes the endpoints. A cache that is down is left out, and an executor raises."""
         if size := self._disk_cache_size():
-            trim_now_and_then(Cache(self._config.settings.cache_dir).directory(_DISK), size)
+            trim_if_due(Cache(self._config.settings.cache_dir).directory(_DISK), size)
         if self.executor and (fault := self.executor.fault(tls_of(self._config))):
             raise RemoteError(
                 f"The remote executor {self.executor.url} is down: {fault}.",
@@ -163,7 +165,7 @@ class Remote:
             ),
             *self._credential_flags(),
             f"--{'' if settings.write_to_remote_cache else 'no'}remote_upload_local_results",
-            # With no executor, this only lets a build outlive its cache.
+            # With no executor, this only lets a build go on if its cache fails.
             *([] if self.executor else ["--remote_local_fallback"]),
             f"--remote_download_regex={_KEPT_OUTPUTS}",
             "--progress_report_interval=5",
@@ -201,14 +203,16 @@ class Remote:
             {e.host for e in endpoints.values()}
         ):
             raise UsageError(
-                "The cache and the executor share a host, and not a login.", "Use one."
+                "The remote cache and the executor are on one host, with different logins.",
+                "Give both URLs the same user and password.",
             )
         helpers = {end.host: named for end in endpoints.values() if named}
         for role, end in endpoints.items():
             if self._headers(end):
                 if named:
                     raise UsageError(
-                        "A credential helper comes with other credentials.", "Keep one."
+                        "JAXCI_REMOTE_CREDENTIAL_HELPER is set, and so is a header or a password.",
+                        "Give only one kind of credentials.",
                     )
                 helpers[end.host] = str(self._own_helper(role))
         flags = [f"--credential_helper={host}={helper}" for host, helper in helpers.items()]

@@ -19,7 +19,7 @@ from jaxci.workspace.remote import Remote
 
 BAZEL_LOG = "logs/bazel.log"
 _STATUS = re.compile(r"\[[\d,]+ / [\d,]+\]|(Computing main repo mapping|Loading|Analyzing):")
-# What the summary says better, and what a listing always ends with.
+# Lines for the log alone: jaxci's summary repeats them, or every listing of tests ends with them.
 _QUIET = re.compile(
     r"\s*(no actions running)?$|(FAIL|TIMEOUT|FLAKY|PASS): [@/]|INFO:$"
     r"|Executed \d+ out of|There were tests whose"
@@ -58,7 +58,7 @@ class BazelExit(NamedTuple):
         if self.actions and cause is Cause.BUILD:
             said = "\n".join([self.actions[0].cause, *(each.excerpt for each in self.actions)])
         if self.status == 0:
-            said = "It sent no complete build events, so nothing shows that tests ran."
+            said = "Its build events are incomplete, so nothing shows that tests ran."
         return Problem(cause, f"Bazel exited with {self.status}. {said}")
 
 

@@ -1,7 +1,7 @@
-"""Shows Bazel's sandbox the inputs that are under /tmp.
+"""Mounts the inputs that are under /tmp into Bazel's sandbox.
 
-The sandbox has a /tmp of its own. Of the machine's, Bazel mounts only what holds the workspace
-and the output base.
+The sandbox has a /tmp of its own. From the machine's /tmp, Bazel mounts only the directories that
+hold the workspace and the output base.
 """
 
 import os
@@ -52,7 +52,7 @@ def _repositories(config: Config, flags: Sequence[str]) -> Iterator[Path]:
 
 
 def _named_by_variables(bazel: Bazel, flags: Sequence[str]) -> Iterator[Path]:
-    """Without its directory, the loader would silently take another copy of a library."""
+    """The directories that variables name. Unmounted, the loader would take another library."""
     for setting in (*values_of(flags, "test_env"), *values_of(flags, "action_env")):
         name, given, value = setting.partition("=")
         if not _INPUT_VARIABLE.fullmatch(name):

@@ -62,14 +62,15 @@ class Override:
             source = choose_source(dependency)
         if not source or source.tree == self._config.root:
             return None  # The workspace is XLA, so the run's own commit identifies it.
-        if not settings.names_xla and self._bazel_has_it(source):
+        if not settings.names_xla and self._needs_no_override(source):
             if not source.wants_patches:
                 return ResolvedXla(source, None, [])
             commands = dependency.live.patch_cmds if dependency.live else None
             return ResolvedXla(source, None, dependency.patches, commands or ())
         return ResolvedXla(source, source.tree or Trees(self._config).path_of(source.commit), [])
 
-    def _bazel_has_it(self, source: Source) -> bool:
+    def _needs_no_override(self, source: Source) -> bool:
+        """Whether Bazel's own fetch of the pin gives this source, so that no override is needed."""
         dependency = self._dependency
         if source.kind is Kind.HEADERS:
             return True
@@ -86,7 +87,7 @@ class Override:
         # jaxci's own rule reads the variables, since the rest of XLA would not build there.
         if not self._tree or self._dependency.uses_headers:
             return []
-        # Each mode ignores the other's flag in silence.
+        # bzlmod and WORKSPACE each silently ignore the other's flag.
         flag = "override_module" if self._dependency.module_name else "override_repository"
         return [f"--{flag}=xla={self._tree}"]
 
@@ -200,6 +201,7 @@ def _prebuilt(config: Config) -> bool:
 
 
 def _refuse_without_effect(config: Config) -> None:
+    """Raises if the XLA that a variable names would not be the one that runs."""
     named = config.settings.xla_git_dir
     is_here = named and named.resolve() == config.root and not config.settings.xla_commit
     if is_xla(config.root) and not is_here:

@@ -42,7 +42,8 @@ class Bump(Struct):
         lines += [f"changed {name}" for name in self.changed]
         lines += [f"deleted {name}" for name in self.deleted]
         if self.conflicts:
-            drops = [f"--drop {shlex.quote(Path(p.patch).name)}" for p in self.patches if p.conflict]
+            names = [Path(p.patch).name for p in self.patches if p.state == PatchState.CONFLICTS]
+            drops = [f"--drop {shlex.quote(name)}" for name in names]
             lines += [
                 "Nothing was changed. To bump without the patches that conflict, add:",
                 f"  {' '.join(drops)}",
@@ -77,6 +78,7 @@ def bump(config: Config, revision: str, sha256: str | None, drop: Sequence[str] 
 
 
 def _commit_pins(dependency: XlaDependency) -> list[Pin]:
+    """The pins that name a commit. Raises if there is none, or another repository decides it."""
     for pin in dependency.pins:
         if pin.origin:
             raise UsageError(
@@ -118,10 +120,11 @@ def _patches_named(dependency: XlaDependency, names: Sequence[str]) -> list[Path
 
 
 def _drop(dependency: XlaDependency, dropped: list[Path], edits: Edits) -> None:
+    """Takes patches off every list, and deletes the files that nothing else refers to."""
     listed = [path for pin in dependency.pins for path, _ in pin.patches]
     for path in dropped:
         is_own = not dependency.shown(path).startswith("@")
-        if is_own and dependency.mentions(path.name) <= listed.count(path):  # No other use.
+        if is_own and dependency.mentions(path.name) <= listed.count(path):
             edits.write(path, None)
     for path, place in [entry for pin in dependency.pins for entry in pin.patches]:
         if path in dropped:

@@ -75,7 +75,10 @@ def _new_commits(git: Git) -> list[str]:
 
 
 def export(config: Config) -> list[Path]:
-    """Adds a patch to the series for each new commit in this checkout, or else in the last one."""
+    """Adds a patch to the series for each new commit in a checkout, and returns the new files.
+
+    It is the checkout that the command runs in, or else the last one made for this repository.
+    """
     tree = None
     if config.root.parent == _checkouts(config):  # The patches belong to the repository it is for.
         tree = config.root
@@ -86,7 +89,7 @@ def export(config: Config) -> list[Path]:
     tree = tree or last.with_name(last.read_text() if last.exists() else "none")
     git, commands = Git(tree, config.environment), dependency.patch_cmds
     if not tree.is_dir() or _setting(git, "series") != series_digest(dependency.patches, commands):
-        problem = "No checkout of XLA has this repository's present patches."
+        problem = "No checkout of XLA has this repository's current patches."
         raise UsageError(problem, "Run `jaxci xla checkout`, and commit your change there.")
     if (
         not (commits := _new_commits(git))
@@ -133,7 +136,7 @@ def _strip(dependency: XlaDependency) -> int:
 def _patch(git: Git, commit: str, directory: Path, number: int, strip: int) -> Patch:
     # A link, a submodule, or an empty file.
     if re.search(r" 1[26]0000 | e69de29\w* A", git("diff", "--raw", f"{commit}^", commit)):
-        problem = f"{commit[:12]} adds an empty file or a link, which no patch of Bazel's can."
+        problem = f"{commit[:12]} adds an empty file or a link, which a patch for Bazel cannot."
         raise UsageError(problem, "Amend the commit.")
     message = git("log", "-1", "--format=%B", commit).strip()
     words = re.findall(r"[a-z0-9]+", message.partition("\n")[0].lower())
@@ -141,7 +144,7 @@ def _patch(git: Git, commit: str, directory: Path, number: int, strip: int) -> P
     # A line of the message must not pass for a part of the diff.
     header = re.sub(r"^(?=--- |\+\+\+ |@@|diff )", " ", message, flags=re.MULTILINE)
     prefixes = (f"--src-prefix={'a/' * strip}", f"--dst-prefix={'b/' * strip}")
-    output = git.directory / ".git" / "jaxci.diff"  # As text, the bytes could change.
+    output = git.directory / ".git" / "jaxci.diff"  # Read as text, its bytes could change.
     git(*_DIFF, *prefixes, f"--output={output}", f"{commit}^", commit)
     return parse_patch(path, f"{header}\n\n".encode() + output.read_bytes(), strip)
 

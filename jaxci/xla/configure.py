@@ -45,7 +45,7 @@ def _run_copy(tree: Path, arguments: Sequence[str], environment: Environment, sc
         reason = result.stderr.strip().splitlines()[-1:] or [f"it wrote no {_RC_NAME}"]
         raise UsageError(
             f"XLA's configure.py failed: {reason[0]}",
-            "Correct its arguments, which --configure adds to.",
+            "Check the arguments that you gave it with --configure.",
         )
     return (scratch / _RC_NAME).read_text()
 

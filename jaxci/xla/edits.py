@@ -134,5 +134,6 @@ def _source_bytes(place: Place) -> bytes:
 
 def _in_pieces(place: Place, what: str) -> UsageError:
     return UsageError(
-        f"{place}: the {what} is put together from pieces.", "Write it as one string."
+        f"{place}: the {what} is built from several strings, so jaxci cannot change it.",
+        "Write it as one string.",
     )

@@ -95,7 +95,7 @@ class XlaBuildPlan:
         return ["--compilation_mode=opt", *own, *read_only, *self.request.flags]
 
     def _without_compiler(self, flag: str) -> list[str]:
-        """The preset must not undo the compilers or versions that configure.py was given."""
+        """Replaces a preset's flag that would undo the compilers or versions of configure.py."""
         if flag in ("--config=cuda_nvcc", "--config=nonccl"):
             return []
         if not (flag.startswith("--config=pjrt_cuda") and self.config.root.is_dir()):
@@ -132,12 +132,12 @@ class XlaBuildPlan:
     def _about_tree(self) -> str:
         if self.config.root.is_dir():
             return "# Where patches are applied, a patched copy takes this directory's place."
-        return "# It is not fetched yet, so its path and the flags that depend on it are left open."
+        return "# It is not fetched yet, so this plan lacks the flags that depend on its files."
 
     def tests(self, software: Mapping[str, str] = {}) -> TestJob:
-        # The flags are given whole, so that the tests use what was just built.
+        # The tests get exactly the build's flags, so that they use what was just built.
         project = msgspec.structs.replace(self.config.project, bazel=Project().bazel)
-        # configure.py leaves out large tests, which is not meant for one that is named.
+        # configure.py filters out large tests, but one that the user names must run.
         sizes = ["--test_size_filters="] if self.request.targets else []
         request = BazelTestRequest(
             self._targets(),

@@ -65,8 +65,8 @@ class Externals(NamedTuple):
         if (cached := cache.entry_path("starlark", key)).is_dir():
             return cached
         if not self.fetch:
-            advice = "Run `jaxci xla show` first, which does."
-            raise UsageError("A dry run does not fetch that.", advice)
+            advice = "Run `jaxci xla show` first, which fetches it."
+            raise UsageError("A dry run does not fetch that repository.", advice)
         if not address:
             raise UsageError("Its git remote is not known.", f"Give Bazel {setting}.")
         setting = "JAXCI_JAX_REMOTE" if name == "jax" else setting

@@ -84,7 +84,7 @@ def read_files(tree: Path, names: Sequence[str]) -> Files:
     for name in names:
         if not (tree / name).resolve().is_relative_to(tree.resolve()):
             raise UsageError(
-                f"A patch changes {name}, which a link leads out of {tree}.", "Correct the patch."
+                f"A patch changes {name}, which links to outside {tree}.", "Correct the patch."
             )
     return {name: (tree / name).read_bytes() for name in names if os.path.isfile(tree / name)}
 
@@ -130,7 +130,9 @@ def parse_patch(path: Path, data: bytes, strip: int) -> Patch:
         raise UsageError(f"{path}, line {line}, ends in CRLF.", advice)
     changes = list(_Parser(path, data, strip).changes())
     if not changes:
-        raise UsageError(f"{path} changes no file, so it is no patch.", "Make it with `git diff`.")
+        raise UsageError(
+            f"{path} changes no file, so it is not a patch.", "Make it with `git diff`."
+        )
     return Patch(path, data, changes)
 
 

@@ -42,7 +42,7 @@ class Pin(NamedTuple):
     patch_cmds: tuple[str, ...] | None = ()  # Shell commands, or None if they cannot be read.
     live: bool = False
     origin: str = ""  # The external repository that decides the commit, as in `@jax at HASH`.
-    unread: JaxciError | None = None  # Why that could not be fetched, which leaves the rest empty.
+    unread: JaxciError | None = None  # Why `origin` could not be fetched. Then no more is known.
 
     @property
     def place(self) -> Place:
@@ -80,6 +80,8 @@ class Mode(NamedTuple):
 
 
 class Pins:
+    """Finds the pins in a repository's Starlark files."""
+
     def __init__(self, root: Path, mode: Mode, externals: Externals | None = None) -> None:
         """Without `externals`, a pin that needs another repository cannot be read."""
         self._files = StarlarkFiles(root, self._locate)
@@ -240,7 +242,7 @@ def _require_unpatched_pin(name: str, definition: Pin) -> None:
     for path, place in definition.patches:
         if re.search(rb"^\+\+\+ \S*third_party/xla/", read_patch_bytes(path), re.MULTILINE):
             raise UsageError(
-                f"{place}: {path.name} changes it.",
+                f"{place}: {path.name} changes its pin.",
                 f"Pin XLA here, or give Bazel --override_repository={name}=DIRECTORY.",
             )
 

@@ -11,7 +11,6 @@ from jaxci.errors import UsageError
 from jaxci.host.cache import digest
 from jaxci.text import content_lines, read_text
 from jaxci.xla_source.patch import Conflict, Files, Patch
-from jaxci.xla_source.patch import read_files as read_files
 
 DEFAULT_DIRECTORY = "xla_patches"
 SERIES = "series"

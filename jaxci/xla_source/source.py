@@ -89,6 +89,8 @@ class Source(NamedTuple):
 
 
 class ResolvedXla(NamedTuple):
+    """A source, with the tree that a build uses and the patches that are applied to it."""
+
     source: Source
     tree: Path | None  # None if Bazel fetches the pin itself.
     patches: list[Patch]

@@ -27,6 +27,8 @@ _COMMAND_SECONDS = 600  # As in Bazel.
 
 
 class Trees:
+    """Makes and finds the cached trees: commits, copies of a local tree, and patched copies."""
+
     def __init__(self, config: Config) -> None:
         self._cache = Cache(config.settings.cache_dir)
         self._environment = config.environment

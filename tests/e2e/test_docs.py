@@ -91,6 +91,20 @@ def test_making_a_patch_and_bumping(jaxci, tmp_path):
     assert "-why-it-exists" in shell("\n".join([enter, "echo new >>xla/lines.txt", *rest])).stdout
 
 
+def test_reworking_a_patch(jaxci, tmp_path):
+    (tmp_path / "upstream").mkdir()
+    upstream = Upstream(tmp_path / "upstream")
+    jaxci.cwd = upstream.pin_in(tmp_path / "repository")
+    jaxci.environment |= {"JAXCI_XLA_REMOTE": upstream.root, "JAXCI_CACHE_DIR": tmp_path / "cache"}
+    for role in ("AUTHOR", "COMMITTER"):
+        jaxci.environment |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "t@example.invalid"}
+    *before, apply, commit, export = example("docs/xla.md", "--reject")
+    by_hand = f"{apply.partition('#')[0]} || sed -i s/X/ten/ xla/lines.txt; rm xla/lines.txt.rej"
+    script = "\n".join([*before, by_hand, commit, export]).replace("fix.patch", "ten.patch")
+    shell_of(jaxci, tmp_path)(script, HOME=tmp_path)
+    assert "applies           third_party/xla/0001-why" in jaxci("xla", "check").stdout
+
+
 TOML = {
     f"{page.name}-{number}": block
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))

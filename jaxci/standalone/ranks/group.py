@@ -48,7 +48,7 @@ class Ranks(Protocol):
 
 
 class LocalRanks:
-    """SIGCHLD must be blocked."""
+    """Ranks that are children of this process, which must have blocked SIGCHLD."""
 
     has_started = True
 
@@ -149,7 +149,7 @@ class LocalRanks:
 
 
 def reserve_port(environment: dict[str, str]) -> int:
-    """From the lease's port server, so that no other lease on this machine gets it."""
+    """Gets a port from the lease's port server, so that no other lease here gets the same."""
     with socket.socket(socket.AF_UNIX) as server:
         server.connect("\0" + environment["PORTSERVER_ADDRESS"][1:])
         server.sendall(b"%d\n" % os.getpid())

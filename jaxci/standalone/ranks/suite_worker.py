@@ -101,7 +101,7 @@ class RankedWorker:
         return not self._has_failed
 
     def _from_workers(self) -> list[tuple[int, Message]]:
-        """Failures come in the order in which they happened."""
+        """Each new message with its rank. Failures come in the order in which they happened."""
         arrived, closed = [], set()
         for rank, worker in enumerate(self._workers):
             was_open = worker.is_open
@@ -235,7 +235,7 @@ class RankedWorker:
         }
 
     def _worst(self, reports: list[Message]) -> Message:
-        """No rank has failed by its own account."""
+        """The report that counts for a test in which no rank reported a failure."""
         total = len(reports)
         others = [(rank, r) for rank, r in enumerate(reports) if r["outcome"] != "passed"]
         if len(others) == total:

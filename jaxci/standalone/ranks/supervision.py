@@ -18,7 +18,7 @@ _KILL_SECONDS = 10.0
 
 
 def block_signals() -> None:
-    """`Supervision` takes them when it polls."""
+    """Blocks the signals that `Supervision` handles, which takes them when it polls."""
     signal.pthread_sigmask(signal.SIG_BLOCK, (*_WATCHED, signal.SIGCHLD))
 
 
@@ -106,6 +106,6 @@ class Supervision:
 
 
 def blame(rank: int, ranks: Ranks, words: str) -> str:
-    """`output.first_failure` finds this line in a log."""
+    """The line that names the first rank to fail. `output.first_failure` finds it in a log."""
     place = ranks.place_of(rank)
     return f"rank {rank} of {ranks.total} failed first{f', on {place}' if place else ''}: {words}"

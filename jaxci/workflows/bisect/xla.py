@@ -9,8 +9,8 @@ from jaxci.host.git import Git
 from jaxci.host.locks import locked
 from jaxci.xla.of_jaxlib import source_of_jaxlib
 from jaxci.xla_source.dependency import XlaDependency
-from jaxci.xla_source.patch import Patch
-from jaxci.xla_source.series import PatchState, read_files, touched, try_series
+from jaxci.xla_source.patch import Patch, read_files
+from jaxci.xla_source.series import PatchState, touched, try_series
 from jaxci.xla_source.source import FFI_HEADERS, Kind, Source, choose_source, remote_of
 from jaxci.xla_source.trees import Trees
 

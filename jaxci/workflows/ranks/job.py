@@ -26,7 +26,7 @@ class RanksRequest(NamedTuple):
 
 
 def run_ranks(config: Config, request: RanksRequest) -> None:
-    """Never returns."""
+    """Runs the ranks, and ends this process with their status."""
     assert request.need.processes
     if nodes := min(nodes_to_use(config.environment), request.need.processes):
         linux.exit_like(_run_on_nodes(config, request, nodes))

@@ -28,7 +28,7 @@ def ranks_of_node(node: int, nodes: int, processes: int) -> range:
 
 
 def run_node(config: Config, need: Need, nodes: int, command: Sequence[str]) -> None:
-    """Never returns."""
+    """Leases this node's devices and runs its ranks. It ends this process."""
     assert need.processes
     node = protocol.node_number(dict(config.environment))
     name = config.environment.get("SLURMD_NODENAME", "")

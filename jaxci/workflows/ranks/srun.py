@@ -125,13 +125,13 @@ class SrunRanks:
             self.require_all_exits()
 
     def require_all_exits(self) -> None:
-        """Without word from every rank, any failure may only follow from a lost node."""
+        """Raises unless every rank's exit is known, since a lost node makes the others fail too."""
         if len(self.exits) == self.total:
             return
         if not self.has_started:
             raise MachineError(
                 f"srun ended with status {self._srun.wait()} before the ranks had started.",
-                "See its words above. Each node needs jaxci and this directory at the same paths.",
+                "See its error above. Each node needs jaxci and this directory at the same paths.",
             )
         lost = {self.place_of(rank) for rank in range(self.total) if rank not in self.exits}
         raise MachineError(
@@ -190,7 +190,7 @@ class SrunRanks:
         self.has_started = True
 
     def _address_of(self, name: str) -> str:
-        """The one by which Slurm reaches the node. Its name need not be a host name."""
+        """The address at which Slurm reaches a node, whose name need not be a host name."""
         shown = capture(["scontrol", "show", "node", name], self._environment, _SLURM_SECONDS)
         if not (found := re.search(r"\bNodeAddr=(\S+)", shown.stdout)):
             raise MachineError(

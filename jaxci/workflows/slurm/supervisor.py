@@ -24,7 +24,12 @@ _SILENCE_SECONDS = 1800.0
 _MAX_SETBACKS = 3
 _MAX_ANNOUNCED = 100
 # A job that is queued for one of these reasons stays so until a person changes something.
-_NEVER_STARTS = ("BadConstraints", "DependencyNeverSatisfied", "PartitionConfig", "PartitionTimeLimit")
+_NEVER_STARTS = (
+    "BadConstraints",
+    "DependencyNeverSatisfied",
+    "PartitionConfig",
+    "PartitionTimeLimit",
+)
 _HELD_BY_SLURM = ("launch failed requeued held", "JobHoldMaxRequeue")
 
 
@@ -244,7 +249,9 @@ class Supervisor:
         shard.done_before = max(done, shard.done_before)
         self._poll_soon()
         if shard.setbacks >= _MAX_SETBACKS:
-            self._give_up(shard, f"it got no further in {_MAX_SETBACKS} tries. In the last, {reason}")
+            self._give_up(
+                shard, f"it got no further in {_MAX_SETBACKS} tries. In the last, {reason}"
+            )
         else:
             notify(f"shard {shard.number} was cut short: {reason}")
 

@@ -75,4 +75,4 @@ def test_it_halts_only_when_asked_and_nobody_need_come(
     event(pull_request={"number": 7, "labels": []}, inputs={"halt-for-connection": choice})
     github.labels.append({"name": label})
     done = jaxci(*STEP, status=7, GITHUB_RUN_ATTEMPT=attempt, JAXCI_HALT_TIMEOUT=0.1)
-    assert ("nobody came" in done.stderr) == halts
+    assert ("nobody connected" in done.stderr) == halts

@@ -69,7 +69,11 @@ def test_a_bump_that_cannot_finish_changes_nothing(pinning, upstream, tmp_path):
     for path in pinning.cwd.rglob("*.b*z*l"):
         path.write_text(path.read_text().replace(upstream.archives.as_uri(), tmp_path.as_uri()))
     before = snapshot(pinning.cwd)
-    assert "Nothing was changed" in pinning("xla", "bump", "main", status=3).stdout
+    said = pinning("xla", "bump", "main", status=3).stdout
+    assert "Nothing was changed" in said
+    assert "  --drop ten.patch\n" in said
+    stale = pinning("xla", "check", status=3, JAXCI_XLA_COMMIT="main").stdout
+    assert "error: 2 patches would not apply" in stale
     assert "has no commit" in pinning("xla", "bump", "f" * 40, status=2).stderr
     shutil.copy(
         upstream.archives / f"{upstream.main}.tar.gz", tmp_path / f"{upstream.merged}.tar.gz"

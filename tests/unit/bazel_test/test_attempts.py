@@ -1,7 +1,7 @@
 import pytest
 
 from jaxci.bazel.events import Shard, ShardFinished
-from jaxci.bazel_test.attempts import excused, observed, off_device
+from jaxci.bazel_test.attempts import observed, off_device, with_interference
 from jaxci.devices.testlog import LeaseLog, read_lease_log
 from jaxci.model import Accelerator, Attempt, Inventory, Outcome
 
@@ -18,7 +18,9 @@ def granted(waited=0.0):
 def judged(status, log, shared=True, broken=(), spent=()):
     result = ShardFinished(Shard("//:t"), status, "", False, 0.0, 60.0, None, None)
     lease = read_lease_log(HEADER + log, HEADER + log)
-    return excused(observed(result, lease, HEADER + log, False), lease, shared, broken, spent)
+    return with_interference(
+        observed(result, lease, HEADER + log, False), lease, shared, broken, spent
+    )
 
 
 def test_waiting_is_not_part_of_the_duration():

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxci.errors import UsageError
-from jaxci.xla_source.patch import Conflict, parse_patch
-from jaxci.xla_source.series import read_files, try_series
+from jaxci.xla_source.patch import Conflict, parse_patch, read_files
+from jaxci.xla_source.series import try_series
 from support.xla import FIVE, LINES, TEN, patch_of
 
 AGAIN = patch_of("five", "FIVE", "line 4", "line 6")
@@ -37,7 +37,7 @@ def test_a_new_file_that_exists_is_upstream_only_if_it_is_the_same():
 
 def test_a_link_cannot_lead_a_patch_out_of_the_tree(tmp_path):
     (tmp_path / "link").symlink_to(tmp_path.parent)
-    with pytest.raises(UsageError, match="leads out"):
+    with pytest.raises(UsageError, match="links to outside"):
         read_files(tmp_path, ["link/file"])
 
 
