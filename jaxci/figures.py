@@ -6,6 +6,12 @@ from msgspec import Meta, Struct
 
 # A pull request's code can write these, and they must fit in a float.
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+# The field that holds each part of a program's memory.
+MEMORY_PARTS = {
+    "arguments": "argument_bytes",
+    "outputs": "output_bytes",
+    "temporaries": "temporary_bytes",
+}
 
 
 class Buffers(Struct, frozen=True):

@@ -6,16 +6,12 @@ from msgspec import Struct
 
 from jaxci.bench.compiled import Compiled
 from jaxci.bench.samples import Benchmark
+from jaxci.figures import MEMORY_PARTS
 from jaxci.standalone.bench.units import duration, quantity, size
 
 _MOVED_OPERATIONS = 5
 _NOTICEABLE = 1.05
 _OPCODES = {"fusions": "fusion", "copies": "copy", "custom calls": "custom-call"}
-_MEMORY = {
-    "arguments": "argument_bytes",
-    "outputs": "output_bytes",
-    "temporaries": "temporary_bytes",
-}
 
 
 class Explanation(Struct, omit_defaults=True):
@@ -89,7 +85,7 @@ def _memory(base: Compiled, head: Compiled) -> Iterator[str]:
     if base.largest and head.largest and head.peak_memory > base.peak_memory:
         growth = {
             part: getattr(head.largest, field) - getattr(base.largest, field)
-            for part, field in _MEMORY.items()
+            for part, field in MEMORY_PARTS.items()
         }
         part = max(growth, key=growth.__getitem__)
         where = f"the {part} of {head.largest.name}"

@@ -132,7 +132,7 @@ def samples_page(samples: Samples, history: History) -> Page:
     if broken := [name for name, found in samples.benchmarks.items() if found.is_broken]:
         page = page._replace(
             changes=[Change("", "errors", True, broken), *page.changes],
-            advice=[Advice("Mend the benchmarks that error."), *page.advice],
+            advice=[Advice("Fix the benchmarks that have an error."), *page.advice],
         )
     return page._replace(
         headline=report.samples_headline(samples),

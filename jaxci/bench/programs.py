@@ -83,17 +83,13 @@ def build_targets(
     """In a copy of the repository, a target that does not exist is no error: it may be new."""
     if not patterns:
         return BuiltPrograms({}, [], {})
-    log, config, inventory = (
-        session.log_of(log_title),
-        with_python_version(config),
-        session.inventory,
-    )
+    config, inventory = with_python_version(config), session.inventory
     flags = [
         "--compilation_mode=opt",
         *project_flags(config, inventory.accelerator, inventory),
         *session.request.bazel_flags,
     ]
-    with building(config, inventory.accelerator, flags, log) as builder:
+    with building(config, inventory.accelerator, flags, session.log_of(log_title)) as builder:
         try:
             tags = _find(builder, patterns, is_copy)
             programs = {label: _build(builder, label, session.scratch) for label in sorted(tags)}

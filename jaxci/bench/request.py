@@ -30,9 +30,8 @@ class ComparisonRequest(NamedTuple):
     """`jaxci bench ab`. The fields that `BenchmarkRequest` also has mean the same."""
 
     targets: Sequence[str] = ()
-    base: Variant = (
-        Variant()
-    )  # Without a commit: the merge base with main, if nothing else differs.
+    # Without a commit, the base is the merge base with main, if nothing else differs.
+    base: Variant = Variant()
     head: Variant = Variant()  # Without a commit: the work tree, as it is.
     budget: float | None = BUDGET  # Seconds for measuring, after the builds. None is the default.
     allow_identical: bool = False  # `--aa`. The base then defaults to the head's code.

@@ -16,7 +16,7 @@ from jaxci.host.listener import notify
 from jaxci.job.imports import ImportCheck
 from jaxci.job.side_trees import NAMES, SideTrees
 from jaxci.job.user_files import titles_of
-from jaxci.job.variant import Source, find_interpreter, shown_environment
+from jaxci.job.variant import Source, check_variant_for_targets, find_interpreter, shown_environment
 from jaxci.model import Need
 from jaxci.results.envelope import Variant
 from jaxci.wheels.native_code import build_side
@@ -94,8 +94,5 @@ def _refuse_without_effect(variant: Variant, patterns: list[str], files: list[Pa
             f"{files[0].name} is no Bazel target, so another XLA would not reach it.",
             "Name Bazel targets, or compare two jax versions or interpreters.",
         )
-    if (variant.jax or variant.python) and patterns:
-        raise UsageError(
-            "A Bazel target brings its own Python and jax, so another would not reach it.",
-            "Name Python files, or compare two commits whose lock files differ.",
-        )
+    if patterns:
+        check_variant_for_targets(variant)

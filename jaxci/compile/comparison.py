@@ -2,14 +2,8 @@
 
 from collections.abc import Iterator
 
-from jaxci.figures import Collectives, Figures
+from jaxci.figures import MEMORY_PARTS, Collectives, Figures
 from jaxci.standalone.bench.units import size
-
-_PARTS = {
-    "arguments": "argument_bytes",
-    "outputs": "output_bytes",
-    "temporaries": "temporary_bytes",
-}
 
 
 def excess_growth(base: Figures, head: Figures, threshold: float) -> str:
@@ -35,7 +29,7 @@ def changes(base: Figures, head: Figures) -> Iterator[str]:
 
 
 def _memory(base: Figures, head: Figures) -> str:
-    moved = {part: getattr(head, name) - getattr(base, name) for part, name in _PARTS.items()}
+    moved = {part: getattr(head, name) - getattr(base, name) for part, name in MEMORY_PARTS.items()}
     most = (max if head.peak_bytes > base.peak_bytes else min)(moved, key=moved.__getitem__)
     percent = f" ({head.peak_bytes / base.peak_bytes - 1:+.1%})" if base.peak_bytes else ""
     return f"from {size(base.peak_bytes)} to {size(head.peak_bytes)}{percent}, most in the {most}"

@@ -15,7 +15,7 @@ from jaxci.job.imports import ImportCheck
 from jaxci.job.interpreter import choose_python
 from jaxci.job.side_trees import SideTrees
 from jaxci.job.user_files import environment_for_files
-from jaxci.job.variant import find_interpreter, shown_environment
+from jaxci.job.variant import check_variant_for_targets, describe_variant, find_interpreter
 from jaxci.model import Accelerator
 from jaxci.results.directory import ResultsDirectory
 from jaxci.results.envelope import Variant
@@ -77,9 +77,7 @@ class SideMaker:
         environment = {**self._config.environment, **variant.environment}
         config = self._config._replace(environment=environment)
         files = self._files(name, config, variant, lambda path: path, is_copy=False)
-        named = {"jax": variant.jax, "Python": variant.python, "with": shown_environment(variant)}
-        words = [f"{key} {value}" for key, value in named.items() if value]
-        return PreparedSide(name, files, ", ".join(["the work tree", *words]))
+        return PreparedSide(name, files, describe_variant(variant, None))
 
     def _in_tree(self, name: str, trees: SideTrees, checkouts: dict[str, Config]) -> PreparedSide:
         def own_copy(path: Path) -> Path | None:
@@ -91,7 +89,7 @@ class SideMaker:
         return PreparedSide(name, files, description, (commit, bool(changes)), imports)
 
     def _base_in_tree(self, trees: SideTrees, checkouts: dict[str, Config]) -> PreparedSide:
-        """A base that does not build must not fail the change that mends it."""
+        """A base that does not build must not fail the change that fixes it."""
         try:
             return self._in_tree("base", trees, checkouts)
         except BuildError as error:
@@ -131,9 +129,8 @@ class SideMaker:
         if not (is_named or variant.jax):
             version = choose_version(locked)
             if not requirements:
-                return choose_python(locked, None, None), [
-                    xla_gpu.install_compiler(locked, version)
-                ]
+                python = choose_python(locked, None, None)
+                return python, [xla_gpu.install_compiler(locked, version)]
             variant = variant._replace(jax=xla_gpu.locked_jaxlib(locked, version))
         requirements += ["absl-py", *xla_gpu.compiler_requirements(config, variant.jax or "")]
         cpu = Accelerator.SIMULATED  # The CUDA extra would add gigabytes of runtime libraries.
@@ -147,11 +144,7 @@ class SideMaker:
         labels: Sequence[ProgramSource],
         is_copy: bool,
     ) -> list[ProgramFile]:
-        if variant.jax or variant.python:
-            raise UsageError(
-                "A Bazel target brings its own Python and jax, so another would not reach it.",
-                "Name the files, or compare commits whose lock files differ.",
-            )
+        check_variant_for_targets(variant)
         config, files = with_python_version(config), []
         flags = [*project_flags(config, None), *self._request.bazel_flags]
         with building(config, None, flags, self._log(f"{side} bazel")) as builder:

@@ -47,6 +47,15 @@ def check_variant(variant: Variant) -> None:
         raise UsageError(f"{wrong[0]!r} is not the name of a variable.", "Correct it.")
 
 
+def check_variant_for_targets(variant: Variant) -> None:
+    """Refuses a jax or a Python, which Bazel targets would ignore."""
+    if variant.jax or variant.python:
+        raise UsageError(
+            "A Bazel target brings its own Python and jax, so another would not reach it.",
+            "Name Python files, or compare two commits whose lock files differ.",
+        )
+
+
 def find_source(config: Config, repository: Repository, variant: Variant, results: Path) -> Source:
     """The variant's commit, or else the work tree without the files that jaxci wrote there."""
     if variant.commit:
@@ -118,8 +127,11 @@ def shown_environment(variant: Variant) -> str:
     return " ".join(shown([f"{name}={value}" for name, value in variant.environment.items()]))
 
 
-def describe_variant(variant: Variant, source: Source) -> str:
-    parts = [f"{source.commit} with uncommitted changes" if source.changes else source.commit]
+def describe_variant(variant: Variant, source: Source | None) -> str:
+    """Without a `source`, the variant runs in the user's own work tree."""
+    code = "the work tree"
+    if source:
+        code = f"{source.commit} with uncommitted changes" if source.changes else source.commit
     named = {"jax": variant.jax, "XLA": variant.xla, "Python": variant.python}
     named["with"] = shown_environment(variant)
-    return ", ".join([*parts, *(f"{name} {value}" for name, value in named.items() if value)])
+    return ", ".join([code, *(f"{name} {value}" for name, value in named.items() if value)])

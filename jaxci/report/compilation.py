@@ -1,10 +1,10 @@
-"""The words and tables for a run of `jaxci compile`, in which nothing passes, but compiles."""
+"""The words and tables for a run of `jaxci compile`, whose programs compile and do not "pass"."""
 
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jaxci.figures import Figures
+from jaxci.figures import MEMORY_PARTS, Figures
 from jaxci.model import Outcome, ProgramCompiled
 from jaxci.report.tables import markdown_table, table
 from jaxci.results.run import Run, TestResult
@@ -84,11 +84,7 @@ def _describe(result: TestResult, program: ProgramCompiled) -> DescribedProgram:
 
 
 def _facts(figures: Figures) -> Iterator[tuple[str, str]]:
-    parts = {
-        "arguments": figures.argument_bytes,
-        "outputs": figures.output_bytes,
-        "temporaries": figures.temporary_bytes,
-    }
+    parts = {part: getattr(figures, field) for part, field in MEMORY_PARTS.items()}
     yield "memory", ", ".join(f"{name} {size(count)}" for name, count in parts.items())
     yield "largest", ", ".join(f"{b.source} {size(b.bytes)}" for b in figures.largest_buffers[:3])
     yield "library calls", ", ".join(f"{n} x {name}" for name, n in figures.library_calls.items())

@@ -23,14 +23,8 @@ def build_side(name: str, checkout: Config, python: str, log_of: Callable[[str],
         command = ["bash", "-ec", script]
         environment = {**checkout.environment, "JAXCI_PYTHON": python}
     elif script is None and _needs_building(root):
-        options = [
-            "--no-deps",
-            "--reinstall",
-            "--python",
-            python,
-            "--target",
-            str(root / INSTALLED),
-        ]
+        target = str(root / INSTALLED)
+        options = ["--no-deps", "--reinstall", "--python", python, "--target", target]
         command = [uv_program(), "pip", "install", *options, str(root)]
         environment = uv_environment(checkout)
     else:

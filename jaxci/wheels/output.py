@@ -129,10 +129,8 @@ def wheels_for(directory: Path, python: str) -> dict[Path, str]:
     for path, sha256 in fitting.items():
         if path.name in manifest.wheels and manifest.wheels[path.name].sha256 != sha256:
             raise UsageError(f"{path} is not the file that {MANIFEST} lists.", rebuild)
-        if (
-            len(versions := [p.name for p in fitting if _distribution(p) == _distribution(path)])
-            > 1
-        ):
+        versions = [p.name for p in fitting if _distribution(p) == _distribution(path)]
+        if len(versions) > 1:
             raise UsageError(
                 f"{directory} has both {' and '.join(versions)}.", "Remove the stale one."
             )

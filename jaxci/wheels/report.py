@@ -46,7 +46,7 @@ class WheelReport(Struct):
     def page(self) -> Page:
         wheels = [name for name in self.published if name.endswith(".whl")]
         headline = f"PASSED: {plural(len(wheels), 'wheel')} in the output directory"
-        remedy = "" if self.passed else "Mend what the details call FAILED, and build again."
+        remedy = "" if self.passed else "Fix what the details call FAILED, and build again."
         facts = {f"Python {test.python}": test.devices for test in self.tests}
         return plain_page(headline if self.passed else "FAILED", facts, self.text(), remedy)
 
