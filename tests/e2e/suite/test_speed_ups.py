@@ -107,6 +107,36 @@ def test_flaky():
     assert not list(jax_suite.root.glob(".cache/**/programs-*"))
 
 
+def test_the_cache_does_not_stand_in_for_python_code_that_the_compiler_calls(jax_suite):
+    test = """
+import jax, numpy, pytest
+from jax.experimental.custom_partitioning import custom_partitioning
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+jax.config.update("jax_num_cpu_devices", 2)
+# As when the second callback gets the address of the first.
+jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
+
+@pytest.mark.parametrize("factor", [1, 2], ids=["right", "wrong"])
+def test_partitioning(factor):
+    sharding = NamedSharding(Mesh(jax.devices(), "x"), PartitionSpec("x"))
+    same = custom_partitioning(lambda x: x)
+    same.def_partition(
+        lambda mesh, *_: (mesh, lambda x: x * factor, sharding, (sharding,)), sharding_rule="i -> i"
+    )
+    assert jax.jit(same)(jax.device_put(numpy.ones(2), sharding)).tolist() == [1, 1]
+
+def test_plain(): jax.jit(lambda x: x * 3)(2)
+def test_wrong_pass():
+    xla = pytest.importorskip("jax.extend.xla")
+    xla.register_hlo_module_transformation(lambda _: b"no module", name="wrong")
+    test_plain()
+"""
+    jax_suite.write("t_test.py", test)
+    outcomes = jax_suite.run("t_test.py", "-j1", status=3).outcomes
+    passed = [id.partition("::")[2] for id, outcome in outcomes.items() if outcome == "passed"]
+    assert passed == ["test_partitioning[right]", "test_plain"]
+
+
 def test_the_lasting_cache_drops_what_was_used_longest_ago(jax_suite):
     jax_suite.write("t_test.py", "import jax\ndef test_it(): jax.jit(lambda x: x * 3)(2)")
     jax_suite.write(old := ".cache/compiled/other/programs-0/old", "x" * (2 << 20))
@@ -152,3 +182,18 @@ def test_what_was_red_and_what_changed_runs_first(suite):
     suite.write("notes", "")
     suite.run("t", "-j1", status=3)
     assert suite.read("notes").split()[:4:2] == ["b2", "c1"]
+
+
+def test_a_skip_is_not_tried_again_if_it_saw_as_many_devices_as_the_machine_has(jax_suite):
+    source = """
+        import jax, pytest
+        jax.config.update("jax_num_cpu_devices", {})
+        def test_other(): pass
+        def test_it():
+            with open("started", "a") as file: file.write("x")
+            pytest.skip(f"{{len(jax.devices())}} are too few")
+    """
+    for own_devices, starts in ((2, "x"), (1, "xxx")):
+        jax_suite.write("t_test.py", source.format(own_devices))
+        jax_suite.run("t_test.py", "-j1", JAXCI_ACCELERATOR_COUNT="2")
+        assert (jax_suite.jaxci.cwd / "started").read_text() == starts
