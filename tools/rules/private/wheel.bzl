@@ -66,7 +66,7 @@ wheel = rule(
         "platform": attr.string(default = "any"),
         "prefixes": attr.string_dict(doc = "From the start of a source's path to what replaces it."),
         "pyproject": attr.label(allow_single_file = True, mandatory = True),
-        "requires": attr.string_list(doc = "In place of the project's dependencies. They may hold {version}."),
+        "requires": attr.string_list(doc = "In place of the project's dependencies and extras. They may hold {version}."),
         "srcs": attr.label_list(allow_files = True),
         "strip_suffix": attr.string(),
         "version_file": attr.label(allow_single_file = True, mandatory = True),
