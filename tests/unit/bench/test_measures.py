@@ -84,6 +84,14 @@ def test_more_calls_of_one_program_are_told_from_another_program():
     ]
 
 
+def test_a_kernel_is_suspected_if_the_same_program_is_slower_and_calls_one():
+    base, head = side(), side(seconds=2)
+    assert "kernels" not in compare(base, head, Rules()).explanations[0].findings[0]
+    for samples in (base, head):
+        samples.benchmarks["a"].compiled.programs[0].opcodes["custom-call"] = 1
+    assert "the kernels that they call" in compare(base, head, Rules()).explanations[0].findings[0]
+
+
 def test_a_programs_name_stays_text_in_a_comment():
     text = comparison_markdown(compare(side(), side(memory=2000), Rules()))
     assert "<b>f" in text
