@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -19,7 +20,7 @@ from jaxci.workflows.init import GitHubOptions, initialise
 @click.option("--image", metavar="IMAGE", help="The container of their GPU jobs. Default: none.")
 @common.json_option
 def command(directory: Path, github: bool, as_json: bool, **given: str | None) -> None:
-    """Add jaxci to a Bazel or pytest repository, or start a JAX workspace in an empty directory.
+    """Add jaxci to a Bazel or pytest repository, or start a kernel library in an empty directory.
 
     It overwrites nothing.
 
@@ -40,4 +41,5 @@ def command(directory: Path, github: bool, as_json: bool, **given: str | None) -
             )
         if not load_project(directory.resolve()).nightly.steps:
             notify("the nightly workflow needs [[nightly.steps]] in jaxci.toml")
-    notify(f"next: {next_command}")
+    enter = "" if directory.resolve() == Path.cwd() else f"cd {shlex.quote(str(directory))} && "
+    notify(f"next: {enter}{next_command}")

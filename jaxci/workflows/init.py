@@ -13,6 +13,7 @@ from jaxci.config.project import FILE_NAME, is_workspace, load_project
 from jaxci.errors import UsageError
 from jaxci.host.files import replace_together
 from jaxci.host.listener import notify
+from jaxci.text import read_text
 from jaxci.toolchain import shipped
 from jaxci.workflows.pytest_project import PytestProject, survey
 
@@ -113,7 +114,16 @@ def initialise(root: Path, github: GitHubOptions | None) -> tuple[list[str], lis
     for path in [path for path in new if path.suffix == ".sh"]:
         mode = path.stat().st_mode
         path.chmod(mode | (mode & 0o444) >> 2)
+    if ".gitignore" in kept:
+        _advise_ignoring(root / ".gitignore", files[".gitignore"])
     return sorted(files.keys() - kept), kept, command
+
+
+def _advise_ignoring(existing: Path, wanted: str) -> None:
+    """Bazel's links and the results would otherwise be committed, or count as changes."""
+    lines = read_text(existing).split()
+    if missing := [pattern for pattern in wanted.split() if pattern not in lines]:
+        notify(f"add these lines to {existing.name}, which was kept: {' '.join(missing)}")
 
 
 def _files_for(root: Path) -> tuple[dict[str, str], str]:

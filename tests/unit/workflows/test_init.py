@@ -1,4 +1,4 @@
-"""`jaxci init` in a pytest project. tests/e2e/slow runs the commands that it writes."""
+"""What `jaxci init` writes and says. tests/e2e/slow runs the commands that it writes."""
 
 import pytest
 
@@ -67,3 +67,15 @@ def test_a_broken_pyproject_is_named_and_nothing_is_written(tmp_path):
     with pytest.raises(UsageError, match=r"pyproject.toml is not valid.*dependencies"):
         initialise(write(tmp_path, {"pyproject.toml": "project.dependencies = 1"}), None)
     assert not (tmp_path / "jaxci.toml").exists()
+
+
+def test_the_next_command_enters_the_new_directory(jaxci):
+    assert "next: cd 'my kernels' && jaxci test" in jaxci("init", "my kernels").stderr
+
+
+def test_what_an_existing_gitignore_lacks_is_named(jaxci, tmp_path):
+    (tmp_path / ".gitignore").write_text("/dist/\n")
+    said = jaxci("init").stderr
+    assert "add these lines to .gitignore, which was kept: /bazel-* /test-artifacts/" in said
+    assert "next: jaxci test" in said
+    assert (tmp_path / ".gitignore").read_text() == "/dist/\n"
