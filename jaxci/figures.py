@@ -25,7 +25,7 @@ class Collectives(Struct, frozen=True):
 
 
 class Figures(Struct, frozen=True):
-    """Of one program on one GPU. docs/compile.md explains them."""
+    """The figures of one program on one GPU. docs/compile.md explains them."""
 
     architecture: str
     peak_bytes: Count

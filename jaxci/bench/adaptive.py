@@ -21,7 +21,7 @@ from jaxci.host.listener import notify
 from jaxci.text import plural
 
 _SECONDS_BETWEEN_NOTICES = 10
-_VISITS = 12
+_VISITS = 12  # How often one pair of processes may set a benchmark up and time it.
 
 
 def measure_sides(
@@ -34,7 +34,7 @@ def measure_sides(
 ) -> Measurement:
     started, pairing = time.monotonic(), os.urandom(8).hex()
     rules = Rules(session.config.project.bench)
-    old, new = (_unsampled(side, session.blank_samples(), pairing) for side in (base, head))
+    old, new = (_side_to_sample(side, session.blank_samples(), pairing) for side in (base, head))
     sampler = Sampler([old, new], host)
     cases = sampler.discover(values.pattern(session.request.filter))
     so_far = partial(compare, old.samples, new.samples, rules)
@@ -50,7 +50,7 @@ def measure_sides(
     return Measurement(old.samples, new.samples, comparison, time.monotonic() - started)
 
 
-def _unsampled(side: BuiltSide, samples: Samples, pairing: str) -> SampledSide:
+def _side_to_sample(side: BuiltSide, samples: Samples, pairing: str) -> SampledSide:
     samples.commit, samples.dirty = side.source.commit, bool(side.source.changes)
     samples.committed, samples.pairing = side.committed, pairing
     samples.software |= side.built.software
@@ -77,9 +77,9 @@ def _sample_until_decided(
 
 
 def _is_undecided(row: Row) -> bool:
-    if not row.samples or row.verdict is BenchmarkVerdict.COUNTER:
+    if not row.samples or row.verdict is BenchmarkVerdict.NOT_JUDGED:
         return False
-    # The wide margin is only for when time runs out before there is an interval.
+    # A verdict without an interval rests on the wide margin, so measure on while there is time.
     return row.verdict is BenchmarkVerdict.INCONCLUSIVE or row.low is None
 
 

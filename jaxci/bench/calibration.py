@@ -95,12 +95,12 @@ def summarize_rounds(rounds: list[Measurement], identical: bool) -> Calibration:
 
 def _judged_rows(each: Measurement) -> list[Row]:
     return [
-        r for r in each.comparison.rows if r.ratio and r.verdict is not BenchmarkVerdict.COUNTER
+        r for r in each.comparison.rows if r.ratio and r.verdict is not BenchmarkVerdict.NOT_JUDGED
     ]
 
 
 def _calls(each: Measurement) -> dict[tuple[str, str], int]:
-    """By benchmark and method: 1 for slower, -1 for faster and 0 for neither."""
+    """What each method said of each benchmark: 1 for slower, -1 for faster and 0 for neither."""
     calls = {}
     for row in _judged_rows(each):
         base, head = each.base.benchmarks[row.name], each.head.benchmarks[row.name]
@@ -112,7 +112,7 @@ def _calls(each: Measurement) -> dict[tuple[str, str], int]:
 
 
 def _mann_whitney(base: Benchmark, head: Benchmark, processes: int) -> int:
-    """As Google Benchmark's compare.py has it: two-sided, at 5% for each benchmark."""
+    """The test of Google Benchmark's compare.py: two-sided, at 5% for each benchmark."""
     from scipy.stats import mannwhitneyu
 
     old, new = ([s for p in side.processes[:processes] for s in p.seconds] for side in (base, head))

@@ -18,7 +18,7 @@ from jaxci.results.verdict import Verdict
 COMPARISON = "comparison.json"
 ALPHA = 0.05  # The chance of any false alarm in a whole comparison.
 _ALPHA_OF_OTHERS = 0.01  # The part of that for paired compile times and counters, if there are any.
-_MIRRORS_OF_TIME = ("items_per_second", "bytes_per_second")
+_BUILT_IN_RATES = ("items_per_second", "bytes_per_second")
 _THROUGHPUT = re.compile(r"per_sec|/s(ec)?$|flops|throughput|bandwidth|qps", re.IGNORECASE)
 
 
@@ -60,7 +60,7 @@ def compare(base: Samples, head: Samples, rules: Rules) -> Comparison:
 
 
 def _alphas(both: Sequence[tuple[Benchmark, Benchmark]], paired: bool) -> tuple[float, float]:
-    """The chance of a false alarm that each time may have, and each other noisy measure."""
+    """The false alarm rate allowed for each time, and for each compile time or counter."""
     others = sum(len(_judged_others(base, head, paired)) for base, head in both)
     if paired and others:
         return (ALPHA - _ALPHA_OF_OTHERS) / len(both), _ALPHA_OF_OTHERS / others
@@ -100,7 +100,7 @@ def _rows(
             name, metric, old, new, rules, alphas[1]
         )
         if metric not in judged:
-            row.verdict = BenchmarkVerdict.COUNTER
+            row.verdict = BenchmarkVerdict.NOT_JUDGED
         if paired or metric in judged or row.base != row.head:
             yield row
     usable = _counters(head, head, judged=True)
@@ -112,12 +112,12 @@ def _rows(
 
 
 def _others(base: Benchmark, head: Benchmark, paired: bool) -> dict[str, list[list[float]]]:
-    """The compile time and the counters: each side's value in each process."""
+    """The measures besides time, with each side's value in each process."""
     sides = base.processes, head.processes
     found = {
         key: [[p.counters[key] for p in side] for side in sides]
         for key in _counters(base, head, judged=False)
-        if not (paired and key in _MIRRORS_OF_TIME and _does_the_same_work(base, head, key))
+        if not (paired and key in _BUILT_IN_RATES and _does_the_same_work(base, head, key))
     }
     compiling = [[p.compile_seconds for p in side] for side in sides]
     if all(side and all(side) for side in compiling):
@@ -202,7 +202,10 @@ def _unpaired_row(
 
 
 def _judged(row: Row, interval: Interval, extremes: tuple[float, float], rules: Rules) -> Row:
-    """`extremes` are the least and the greatest log ratio that any two processes gave."""
+    """Gives the row its ratio, interval and verdict.
+
+    `extremes` are the least and the greatest log ratio that any two processes gave.
+    """
     (centre, low, high), row.threshold = interval, rules.threshold(row.name, row.metric)
     effect, margin = math.log1p(row.threshold), math.log(rules.margin)
     row.ratio = _exp(centre)
@@ -222,11 +225,11 @@ def _exp(value: float) -> float:
 
 
 def _notes(rows: Sequence[Row], rules: Rules, paired: bool) -> Iterator[str]:
-    wide = f"Only a change beyond {rules.margin:g} times is called there."
+    wide = f"Only a change beyond {rules.margin:g} times is reported for those."
     if not paired and any(row.samples == 1 for row in rows):
         yield (
-            f"One process a side cannot show the noise between processes. {wide} "
-            "Give several files a side, or use `jaxci bench ab`."
+            f"Some benchmarks have one process on a side, which gives no interval. {wide} "
+            "Give several files for each side, or use `jaxci bench ab`."
         )
     elif not paired:
         yield "The sides were not measured together, so the machine's drift can pass for a change."

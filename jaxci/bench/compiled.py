@@ -28,7 +28,7 @@ class CompiledProgram(Struct):
 
 
 class Outputs(Struct, omit_defaults=True):
-    """Of a compiler module. The head's are compared with the base's."""
+    """How a compiler module's outputs look, and on the head how they differ from the base's."""
 
     elements: int
     not_finite: int
@@ -62,7 +62,7 @@ class Compiled(Struct, omit_defaults=True):
 
     @property
     def runs(self) -> Counter[str]:
-        """By fingerprint."""
+        """How often an iteration runs each program, by fingerprint."""
         return sum((Counter({p.fingerprint: p.runs}) for p in self.programs), Counter())
 
     @property

@@ -17,7 +17,7 @@ from jaxci.bench.samples import Benchmark
 
 def exact_rows(time: Row, base: Benchmark, head: Benchmark, rules: Rules) -> Iterator[Row]:
     name, old, new = time.name, base.compiled, head.compiled
-    # The median of a benchmark's slices would hide one that comes only now and then.
+    # The time is a median of slices, which would hide an occasional recompilation.
     if all(p.recompilations for p in head.processes) and not base.recompilations():
         yield Row(name, RECOMPILATIONS, BenchmarkVerdict.LARGER, 0, head.recompilations())
     if not (old and new):
@@ -32,7 +32,7 @@ def exact_rows(time: Row, base: Benchmark, head: Benchmark, rules: Rules) -> Ite
     yield from _amount(name, MEMORY, old.peak_memory, new.peak_memory, rules)
     for row in _amount(name, OPERATIONS, old.opcodes.total(), new.opcodes.total(), rules):
         if row.verdict.fails and time.verdict is BenchmarkVerdict.FASTER:
-            row.verdict = BenchmarkVerdict.COUNTER  # They are then the better operations.
+            row.verdict = BenchmarkVerdict.NOT_JUDGED  # More operations, but faster ones.
         yield row
 
 
@@ -54,7 +54,7 @@ def _outputs(name: str, base: Compiled, head: Compiled, rules: Rules) -> Iterato
     if found.wrong > rules.threshold(name, OUTPUTS) * found.elements:
         row.verdict, row.message = BenchmarkVerdict.WRONG, found.difference
         if base.source != head.source:
-            row.verdict = BenchmarkVerdict.COUNTER
+            row.verdict = BenchmarkVerdict.NOT_JUDGED
             row.message = f"the file has changed, and so have its outputs: {found.difference}"
     elif found.elements and found.not_finite == found.elements:
         row.verdict = BenchmarkVerdict.INCONCLUSIVE

@@ -113,7 +113,7 @@ def is_history(directory: Path) -> bool:
 
 
 def add(directory: Path, samples: Samples) -> Path:
-    """Adding the same results again changes nothing."""
+    """Stores the samples in the history. Adding the same ones again changes nothing."""
     if not samples.commit or not is_commit(samples.commit) or samples.dirty:
         raise UsageError(
             "History needs results of a commit, and these have none or had uncommitted changes.",

@@ -23,7 +23,7 @@ def inspect_cases(
     host: ProgramHost,
     profiled: Collection[str] = (),
 ) -> None:
-    """Fills in `compiled`. Each side's outputs are compared with those of the first."""
+    """Sets each benchmark's `compiled`, and compares each side's outputs with the first's."""
     cases = [case for case in cases if case.works() and len(case.sides) == len(sides)]
     for title in dict.fromkeys(case.title for case in cases):
         own = [case for case in cases if case.title == title]

@@ -1,4 +1,4 @@
-"""The geometry of small plots. Pure; coordinates are percentages."""
+"""Computes the geometry of small plots. Coordinates are percentages."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Point(NamedTuple):
 def line(
     values: Sequence[float | None], titles: Sequence[str], marks: dict[int, str], least: float
 ) -> list[Point]:
-    """The axis spans at least `least`, so that noise does not look like a change."""
+    """The points of a line plot. The y axis spans at least `least`, so that noise looks flat."""
     known = [value for value in values if value is not None]
     low, high = min(known), max(known)
     middle, span = (low + high) / 2, max(high - low, least)
@@ -36,7 +36,7 @@ def line(
 
 
 class RatioAxis:
-    """Logarithmic with 1 in the middle, so that twice and half are equally far."""
+    """A logarithmic axis with 1 in the middle, so that twice and half are equally far from it."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
         ends = [value for row in rows for value in (row.ratio, row.low, row.high) if value]

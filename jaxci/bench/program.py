@@ -70,7 +70,7 @@ class RunningProgram:
     def __init__(
         self, program: Program, host: ProgramHost, log: Path, cores: Sequence[int] = ()
     ) -> None:
-        """Without `cores`, it may use all."""
+        """Starts the program on `cores`, or on all cores if that is empty."""
         self._program, self._host, self._log = program, host, log
         self._name = ""
         self._cores = cores
@@ -147,7 +147,7 @@ class RunningProgram:
         return list(self._listed)
 
     def open(self, name: str, layout: int) -> None:
-        """`layout` seeds the placing of threads on cores. With 0 the scheduler places them."""
+        """Sets a benchmark up. `layout` seeds the choice of its threads' cores; 0 pins none."""
         self._name, self._slices = name, []
         if self._is_driven:
             if not self._process:  # The benchmark before this one ended it.
@@ -159,7 +159,10 @@ class RunningProgram:
     def inspect(
         self, name: str, directory: Path, profile: bool, expected: Path | None
     ) -> Compiled | None:
-        """Writes its files into `directory`. `expected` are the outputs that it should have."""
+        """Finds what a benchmark compiles, and writes the HLO and profile into `directory`.
+
+        `expected` is a file with the outputs that it should have.
+        """
         if not self._process:
             self._start()
             self._is_driven = False

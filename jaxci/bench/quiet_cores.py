@@ -16,9 +16,9 @@ def _ticks() -> dict[int, list[int]]:
 
 
 def quiet_cores() -> list[int]:
-    """Call it while both sides wait, so that what it sees is the same for both.
+    """The cores that were idle at some time during a short watch, or all if none was.
 
-    A core counts as busy if it never idled meanwhile. If all are, all are returned.
+    Call it while both sides wait, so that neither's own work counts.
     """
     cores, before = sorted(os.sched_getaffinity(0)), _ticks()
     if not set(cores) <= before.keys():  # A container may number them in its own way.

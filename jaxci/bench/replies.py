@@ -32,7 +32,7 @@ class Reply(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_reply(line: bytes, request: str) -> Reply | None:
-    """None unless it answers `request`: the code under test can write to any descriptor."""
+    """Parses a reply to `request`, or returns None: a benchmark can write to any descriptor."""
     try:
         # msgspec's own parser refuses NaN, which a time or a counter may be.
         reply = msgspec.convert(json.loads(line), Reply)

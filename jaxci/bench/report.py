@@ -76,7 +76,7 @@ def comparison_text(comparison: Comparison) -> str:
 
 
 def comparison_markdown(comparison: Comparison) -> str:
-    """Rows are already in order of importance, so those at the end are the ones left out."""
+    """A summary that fits a comment. If rows must be left out, the least important are."""
     lines = [f"### {code_span(headline(comparison))}", "", tally(comparison), ""]
     lines += [f"- Base: {code_span(describe(comparison.base))}"]
     lines += [f"- Head: {code_span(describe(comparison.head))}"]
@@ -98,7 +98,7 @@ def comparison_markdown(comparison: Comparison) -> str:
 
 
 def _markdown_explanation(explanation: Explanation) -> list[str]:
-    """All of it is quoted, since the code under test may have written the file that it is from."""
+    """Quotes all text, since the code under test may have written it."""
     lines = ["", f"Why {code_span(shorten(explanation.name, 200))} is worse:", ""]
     lines += [f"- {code_span(finding)}" for finding in explanation.findings]
     if explanation.facts:

@@ -25,7 +25,7 @@ _MEASURES = {
 
 
 class BenchmarkVerdict(StrEnum):
-    """In the order of a report."""
+    """Reports list rows in this order."""
 
     WRONG = "wrong answer"
     SLOWER = "slower"
@@ -40,7 +40,7 @@ class BenchmarkVerdict(StrEnum):
     REMOVED = "removed"
     ADDED = "added"
     UNCHANGED = "unchanged"
-    COUNTER = "not judged"  # A counter of which more may be better or worse.
+    NOT_JUDGED = "not judged"  # A change that may be good or bad, as in most counters.
 
     @property
     def fails(self) -> bool:

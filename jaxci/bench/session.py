@@ -77,7 +77,7 @@ class BenchSession:
         if self.request.devices:
             return values.count_or("all")(str(self.request.devices))
         if self.inventory.lost and any(need.devices != 1 for need in needs):
-            return None  # Which is refused: fewer devices would give other times.
+            return None  # All devices, which the pool refuses: fewer would give other times.
         counts = [need.devices or len(self._pool.group()) for need in needs]
         return min(max(counts, default=1), len(self._pool.group()))
 

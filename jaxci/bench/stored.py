@@ -49,7 +49,7 @@ def calibration_result(found: Calibration, head: Samples, directory: Path) -> Re
 def _result(
     kind: Kind, verdict: Verdict, details: _T, head: Side | Samples, directory: Path | None
 ) -> Result[_T]:
-    """Where there are two sides, the variant and context are the head's."""
+    """Wraps `details` in a Result, whose variant and context are those of the head."""
     variant = Variant.found(head.commit, head.software)
     return Result(kind, verdict, details, directory, variant, head.machine | head.software)
 

@@ -28,7 +28,7 @@ _filter = click.option(
     "name_filter",
     type=Parsed("REGEX", values.pattern),
     default="",
-    help="Select by name.",
+    help="Only the benchmarks whose names match.",
 )
 _markdown = click.option("--markdown", is_flag=True, help="Print Markdown for a pull request.")
 _measuring = all_of(
@@ -40,26 +40,34 @@ _measuring = all_of(
     ),
     _filter,
     click.option(
-        "--python", metavar="P", help="The interpreter of files.  [default: JAXCI_PYTHON]"
+        "--python",
+        metavar="P",
+        help="The interpreter for Python files and modules.  [default: JAXCI_PYTHON]",
     ),
     click.option("--plugin", type=_PLUGIN, help="A PJRT plugin to measure."),
     click.option(
         "--devices",
         type=Parsed("N|all", lambda text: str(values.count_or("all")(text) or "all")),
-        help="How many to lease.  [default: what the targets need, else 1]",
+        help="How many devices to use.  [default: what the targets need, else 1]",
     ),
     click.option(
         "--timeout",
         type=Parsed("S", values.seconds),
         default=requests.TIMEOUT,
-        help=f"Seconds for a start or one iteration.  [default: {requests.TIMEOUT}]",
+        help=f"Seconds to start, or to run one iteration.  [default: {requests.TIMEOUT}]",
     ),
     common.results_dir_option("test-artifacts/benchmarks"),
     common.json_option,
 )
 _two_sides = all_of(
-    click.option("--base", metavar="REV", help="[default: the merge base with main]"),
-    click.option("--head", metavar="REV", help="[default: the work tree, as it is]"),
+    click.option(
+        "--base",
+        metavar="REV",
+        help="The commit to compare with.  [default: the merge base with main]",
+    ),
+    click.option(
+        "--head", metavar="REV", help="The commit to judge.  [default: the work tree, as it is]"
+    ),
     common.side_variables_option,
     for_each_side("jax", "VERSION", "The {} side's jax release.", type=Parsed("", values.release)),
     for_each_side("xla", "COMMIT", "The {} side's XLA.", type=Parsed("", values.revision)),
@@ -69,7 +77,7 @@ _two_sides = all_of(
         "--budget",
         type=Parsed("SECONDS", values.seconds),
         default=requests.BUDGET,
-        help=f"For measuring, after the builds.  [default: {requests.BUDGET}]",
+        help=f"How long to measure, not counting the builds.  [default: {requests.BUDGET}]",
     ),
 )
 
@@ -113,7 +121,7 @@ def _python(config: Config, name: str | None) -> str | None:
 
 
 def _plugin_variables(config: Config, plugin: tuple[str, Path] | None) -> dict[str, str]:
-    """With these, JAX fails unless it can use the plugin."""
+    """Variables that make JAX use the plugin, and fail if it cannot."""
     return requested_backend(config, plugin, None, None).variables if plugin else {}
 
 
@@ -154,7 +162,7 @@ def _print(result: Result["Comparison"], as_json: bool, markdown: bool) -> int:
     "--processes",
     type=Parsed("N", values.count),
     default=requests.PROCESSES,
-    help=f"For each program.  [default: {requests.PROCESSES}]",
+    help=f"How many processes measure each program.  [default: {requests.PROCESSES}]",
 )
 def run(processes: int, as_json: bool, **options: Any) -> int:
     """Measure Bazel targets, binaries, Python files or .hlo and .mlir modules, under a lease.
@@ -200,7 +208,7 @@ def ab(aa: bool, as_json: bool, markdown: bool, **options: Any) -> int:
     "--comparisons",
     type=Parsed("N", values.count),
     default=requests.COMPARISONS,
-    help=f"How many.  [default: {requests.COMPARISONS}]",
+    help=f"How many comparisons to make.  [default: {requests.COMPARISONS}]",
 )
 @_two_sides
 @_measuring
@@ -232,7 +240,7 @@ def calibrate(comparisons: int, as_json: bool, **options: Any) -> int:
     "--margin",
     type=Parsed("FACTOR", values.factor),
     default=requests.MARGIN,
-    help=f"What counts as a change where there is no interval.  [default: {requests.MARGIN}]",
+    help=f"The ratio that counts as a change without an interval.  [default: {requests.MARGIN}]",
 )
 @_markdown
 @common.json_option
@@ -263,14 +271,16 @@ def compare(
 
 
 @command.command()
-@click.option("--dir", "directory", type=_FILE, help="[default: JAXCI_BENCH_HISTORY]")
+@click.option(
+    "--dir", "directory", type=_FILE, help="Where the history is.  [default: JAXCI_BENCH_HISTORY]"
+)
 @click.option("--add", multiple=True, type=_FILE, help="Results of `bench run` to add first.")
 @_filter
 @common.json_option
 def history(
     directory: Path | None, add: tuple[Path, ...], name_filter: re.Pattern[str], as_json: bool
 ) -> int:
-    """Find the lasting steps in past results, and the commits between which each came.
+    """List the lasting changes in past results, with the commits between which each came.
 
     Example: jaxci bench history --filter matmul
     """

@@ -26,7 +26,9 @@ _SIDES = ("base", "head")
     help=f"{', '.join(KNOWN)}, or a target spec file of XLA's.",
 )
 @click.option(
-    "--python", metavar="P", help="One with JAX's CUDA plugin.  [default: the locked one]"
+    "--python",
+    metavar="P",
+    help="An interpreter with JAX's CUDA plugin.  [default: the locked one]",
 )
 @click.option("--jax", type=_RELEASE, help="Install this jax release and its plugin, and use them.")
 @click.option(
@@ -35,7 +37,9 @@ _SIDES = ("base", "head")
     help="The most that a program may need on each GPU.  [default: all its memory]",
 )
 @click.option("--base", metavar="REV", help="Compare with this commit.")
-@click.option("--head", metavar="REV", help="What to compare.  [default: the work tree, as it is]")
+@click.option(
+    "--head", metavar="REV", help="The commit to judge.  [default: the work tree, as it is]"
+)
 @for_each_side("jax", "VERSION", "The {} side's jax release.", type=_RELEASE)
 @for_each_side("python", "P", "The {} side's interpreter.")
 @common.side_variables_option
@@ -51,7 +55,12 @@ _SIDES = ("base", "head")
     default=TIMEOUT,
     help=f"Seconds for each program.  [default: {TIMEOUT}]",
 )
-@click.option("-j", "--jobs", type=Parsed("N", values.count), help="[default: what fits]")
+@click.option(
+    "-j",
+    "--jobs",
+    type=Parsed("N", values.count),
+    help="How many files to compile at once.  [default: what cores and RAM allow]",
+)
 @common.only_option
 @common.results_dir_option("test-artifacts/compile")
 @common.json_option

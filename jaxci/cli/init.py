@@ -16,8 +16,8 @@ from jaxci.workflows.init import GitHubOptions, initialise
 @click.option(
     "--jaxci", metavar="OWNER/NAME@COMMIT", help="The jaxci that the workflows check out."
 )
-@click.option("--runner", metavar="LABEL", help="Their GPU runner. Default: linux-gpu.")
-@click.option("--image", metavar="IMAGE", help="The container of their GPU jobs. Default: none.")
+@click.option("--runner", metavar="LABEL", help="The workflows' GPU runner.  [default: linux-gpu]")
+@click.option("--image", metavar="IMAGE", help="The container of the GPU jobs.  [default: none]")
 @common.json_option
 def command(directory: Path, github: bool, as_json: bool, **given: str | None) -> None:
     """Add jaxci to a Bazel or pytest repository, or start a kernel library in an empty directory.

@@ -17,7 +17,7 @@ _pythons = click.option(
     multiple=True,
     type=Parsed("X.Y,...|all", values.python_versions),
     callback=lambda _context, _option, lists: [version for each in lists for version in each],
-    help="all is every locked one.  [default: JAXCI_HERMETIC_PYTHON_VERSION]",
+    help="Which Pythons; all means every locked one.  [default: JAXCI_HERMETIC_PYTHON_VERSION]",
 )
 
 
@@ -84,7 +84,11 @@ def build(
     help="The GPU architectures that it must hold, such as 8.0,9.0.",
 )
 @click.option("--allow", multiple=True, metavar="GLOB", help="A further library that it may need.")
-@click.option("--max-size", type=Parsed("SIZE", values.size), help="[default: wheels.max_size]")
+@click.option(
+    "--max-size",
+    type=Parsed("SIZE", values.size),
+    help="The largest size allowed.  [default: wheels.max_size]",
+)
 @common.json_option
 def audit(
     wheels: tuple[Path, ...],

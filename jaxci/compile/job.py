@@ -74,7 +74,7 @@ def _context(config: Config, head: PreparedSide) -> Context:
 
 
 def _pinned(request: CompileRequest, base: PreparedSide | None) -> CompileRequest:
-    """With the base as a hash, so that a rerun or a bisection compares with the same commit."""
+    """The request with the base as a hash, so that a rerun compares with the same commit."""
     if request.base and base and base.commit and not base.commit[1]:
         return request._replace(base=request.base._replace(commit=base.commit[0]))
     return request

@@ -55,7 +55,7 @@ class OutcomeRecorder:
         self._recorder, self._results = recorder, results
 
     def record(self, head: Batch, base: Batch | None) -> None:
-        """`base` is None without a comparison, and also if only the head has the file."""
+        """Records a batch's programs. `base` is None if there is no base, or it lacks the file."""
         source, compiler = head.file.source, head.compiler
         ids = [head.id_of(name) for name in head.selected()]
         before, path, after = parts = rerun_parts(
@@ -74,7 +74,7 @@ class OutcomeRecorder:
             self._recorder.emit(*(Notice(f"Only the base has {id}.") for id in gone))
 
     def _own_files(self, batch: Batch) -> FilesLoaded:
-        """A bisection checks by these that a step did not use the user's own checkout."""
+        """The project's files that were loaded. By these, a bisection checks whose code ran."""
         cache = Cache(self._config.settings.cache_dir)
         digests, tools = Digests(str(cache.directory("digests"))), str(cache.directory("tools"))
         loaded = [*batch.compiler.modules.values(), *batch.compiler.libraries]
@@ -147,9 +147,9 @@ class OutcomeRecorder:
         for label in sorted(whole - tried) if tried else ():
             advice = "Leave it out of --for, or give it a program."
             self._recorder.emit(Problem(Cause.TESTS, f"Nothing was compiled for {label}. {advice}"))
-        self._require_no_gpu()
+        self._report_programs_that_need_a_gpu()
 
-    def _require_no_gpu(self) -> None:
+    def _report_programs_that_need_a_gpu(self) -> None:
         run, is_waived = self._recorder.run, self._config.settings.allows(Waiver.NEEDS_GPU)
         count = sum(result.last.off_device for result in run.results())
         if count and not is_waived and not run.problems:

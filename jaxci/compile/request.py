@@ -38,7 +38,10 @@ class ProgramSource(NamedTuple):
     selectors: Sequence[str]  # What follows its `::` in each argument. An empty one selects all.
 
     def names_for(self, target: Target) -> list[str]:
-        """The selected programs, where one for another GPU matches none. Empty means all."""
+        """The names of the programs selected for this GPU. An empty list selects all.
+
+        A name that ends in another GPU keeps that suffix, and so matches no program.
+        """
         suffix = f"[{target.key}]"
         return [] if "" in self.selectors else [s.removesuffix(suffix) for s in self.selectors]
 

@@ -37,7 +37,7 @@ class Batch:
 
     @property
     def key(self) -> tuple[str, str, str]:
-        """The same for the base and the head."""
+        """Identifies the batch, and is equal for the base's and the head's."""
         return self.file.source.title, self.file.prefix, self.target.key
 
     def selected(self) -> list[str]:
@@ -45,7 +45,7 @@ class Batch:
         return [name for name in self.compiler.names if self.task.wants(name)]
 
     def id_of(self, name: str) -> str:
-        """A failure of the whole file goes by its title."""
+        """A program's test id. The empty name stands for a failure of the whole file."""
         title = self.file.source.title
         return f"{title}::{self.file.prefix}{name}[{self.target.key}]" if name else title
 
@@ -57,7 +57,7 @@ class Batch:
 def run_batches(
     config: Config, request: CompileRequest, batches: Sequence[Batch], scratch: Path
 ) -> None:
-    """After an error or Ctrl-C, the batches keep what they had finished."""
+    """Compiles the batches. After an error or Ctrl-C, each keeps what it had finished."""
     jobs = request.jobs or measure().room_for_tests(config.settings.host_memory_per_test)
     with ThreadPoolExecutor(jobs) as pool, Progress() as progress:
         try:

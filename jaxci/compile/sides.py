@@ -89,7 +89,7 @@ class SideMaker:
         return PreparedSide(name, files, description, (commit, bool(changes)), imports)
 
     def _base_in_tree(self, trees: SideTrees, checkouts: dict[str, Config]) -> PreparedSide:
-        """A base that does not build must not fail the change that fixes it."""
+        """Prepares the base. Its build may fail, since the head may be the change that fixes it."""
         try:
             return self._in_tree("base", trees, checkouts)
         except BuildError as error:

@@ -31,7 +31,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def job(pipeline: Callable[[Config, Request], Result[Details]]) -> Job[Request, Details]:
-    """Makes a job of a function. Without a listener, a job reports to that of its caller."""
+    """Decorates a function as a job. Without a listener of its own, it uses its caller's."""
 
     @functools.wraps(pipeline)
     def run(config: Config, request: Request, listener: Listener | None = None) -> Result[Details]:

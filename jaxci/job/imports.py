@@ -21,7 +21,8 @@ class ImportCheck:
     ) -> None:
         """`foreign` are the trees that this side must not import from.
 
-        Where the sides' code differs, both note in `loaded_by` the libraries that they load.
+        `loaded_by` maps each library to the sides that loaded it. Both sides share it. It is None
+        if they have the same code, since they may then load the same library.
         """
         self._cache, self._loaded_by = cache.resolve(), loaded_by
         self._side, self._tree = side, tree.resolve()

@@ -73,7 +73,7 @@ def fresh_environment(
 
 
 def fresh_variables(config: Config, wheels: Sequence[Path]) -> dict[str, str]:
-    """With these, tests import the installed project, and pytest writes nothing into its source."""
+    """Variables that make tests import the installed project, and keep pytest out of its source."""
     caches = Cache(config.settings.cache_dir).directory("pytest") / digest(str(config.root))
     # pytest puts .pytest_cache there. Unlike `-o cache_dir`, it is no error without that plugin.
     variables = {"PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1", "TOX_ENV_DIR": str(caches)}
@@ -84,7 +84,7 @@ def fresh_variables(config: Config, wheels: Sequence[Path]) -> dict[str, str]:
 
 @contextmanager
 def _from_a_copy(config: Config, requirements: list[str]) -> Iterator[list[str]]:
-    """Points those such as `.` and `.[test]` to a copy, since a build writes into its source."""
+    """Points requirements such as `.[test]` to a copy, since a build writes into its source."""
     if not any(map(_IN_THE_PROJECT.match, requirements)):
         yield requirements
         return

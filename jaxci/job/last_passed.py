@@ -1,4 +1,4 @@
-"""Remembers what each test file or target last passed on, which is a bisection's good end."""
+"""Remembers the versions on which each test file or target last passed, for `jaxci bisect`."""
 
 import re
 from collections.abc import Iterable
@@ -66,7 +66,7 @@ def passing_files(run: Run) -> set[str]:
 
 
 def remember_passes(config: Config, run: Run, results: ResultsDirectory) -> None:
-    """Adds the run to the cache's record, and keeps the part about its failures beside it."""
+    """Records what passed in the cache. Writes when the failures last passed into `results`."""
     context = run.context
     if not context.commit:
         return

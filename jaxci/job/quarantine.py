@@ -64,9 +64,9 @@ class Quarantine:
     ) -> list[str]:
         """The devices that excuse a failure: they are broken, or were reset since `leased_at`.
 
-        The first test to crash on one keeps its result. It may be what broke the device, and
-        run again it would break the next. So does a test that is twice the first to fail before
-        a reset, which would otherwise never end.
+        Two kinds of test get no excuse. One is the first to crash on such a device: it may have
+        broken it, and would break the next if it ran again. The other has twice been the first to
+        fail before a reset: it would otherwise be retried for ever.
         """
         breaks = {(id, 0.0) for id in self.broken if id in devices}
         resets = {(id, at) for id, at in self._resets if id in devices and at > leased_at}

@@ -31,7 +31,7 @@ from jaxci.results.run import Run
 
 
 class CannotResume(UsageError):
-    """The earlier run keeps its events and logs, and can still be resumed."""
+    """A refusal to resume. The earlier run keeps its events and logs, and can still be resumed."""
 
 
 def context_of(

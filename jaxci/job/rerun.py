@@ -20,7 +20,7 @@ _KNOWN = re.compile(
     r"|LD_(LIBRARY_PATH|PRELOAD)|PYTHON(PATH|HASHSEED|WARNINGS|OPTIMIZE)"
     r"|PYTEST_(ADDOPTS|PLUGINS|DISABLE_PLUGIN_AUTOLOAD)"
 )
-_TELLING = (
+_SETTINGS_TO_REPEAT = (
     "JAXCI_ACCELERATOR",
     "JAXCI_ACCELERATOR_COUNT",
     "JAXCI_HERMETIC_PYTHON_VERSION",
@@ -39,7 +39,7 @@ _TELLING = (
 
 
 def rerun_settings(config: Config, also: Sequence[str] = ()) -> list[str]:
-    names = [*(["JAXCI_JAX_GIT_DIR"] if config.elsewhere else []), *_TELLING, *also]
+    names = [*(["JAXCI_JAX_GIT_DIR"] if config.elsewhere else []), *_SETTINGS_TO_REPEAT, *also]
     given = {name: config.environment.get(name, "").strip() for name in names}
     return [f"{name}={shlex.quote(value)}" for name, value in given.items() if value]
 
@@ -61,7 +61,7 @@ def vendor_variables(config: Config, inventory: Inventory) -> dict[str, str]:
 
 
 def _without_device_lists(config: Config, names: Iterable[str]) -> list[str]:
-    """A rerun has to keep to the devices that it is given then."""
+    """Drops variables such as CUDA_VISIBLE_DEVICES, since a rerun may get other devices."""
     lists = {vendor.hidden_by for vendor in vendors_of(config).values()}
     return [name for name in names if name not in lists]
 

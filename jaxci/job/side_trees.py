@@ -27,7 +27,10 @@ class SideTrees:
         results: Path,
         allow_identical: bool = False,
     ) -> None:
-        """If nothing tells the variants apart, the base is the merge base with main."""
+        """Chooses each side's code.
+
+        If the variants are equal, the base is the merge base with main.
+        """
         self._config = config
         self.repository = repository = Repository(config.root, config.environment)
         self.variants = dict(zip(NAMES, variants, strict=True))
@@ -56,7 +59,7 @@ class SideTrees:
         return locked(self.directory, "another comparison in this repository")
 
     def check_out_both(self) -> dict[str, Config]:
-        """Do this before any build, so that an edit during the first build reaches neither."""
+        """Copies both sides. Call it before any build, so that a later edit reaches neither."""
         return {name: self._check_out(name) for name in NAMES}
 
     def _check_out(self, name: str) -> Config:

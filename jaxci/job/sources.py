@@ -24,10 +24,10 @@ def copy_sources(
     leave_out: Sequence[Path] = (),
     with_ignored: bool = False,
 ) -> Path:
-    """Returns the place of `project` in the copy, which has nothing that earlier builds left.
+    """Copies a project without what earlier builds left, and returns its place in the copy.
 
     A project in git is copied with its whole work tree and history, since it may take its version
-    from a tag. Only `with_ignored` are the files in `project` that git ignores copied too.
+    from a tag. With `with_ignored`, the files in `project` that git ignores are copied too.
     """
     project = project.resolve()
     if Git(project, config.environment).attempt("ls-files").stdout:

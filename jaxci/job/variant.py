@@ -128,7 +128,7 @@ def shown_environment(variant: Variant) -> str:
 
 
 def describe_variant(variant: Variant, source: Source | None) -> str:
-    """Without a `source`, the variant runs in the user's own work tree."""
+    """The variant in words. Without a `source`, its code is the user's own work tree."""
     code = "the work tree"
     if source:
         code = f"{source.commit} with uncommitted changes" if source.changes else source.commit

@@ -161,7 +161,7 @@ class _Binaries:
                 yield f"is for {abi} alone, and the tag abi3 lets later Pythons install it"
 
     def _unreachable(self, entry: str) -> Iterator[str]:
-        """Each must load by itself, since users import modules in any order."""
+        """Reports bundled libraries that `entry` cannot find if it is the first to be loaded."""
         allowed, platforms = self._limits.allowed_libraries, self._platforms
         is_musl = bool(platforms) and all(tag.is_musl for tag in platforms)
         for library in loader.not_found(entry, self._linkages, is_musl):

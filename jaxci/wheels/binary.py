@@ -65,7 +65,7 @@ class Binary:
 
     @property
     def is_for_a_gpu(self) -> bool:
-        """If so, it is data for a driver, and the loader never sees it."""
+        """Whether it is GPU code, which a driver reads and the dynamic loader never sees."""
         return self.machine in _GPUS
 
     def has_executable_stack(self) -> bool:
@@ -79,7 +79,7 @@ class Binary:
         return set(section.data().decode(errors="replace").split("\0")) - {""} if section else set()
 
     def versions(self) -> Iterator[VersionNeed]:
-        """Those without which the loader refuses it."""
+        """The symbol versions that it requires. The loader refuses it without them."""
         for section in self._elf.iter_sections():
             if isinstance(section, GNUVerNeedSection):
                 for library, versions in section.iter_versions():
@@ -90,7 +90,10 @@ class Binary:
                     )
 
     def undefined_symbols(self, weak_too: bool) -> dict[str, object]:
-        """Maps each to its version's index. This is slow, so call it only to explain a fault."""
+        """Maps each undefined symbol to its version's index.
+
+        Slow: call it only to explain a fault.
+        """
         sections = list(self._elf.iter_sections())
         tables = [
             s

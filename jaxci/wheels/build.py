@@ -88,7 +88,7 @@ def _digests(locks: Sequence[Path]) -> dict[str, str]:
 def _build(
     plan: WheelPlan, builder: Builder, targets: Targets, step: WheelBuild, staging: Path
 ) -> list[Wheel]:
-    """The first wheel carries the artifact's sdist and the results of its checks."""
+    """Builds one step with Bazel. The first wheel carries the sdist and the checks' results."""
     if not (found := _outputs(builder, targets.wheel, ".whl")):
         raise BuildError(
             f"{targets.wheel} made no wheel.", f"Correct the target of the artifact {step.name}."
@@ -108,7 +108,7 @@ def _outputs(builder: Builder, target: str, suffix: str) -> list[Path]:
 
 
 def _build_sdist(builder: Builder, target: str, staging: Path) -> Path | None:
-    """Returns None if the build for another Python has made it already."""
+    """Builds and stages the sdist. Returns None if the build for another Python has made it."""
     if len(found := _outputs(builder, target, SDIST_SUFFIX)) != 1:
         raise BuildError(
             f"{target} made {len(found)} {SDIST_SUFFIX} files, and must make one.",
@@ -119,7 +119,7 @@ def _build_sdist(builder: Builder, target: str, staging: Path) -> Path | None:
 
 
 def _failed_checks(builder: Builder, checks: Sequence[str]) -> Iterator[str]:
-    """One command for each, so that a check which runs nothing cannot hide behind another."""
+    """Runs each check in its own command, so that one which runs no test is noticed."""
     for check in checks:
         notify(f"running {check}")
         events: list[BuildEvent] = []
@@ -150,7 +150,7 @@ def version_faults(wheel: Wheel, plan: WheelPlan) -> Iterator[str]:
 
 
 def content_faults(wheel: Wheel) -> list[str]:
-    """A backend that finds no package makes an empty wheel, which passes every other check."""
+    """Reports an empty wheel. A backend that finds no package makes one, without an error."""
     if wheel.step.artifact.target or wheel.step.artifact.imports == ():
         return []
     advice = "if that is meant, set `imports = []`"
@@ -192,7 +192,7 @@ def build_again(
 
 
 def manifest_entry(plan: WheelPlan, wheel: Wheel, path: Path, report: WheelReport) -> ManifestEntry:
-    """`path` is the wheel's own, or its sdist's."""
+    """The manifest's entry for `path`, which is the wheel or its sdist."""
     config, name = plan.config, path.name
     locks = sorted(lockfiles.lock_directory(config).glob("*.lock"))
     return ManifestEntry(

@@ -165,7 +165,7 @@ def _write_wrappers(config: Config, tools: BuildTools, directory: Path) -> None:
 
 
 def _compiler_flags(config: Config, tools: BuildTools, directory: Path) -> str:
-    """As a shell's words."""
+    """The flags that the compiler wrappers add, quoted for a shell."""
     # The built-in specs, since those that conda installs add a run path.
     specs = capture([tools.cc / f"bin/{tools.triple}-gcc", "-dumpspecs"], config.environment, 60)
     if not specs.ok:

@@ -12,7 +12,7 @@ _ORIGIN = re.compile(r"^\$(ORIGIN\b|\{ORIGIN\})")
 
 
 def entry_points(binaries: Mapping[str, Linkage]) -> list[str]:
-    """What can be the first to be loaded: extension modules, and all that nothing else needs."""
+    """The binaries that can be loaded first: extension modules, and those that no other needs."""
     needed = {library for each in binaries.values() for library in each.needed}
     return [
         path

@@ -156,12 +156,12 @@ class WheelPlan:
         return dict(zip(table, texts, strict=True))
 
     def uv_options(self, step: WheelBuild) -> list[str]:
-        """Those of `uv build` for a project."""
+        """The options of `uv build` for a project."""
         settings = self._filled(step, step.artifact.config_settings)
         return ["--wheel", *(f"--config-setting={key}={text}" for key, text in settings.items())]
 
     def variables(self, step: WheelBuild) -> dict[str, str]:
-        """What a project's build gets besides its tools."""
+        """The environment variables that a project's build gets, besides those of its tools."""
         if self.repository and self.commit:
             seconds = self.repository.age(self.commit)[0]
         else:

@@ -64,7 +64,7 @@ class PlatformTag(NamedTuple):
 
 
 def parse_tag(tag: str) -> PlatformTag | None:
-    """None for a tag that is neither manylinux nor musllinux."""
+    """Parses a platform tag. Returns None if it is neither manylinux nor musllinux."""
     first, _, rest = tag.partition("_")
     match = re.fullmatch(
         r"(many|musl)linux_(\d+)_(\d+)_(\w+)", f"{_OLD_NAMES.get(first, first)}_{rest}"
@@ -139,5 +139,8 @@ def run_path_faults(binary: Binary) -> Iterator[str]:
 
 
 def has_bazel_run_paths(binary: Binary) -> bool:
-    """Such run paths lead nowhere, but are no fault: the releases of jaxlib have them too."""
+    """Whether Bazel left run paths in it.
+
+    They lead nowhere, but jaxlib's releases have them too.
+    """
     return any(path.startswith("$") and _BUILD_DIRECTORY.search(path) for path in binary.run_paths)

@@ -14,7 +14,10 @@ _BUNDLED = re.compile(r"[^/]+\.libs/([^.]+)-([0-9a-f]{8})(\..+)")  # As auditwhe
 
 
 def compiled_by_host(wheel: Path, tools: BuildTools, environment: Environment) -> list[str]:
-    """A compiler signs each object file, with the words that its --version prints."""
+    """Reports binaries with code from a compiler of the host's.
+
+    A compiler signs each object file with the words that its --version prints.
+    """
     with (tools.sysroot / "usr/lib64/crti.o").open("rb") as file:
         in_every_binary = Binary(file).comments()
     locked = _signature(tools.cc / f"bin/{tools.triple}-gcc", environment)
@@ -48,7 +51,10 @@ def _comments(wheel: Path) -> Iterator[tuple[str, set[str]]]:
 
 
 def bundled_from_host(built: Path, repaired: Path, tools: BuildTools, build: Path) -> list[str]:
-    """auditwheel follows run paths, wherever they lead. `build` has the project's own libraries."""
+    """Reports bundled libraries that came from neither the locked tools nor `build`.
+
+    auditwheel follows run paths wherever they lead, so it can pick up the host's.
+    """
     with open_wheel(built) as before, open_wheel(repaired) as after:
         added = sorted(set(after.namelist()) - set(before.namelist()))
     faults = []

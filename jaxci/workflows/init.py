@@ -120,7 +120,7 @@ def initialise(root: Path, github: GitHubOptions | None) -> tuple[list[str], lis
 
 
 def _advise_ignoring(existing: Path, wanted: str) -> None:
-    """Bazel's links and the results would otherwise be committed, or count as changes."""
+    """Names the lines that a kept .gitignore lacks, so that build outputs are not committed."""
     lines = read_text(existing).split()
     if missing := [pattern for pattern in wanted.split() if pattern not in lines]:
         notify(f"add these lines to {existing.name}, which was kept: {' '.join(missing)}")

@@ -73,7 +73,7 @@ def _read_pyproject(path: Path) -> _Pyproject:
 
 
 def _named(root: Path, pyproject: _Pyproject, name: str) -> list[str]:
-    """The extra and the dependency group of that name, else the requirements files."""
+    """The requirements of the extra and dependency group `name`, or else of its files."""
     paths = [root / pattern.format(name) for pattern in _REQUIREMENT_FILES]
     return list(_expanded(pyproject, name, set())) or [
         text for path in paths for text in _from_file(path, set())
@@ -81,7 +81,10 @@ def _named(root: Path, pyproject: _Pyproject, name: str) -> list[str]:
 
 
 def _expanded(pyproject: _Pyproject, name: str, seen: set[str]) -> Iterator[str]:
-    """Follows included groups, and the project's own extras: an index may have a namesake."""
+    """The requirements of an extra or group, with those of the groups that it includes.
+
+    The project's own extras are expanded too, since an index may have another package of its name.
+    """
     if name in seen:
         return
     seen.add(name)

@@ -9,7 +9,7 @@ class Compilations:
         self._is_listening = False
 
     def take(self) -> list[float]:
-        """The durations since the last call. It starts to listen once JAX is imported."""
+        """Returns the durations since the last call. Starts listening once JAX is imported."""
         if not self._is_listening and (monitoring := sys.modules.get("jax.monitoring")):
             self._is_listening = True
             monitoring.register_event_duration_secs_listener(self._on_event)

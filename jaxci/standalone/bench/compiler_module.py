@@ -20,7 +20,7 @@ _RANDOM_VALUES = 100_003  # A large input repeats them. A prime keeps its rows d
 
 
 class BadModule(Exception):
-    """The message starts with the file, and the place if that is known."""
+    """A module that cannot be read. The message starts with the file, and the place if known."""
 
 
 class CompilerModule:
@@ -114,7 +114,7 @@ class CompilerModule:
         return self._module, xla_client.DeviceList(tuple(devices)), options
 
     def input(self, number: int, executable: Any, devices: list[Any]) -> Any:
-        """The same values in every process and release. Each replica gets values of its own."""
+        """Makes a seeded input, the same in every process and release. Each replica's differs."""
         shape, dtype = self._parameters[number]
         sharding = sharding_impls.GSPMDSharding.get_replicated(devices)
         if self.partitions > 1:
@@ -152,7 +152,7 @@ def _located(name: str, message: str) -> str:
 
 
 def _dtype(element: str) -> Any:
-    """From MLIR's name, such as ui8, f8E4M3FN or complex<f32>."""
+    """The dtype for MLIR's name of a type, such as ui8, f8E4M3FN or complex<f32>."""
     if element.startswith("complex"):
         return np.dtype("complex64" if "32" in element else "complex128")
     name = _DTYPES.get(element) or re.sub(r"^s?i", "int", element).replace("ui", "uint")
@@ -160,7 +160,10 @@ def _dtype(element: str) -> Any:
 
 
 def _values(shape: tuple[int, ...], dtype: Any, seed: list[int]) -> Any:
-    """Positive, for roots and divisors. Small, for indices, loop bounds and chains of products."""
+    """Random values that suit most programs.
+
+    They are positive, for roots and divisors, and small, for indices, loop bounds and products.
+    """
     random = np.random.RandomState(seed)  # Unlike a Generator's, its stream never changes.
     count = min(_RANDOM_VALUES, int(np.prod(shape)))
     if dtype.kind == "b":

@@ -21,7 +21,7 @@ def _read(path: str, name: str) -> CompilerModule:
 
 
 def print_device_count(path: str, name: str) -> None:
-    """It starts no backend. 0 stands for all devices."""
+    """Prints how many devices the module needs, or 0 for all. It starts no backend."""
     module = _read(path, name)
     print(module.partitions * module.replicas)
 

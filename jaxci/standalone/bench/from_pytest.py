@@ -15,7 +15,10 @@ from .state import State
 
 
 class BenchmarkFixture:
-    """The harness decides the rounds and iterations, so those that a test names are ignored."""
+    """Replaces pytest-benchmark's fixture.
+
+    It ignores the rounds and iterations that a test names.
+    """
 
     enabled, disabled = True, False
 

@@ -43,7 +43,7 @@ def instructions_in(text: str) -> list[Instruction]:
 
 
 def outside_fusions(instructions: list[Instruction]) -> list[Instruction]:
-    """Leaves out those inside fusions and reducers, and the free ones."""
+    """The instructions that do work, without those inside fusions and reducers."""
     callers = [each for each in instructions if each.opcode not in ("call", "async-start")]
     inner = {name for each in callers for name in _CALLED.findall(each.line)}
     return [i for i in instructions if i.computation not in inner and i.opcode not in FREE]

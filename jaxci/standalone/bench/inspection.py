@@ -85,7 +85,10 @@ def _profiling(trace: Path) -> Iterator[None]:
 
 @contextmanager
 def _watching_executions(runs: list[Any]) -> Iterator[None]:
-    """Takes jit off its fast path, on which Python sees no call. All of this is private to JAX."""
+    """Records each execution, through private parts of JAX.
+
+    It turns off jit's fast path, on which Python would see no call.
+    """
     from jax._src import pjit
     from jax._src.interpreters import pxla
     from jaxlib import xla_client
@@ -136,7 +139,7 @@ def _cost(executable: Any) -> dict[str, float]:
 
 
 def _canonical(modules: list[Any]) -> str:
-    """Without names and source lines, which differ between two checkouts of the same program."""
+    """The HLO without names and source lines, which differ between two checkouts."""
     import jaxlib
     from jaxlib import xla_client
 
@@ -146,7 +149,10 @@ def _canonical(modules: list[Any]) -> str:
 
 
 def _operation_seconds(trace: Path, iterations: int) -> dict[str, float]:
-    """By name, less the number that XLA appends, since that shifts when a program changes."""
+    """Each operation's profiled time, by its name without the number that XLA appends.
+
+    That number shifts when a program changes.
+    """
     seconds: dict[str, float] = {}
     with gzip.open(trace) as file:
         for event in json.load(file)["traceEvents"]:

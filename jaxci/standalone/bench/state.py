@@ -56,10 +56,10 @@ class State:
         return self._arguments[pos]
 
     def set_label(self, label: str) -> None:
-        """A label is only for the library's own report."""
+        """Does nothing, since only Google Benchmark's own report shows labels."""
 
     def ran(self, executable: Any, outputs: Any) -> None:
-        """A compiler module's benchmark tells what it ran, which matters only to an inspection."""
+        """Called with what a compiler module's benchmark ran. An inspection overrides it."""
 
     def __bool__(self) -> bool:
         if self._left:
@@ -106,7 +106,7 @@ class State:
         return not self._over
 
     def _after_slice(self, elapsed: float) -> int:
-        """The size of the next slice."""
+        """Records a finished slice, and returns the number of iterations in the next."""
         seconds = (self._manual_seconds if self._manual else elapsed) / self._size
         compiled = COMPILATIONS.take()
         if not self._done and not self._fixed:
@@ -136,11 +136,11 @@ class State:
 
     @property
     def recompilations(self) -> float:
-        """For each timed iteration."""
+        """The mean number of compilations in a timed iteration."""
         return self._recompilations / max(1, self._timed_iterations)
 
     def final_counters(self) -> dict[str, float]:
-        """Rates are per second of a typical iteration, which leaves the warm-up out."""
+        """The counters. Rates are based on the median iteration, so the warm-up does not count."""
         typical, count = sorted(self.seconds)[len(self.seconds) // 2], max(1, self.iterations)
         processed = {"items": self.items_processed, "bytes": self.bytes_processed}
         values = {f"{k}_per_second": n / count / typical for k, n in processed.items() if n}

@@ -177,7 +177,7 @@ def _end_of(log: Path) -> list[str]:
 
 
 def is_users(frame: str) -> bool:
-    """Whether a line or file of a traceback is outside this package and JAX."""
+    """Whether a traceback's line or file is the user's code, and not jaxci's or JAX's."""
     return not any(
         part in frame for part in (str(Path(__file__).parents[1]), "/jax/_src/", "<frozen")
     )

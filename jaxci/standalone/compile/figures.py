@@ -25,7 +25,7 @@ class NotForGpu(Exception):
 
 
 def figures_of(executable: Any, dump: Path) -> dict[str, Any]:
-    """Also leaves the optimised HLO and all the PTX in `dump`, as HLO and PTX."""
+    """An executable's figures. Also writes its optimised HLO and all its PTX into `dump`."""
     # Only XLA's GPU compiler writes this file, and it names the architecture that it compiled for.
     dumped = next(dump.glob("*.sm_*_gpu_after_optimizations.txt"), None)
     if not dumped:
@@ -54,7 +54,7 @@ def _memory(stats: Any) -> dict[str, int]:
 
 
 def _largest_buffers(live_ranges: Path, instructions: list[Instruction]) -> list[dict[str, Any]]:
-    """Those that are live at the peak, summed by the operation that made them."""
+    """The largest buffers that are live at the peak, summed by the operation that made them."""
     text = live_ranges.read_text("utf-8", "replace") if live_ranges.exists() else ""
     by_name, sizes = {each.name: each for each in instructions}, Counter[str]()
     for name, size in _AT_PEAK.findall(text.partition("(peak):")[2]):

@@ -43,7 +43,10 @@ def with_arrays_on_cpu(function: Callable[[], _T]) -> _T:
 
 
 def on_gpu_if_possible(function: Callable[[], _T]) -> _T:
-    """Tracing can ask which device is the default, so the CPU is only the second choice."""
+    """Calls a function with the GPU as the default device, or failing that with the CPU.
+
+    The GPU comes first because tracing can ask which device is the default.
+    """
     try:
         return function()
     except Exception as error:

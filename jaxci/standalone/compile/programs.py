@@ -22,7 +22,7 @@ Compile = Callable[[dict[str, Any]], Any]
 
 
 class BadProgram(Exception):
-    """A mistake whose message says it all, so that a traceback would add nothing."""
+    """A mistake in the user's file. Its message is shown without a traceback."""
 
 
 class Program(NamedTuple):

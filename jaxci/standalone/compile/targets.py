@@ -36,7 +36,7 @@ KNOWN = tuple(_CARDS)
 
 
 class BadTarget(Exception):
-    """Its arguments are the problem and what to try."""
+    """An invalid --for. Its two arguments are the problem and the advice."""
 
 
 class Target(NamedTuple):

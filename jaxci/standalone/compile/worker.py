@@ -87,7 +87,7 @@ def _start_compiler(target: Target, log: Path) -> dict[str, str]:
 
 
 def _install_backend(target: Target, log: Path) -> list[str]:
-    """Returns the fields of the spec that this XLA lacks, as with one from a newer XLA."""
+    """Makes the target JAX's backend. Returns the spec's fields that this XLA does not know."""
     from . import offline_backend
 
     ignored: list[str] = []

@@ -61,7 +61,7 @@ def check_cells(config: Config, command: JobCommand, cells: Sequence[Cell]) -> N
 
 
 def resolve_xla(config: Config, variant: Variant) -> Variant:
-    """With a hash in place of a branch or tag."""
+    """The variant with its XLA as a hash, in place of a branch or tag."""
     if not variant.xla:
         return variant
     return variant._replace(xla=remote_of(XlaDependency(config)).resolve(variant.xla))
@@ -93,7 +93,7 @@ def not_run(cell: Cell, status: int, reason: str) -> CellResult:
 def conclude(
     cell: Cell, command: JobCommand, variant: Variant, status: int, directory: Path, log: Path
 ) -> CellResult:
-    """A cell is green only if its job's status and result are, and it ran on what it names."""
+    """Judges a cell. It passes only if its job did, and ran on the versions that the cell names."""
     result = stored_result(directory) if directory.is_dir() else None
     if not result:
         if status == Exit.SUCCESS and default_results(command.arguments):

@@ -13,7 +13,10 @@ _Values = Mapping[str, str]
 
 
 def explain(cells: Sequence[CellResult], marks: Sequence[Mark]) -> tuple[str, list[str]]:
-    """The words, and the axes that they name. A cell that skipped the test says nothing."""
+    """Explains a test's failures in words, and returns the axes that those name.
+
+    Cells that skipped the test do not count.
+    """
     marked = [(_values_of(cell), mark) for cell, mark in zip(cells, marks, strict=True)]
     failed = [cell for cell, mark in marked if mark in (Mark.FAILED, Mark.KNOWN_FAILURE)]
     passed = [cell for cell, mark in marked if mark is Mark.PASSED]
@@ -28,7 +31,7 @@ def explain(cells: Sequence[CellResult], marks: Sequence[Mark]) -> tuple[str, li
 
 
 def _values_of(cell: CellResult) -> _Values:
-    """With `latest` and the like as the version that ran."""
+    """A cell's value on each axis, with the jax that ran in place of a word such as `latest`."""
     if "jax" in cell.values and "jax" in cell.software:
         return {**cell.values, "jax": cell.software["jax"]}
     return cell.values

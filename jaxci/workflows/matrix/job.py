@@ -74,7 +74,7 @@ def list_cells(config: Config, request: MatrixRequest) -> list[Cell]:
 
 
 def _with_commits_of_xla(config: Config, cells: Sequence[Cell]) -> list[Variant]:
-    """Each branch is looked up once, so that it is one commit in all cells."""
+    """The cells' variants. Each XLA branch is resolved once, so all cells get one commit."""
     variants = [variant_of(cell) for cell in cells]
     names = {variant.xla for variant in variants}
     commits = {name: resolve_xla(config, Variant(xla=name)).xla for name in names}

@@ -28,7 +28,7 @@ def run_of(cell: CellResult, directory: Path) -> Run | None:
 
 
 def matrix_of(job: str, cells: Sequence[CellResult], directory: Path) -> Matrix:
-    """Reads one cell's run at a time, since all of them may not fit in memory."""
+    """Builds the table. It reads one cell's run at a time, since all may not fit in memory."""
     tests: defaultdict[str, list[Mark]] = defaultdict(lambda: [Mark.ABSENT] * len(cells))
     reruns: dict[str, str] = {}
     for column, cell in enumerate(cells):
@@ -63,7 +63,7 @@ def _failures_first(row: tuple[str, list[Mark]]) -> tuple[bool, bool, str]:
 def _explanations(
     cells: Sequence[CellResult], tests: dict[str, list[Mark]], reruns: dict[str, str]
 ) -> list[Explanation]:
-    """The one that covers the most tests comes first."""
+    """Groups the failed tests by their explanation, with the largest group first."""
     by_marks: defaultdict[tuple[Mark, ...], list[str]] = defaultdict(list)
     for test, marks in tests.items():
         if Mark.FAILED in marks:

@@ -93,7 +93,7 @@ def test_the_command_warns_and_exits_by_the_verdict(jaxci, save, tmp_path):
     base, head = save(row("a")), save(row("a", 150), host="two")
     said = jaxci("bench", "compare", base, head).stdout
     assert re.search("^Verdict +Benchmark", said, re.MULTILINE)
-    assert "One process a side cannot show" in said
+    assert "Some benchmarks have one process on a side" in said
     assert "host_name is one and two" in said
     jaxci("bench", "compare", base, head, "--margin", 1.2, status=3)
     jaxci("bench", "compare", base, head, "--filter", "-a", status=4)
