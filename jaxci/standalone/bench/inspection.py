@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -153,12 +154,17 @@ def _operation_seconds(trace: Path, iterations: int) -> dict[str, float]:
 
     That number shifts when a program changes.
     """
-    seconds: dict[str, float] = {}
+    microseconds: dict[tuple[str, str], list[float]] = {}
     with gzip.open(trace) as file:
         for event in json.load(file)["traceEvents"]:
-            if (name := event.get("args", {}).get("hlo_op")) and "dur" in event:
-                name = re.sub(r"(\.\d+|\.clone)+$", "", name)
-                seconds[name] = seconds.get(name, 0) + event["dur"] / 1e6 / iterations
+            if (args := event.get("args", {})).get("hlo_op") and "dur" in event:
+                key = args.get("hlo_module", ""), args["hlo_op"]
+                microseconds.setdefault(key, []).append(event["dur"])
+    seconds: dict[str, float] = {}
+    for (_, operation), runs in microseconds.items():
+        name = re.sub(r"(\.\d+|\.clone)+$", "", operation)
+        # The median, since one run that the scheduler paused can outweigh all the others.
+        seconds[name] = seconds.get(name, 0) + median(runs) / 1e6 * len(runs) / iterations
     return dict(sorted(seconds.items(), key=lambda item: -item[1])[:_MAX_OPERATIONS])
 
 

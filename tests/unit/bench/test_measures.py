@@ -1,5 +1,7 @@
 """Compile time, memory, operations, outputs and counters, each with its own verdict."""
 
+import gzip
+import json
 import re
 
 import pytest
@@ -11,6 +13,7 @@ from jaxci.bench.report import comparison_markdown
 from jaxci.bench.rows import Rules
 from jaxci.bench.samples import Benchmark, Process, Samples, from_google_benchmark
 from jaxci.config.project import BenchTable, ThresholdRule
+from jaxci.standalone.bench.inspection import _operation_seconds
 
 
 def side(seconds=1.0, compiling=1.0, memory=1000, fusions=10, runs=1, counters=None, **more):
@@ -90,6 +93,15 @@ def test_a_kernel_is_suspected_if_the_same_program_is_slower_and_calls_one():
     for samples in (base, head):
         samples.benchmarks["a"].compiled.programs[0].opcodes["custom-call"] = 1
     assert "the kernels that they call" in compare(base, head, Rules()).explanations[0].findings[0]
+
+
+def test_one_paused_run_does_not_change_an_operations_profiled_time(tmp_path):
+    runs = {"ffi_call.1": [100, 9000, 100], "fusion.1": [10] * 6, "fusion.2": [1] * 3}
+    events = [{"dur": dur, "args": {"hlo_op": op}} for op in runs for dur in runs[op]]
+    (trace := tmp_path / "trace").write_bytes(
+        gzip.compress(json.dumps({"traceEvents": events}).encode())
+    )
+    assert _operation_seconds(trace, 3) == pytest.approx({"ffi_call": 100e-6, "fusion": 21e-6})
 
 
 def test_a_programs_name_stays_text_in_a_comment():
