@@ -32,6 +32,7 @@ class BuiltPrograms(NamedTuple):
     programs: dict[str, Program]
     needs: list[Need]
     software: dict[str, str]
+    absent: Sequence[str] = ()  # The patterns that do not exist on this side.
 
 
 def work_tree_programs(session: BenchSession) -> BuiltPrograms:
@@ -80,7 +81,7 @@ def build_targets(
     log_title: str,
     is_copy: bool = False,
 ) -> BuiltPrograms:
-    """In a copy of the repository, a target that does not exist is no error: it may be new."""
+    """Builds Bazel targets. In a side's copy a missing one is no error, since it may be new."""
     if not patterns:
         return BuiltPrograms({}, [], {})
     config, inventory = with_python_version(config), session.inventory
@@ -91,19 +92,24 @@ def build_targets(
     ]
     with building(config, inventory.accelerator, flags, session.log_of(log_title)) as builder:
         try:
-            tags = _find(builder, patterns, is_copy)
+            tags, absent = _find(builder, patterns, is_copy)
             programs = {label: _build(builder, label, session.scratch) for label in sorted(tags)}
         finally:
             if is_copy:  # Two idle servers would take memory, and time from the benchmarks.
                 builder.shut_down()
-    return BuiltPrograms(
-        programs, [need_of(k, v, config.project) for k, v in tags.items()], builder.software
-    )
+    needs = [need_of(label, own, config.project) for label, own in tags.items()]
+    return BuiltPrograms(programs, needs, builder.software, absent)
 
 
-def _find(builder: Builder, patterns: Sequence[str], may_lack: bool) -> dict[str, list[str]]:
-    """The tags of each matching target. A wildcard matches only those with `bench.tag`."""
+def _find(
+    builder: Builder, patterns: Sequence[str], may_lack: bool
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The tags of each matching target, and the patterns that do not exist.
+
+    A wildcard matches only the targets with `bench.tag`.
+    """
     tags: dict[str, list[str]] = {}
+    absent = []
 
     def on_event(event: bep.BuildEvent) -> None:
         if isinstance(event, bep.TestFound | bep.TargetFound):
@@ -116,10 +122,11 @@ def _find(builder: Builder, patterns: Sequence[str], may_lack: bool) -> dict[str
         end = builder.attempt(
             "build", ["--nobuild", f"--build_tag_filters={tag}"], [pattern], on_event
         )
-        absent = any(error.startswith("Skipping") and is_absent(error) for error in end.errors)
-        if (error := failure(end)) and not (may_lack and absent):
+        if may_lack and any(e.startswith("Skipping") and is_absent(e) for e in end.errors):
+            absent.append(pattern)
+        elif error := failure(end):
             raise error
-    return tags
+    return tags, absent
 
 
 def _build(builder: Builder, label: str, scripts: Path) -> Program:

@@ -37,7 +37,10 @@ class Sides(SideTrees):
 
     def build(self, session: BenchSession) -> list[BuiltSide]:
         checkouts = self.check_out_both()
-        return [self._build(name, checkouts[name], session) for name in NAMES]
+        base, head = (self._build(name, checkouts[name], session) for name in NAMES)
+        if unknown := [pattern for pattern in head.built.absent if pattern in base.built.absent]:
+            raise UsageError(f"Neither side has {unknown[0]}.", "Check the target's name.")
+        return [base, head]
 
     def _build(self, name: str, checkout: Config, session: BenchSession) -> BuiltSide:
         variant, source = self.variants[name], self.sources[name]
@@ -81,7 +84,10 @@ class Sides(SideTrees):
 
 
 def _needs(program: Program, side: str) -> Iterator[Need]:
-    """A base that cannot read its module is left to say so as the benchmark's error."""
+    """The devices that a compiler module needs.
+
+    A module that the base cannot read is no error here. It becomes that benchmark's error.
+    """
     if program.source:
         python, *_, path, title = program.command
         with suppress(*([UsageError] if side == "base" else [])):
