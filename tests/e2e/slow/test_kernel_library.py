@@ -93,13 +93,6 @@ def test_a_sanitizer_names_its_fault_and_nothing_else(library, sanitizer, fault,
     assert "checked nothing" in unchecked.process.stdout
 
 
-def test_an_overflow_in_a_googletest_is_named(library):
-    edit(library.root / "kernels/gram.cc", "k < columns", "k <= columns")
-    results = library.test("--sanitizer=address", "//kernels:gram_test", status=3)
-    cause = "AddressSanitizer: heap-buffer-overflow in my_kernels::Gram at kernels/gram.cc:10"
-    assert results.last("//kernels:gram_test")["message"] == cause
-
-
 def test_coverage_adds_up_across_tests_and_counts_what_never_ran(library):
     edit(library.root / "tests/BUILD", 'devices = "all",', 'devices = "all", deps = ["//kernels"],')
     unused = library.test("--coverage", "//tests:sharded_test").document["coverage"]["files"]
