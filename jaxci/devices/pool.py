@@ -48,7 +48,7 @@ class Pool(NamedTuple):
         return [device for device in devices if device.groupable] or devices[:1]
 
     def has_one_device(self) -> bool:
-        """Whether tests for several may be skipped. A lost device is no reason to."""
+        """Whether multi-device tests may be skipped. Not if the other devices are only lost."""
         return len(self.group()) == 1 and not self.inventory.lost
 
     def spec_for(self, need: Need) -> LeaseSpec:
@@ -122,7 +122,7 @@ def open_pool(config: Config, ledger: Ledger, probed: bool = False) -> Pool:
 
 
 def _nested(outer: LedgerEntry, inventory: Inventory, config: Config) -> Pool | None:
-    """The pool inside the lease that this process runs in. Waiting for that would deadlock."""
+    """The pool inside the lease that this process runs in, which it must not wait for."""
     shares = {share.id: share for share in outer.shares}
     if inventory.accelerator is Accelerator.SIMULATED and next(iter(shares)).startswith(ID_PREFIX):
         inventory = simulated(list(shares)[: len(inventory.devices)])

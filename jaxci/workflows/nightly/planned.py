@@ -16,7 +16,7 @@ class PlannedStep(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Also that of its directory and its golden list."""
+        """Its directory and its golden list are named after it."""
         return f"{self.definition.name}-{self.cell.slug}" if self.cell else self.definition.name
 
     @property
@@ -30,6 +30,13 @@ class PlannedStep(NamedTuple):
     def is_job(self) -> bool:
         """Whether it is one of the jobs that can run on a variant, and be bisected."""
         return bool(self.definition.jaxci) and self.definition.jaxci[0] in JOBS
+
+    @property
+    def uses_build(self) -> bool:
+        """Whether its result depends on the night's build, with or without `needs`."""
+        texts = (*self.arguments, *self.variant.environment.values())
+        own = self.definition
+        return own.builds or bool(own.needs) or any("{build}" in text for text in texts)
 
     @property
     def variant(self) -> Variant:

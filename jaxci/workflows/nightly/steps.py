@@ -54,7 +54,7 @@ class StepRunner:
         config: Config,
         request: NightlyRequest,
         night: Night,
-        earlier: state.Earlier | None,
+        earlier: state.StoredNight | None,
         directory: Path,
         processes: StepProcesses,
     ) -> None:
@@ -110,8 +110,7 @@ class StepRunner:
     def _remember_passes(self, step: PlannedStep, result: StepResult) -> None:
         """Notes what passed on tonight's commit, as the good end of a later bisection."""
         commit, is_dirty = git.describe(self._config.root, self._config.environment)
-        uses_build = step.definition.builds or step.definition.needs
-        has_old_build = uses_build and self._night.build not in ("", self._night.name)
+        has_old_build = step.uses_build and self._night.build not in ("", self._night.name)
         if not commit or is_dirty or has_old_build or result.status == Exit.USAGE:
             return
         run = run_in(self._directory / step.name)
@@ -143,7 +142,9 @@ class StepRunner:
                 f"The later steps ran on the last good build, that of {night.build}."
             )
         return StepResult(
-            step.name, status or 4, summary="" if status else "it left no file in {build}"
+            step.name,
+            status or int(Exit.NOTHING_RAN),
+            summary="" if status else "it left no file in {build}",
         )
 
     def _test(self, step: PlannedStep) -> StepResult:
@@ -151,7 +152,7 @@ class StepRunner:
         golden = state.golden_list(self._directory, step.name)
         had_list = golden.exists()
         if not self._is_build_in_use:
-            self._build_in_use.enter_context(state.build_on_loan(self._directory))
+            self._build_in_use.enter_context(state.working_copy_of_build(self._directory))
             self._is_build_in_use = True
         outcome = StepResult(step.name, self._run(step, self._directory / state.BUILD))
         if not (run := run_in(self._directory / step.name)):
@@ -208,7 +209,7 @@ class StepRunner:
             "JAXCI_BENCH_HISTORY": str(self._directory / state.HISTORY),
             "JAXCI_JAX_GIT_DIR": str(self._config.root),
         }
-        if (step.definition.builds or step.definition.needs) and build.exists():
+        if step.uses_build and build.exists():
             variables["JAXCI_OUTPUT_DIR"] = str(build)
         config = self._config._replace(environment={**self._config.environment, **variables})
         try:
