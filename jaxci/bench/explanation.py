@@ -6,16 +6,12 @@ from msgspec import Struct
 
 from jaxci.bench.compiled import Compiled
 from jaxci.bench.samples import Benchmark
+from jaxci.figures import MEMORY_PARTS
 from jaxci.standalone.bench.units import duration, quantity, size
 
 _MOVED_OPERATIONS = 5
 _NOTICEABLE = 1.05
 _OPCODES = {"fusions": "fusion", "copies": "copy", "custom calls": "custom-call"}
-_MEMORY = {
-    "arguments": "argument_bytes",
-    "outputs": "output_bytes",
-    "temporaries": "temporary_bytes",
-}
 
 
 class Explanation(Struct, omit_defaults=True):
@@ -31,7 +27,10 @@ def explain(name: str, base: Benchmark, head: Benchmark) -> Explanation | None:
         return None
     findings = [*_recompiling(base, head), *_programs(old, new), *_memory(old, new)]
     if not findings and old.programs:
-        findings = ["The compiled programs are identical, so look at the runtime or the host."]
+        # The code behind a custom call, such as an FFI kernel, is no part of a compiled program.
+        kernels = "the kernels that they call, " if new.opcodes["custom-call"] else ""
+        suspects = f"{kernels}the runtime or the host"
+        findings = [f"The compiled programs are identical, so look at {suspects}."]
     elif not findings:
         return Explanation(name, ["No JAX program runs in the timed loop, so look at the host."])
     sides = [dict(_facts(side, found)) for side, found in ((base, old), (head, new))]
@@ -89,7 +88,7 @@ def _memory(base: Compiled, head: Compiled) -> Iterator[str]:
     if base.largest and head.largest and head.peak_memory > base.peak_memory:
         growth = {
             part: getattr(head.largest, field) - getattr(base.largest, field)
-            for part, field in _MEMORY.items()
+            for part, field in MEMORY_PARTS.items()
         }
         part = max(growth, key=growth.__getitem__)
         where = f"the {part} of {head.largest.name}"

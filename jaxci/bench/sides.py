@@ -16,7 +16,7 @@ from jaxci.host.listener import notify
 from jaxci.job.imports import ImportCheck
 from jaxci.job.side_trees import NAMES, SideTrees
 from jaxci.job.user_files import titles_of
-from jaxci.job.variant import Source, find_interpreter, shown_environment
+from jaxci.job.variant import Source, check_variant_for_targets, find_interpreter, shown_environment
 from jaxci.model import Need
 from jaxci.results.envelope import Variant
 from jaxci.wheels.native_code import build_side
@@ -37,7 +37,10 @@ class Sides(SideTrees):
 
     def build(self, session: BenchSession) -> list[BuiltSide]:
         checkouts = self.check_out_both()
-        return [self._build(name, checkouts[name], session) for name in NAMES]
+        base, head = (self._build(name, checkouts[name], session) for name in NAMES)
+        if unknown := [pattern for pattern in head.built.absent if pattern in base.built.absent]:
+            raise UsageError(f"Neither side has {unknown[0]}.", "Check the target's name.")
+        return [base, head]
 
     def _build(self, name: str, checkout: Config, session: BenchSession) -> BuiltSide:
         variant, source = self.variants[name], self.sources[name]
@@ -81,7 +84,10 @@ class Sides(SideTrees):
 
 
 def _needs(program: Program, side: str) -> Iterator[Need]:
-    """A base that cannot read its module is left to say so as the benchmark's error."""
+    """The devices that a compiler module needs.
+
+    A module that the base cannot read is no error here. It becomes that benchmark's error.
+    """
     if program.source:
         python, *_, path, title = program.command
         with suppress(*([UsageError] if side == "base" else [])):
@@ -94,8 +100,5 @@ def _refuse_without_effect(variant: Variant, patterns: list[str], files: list[Pa
             f"{files[0].name} is no Bazel target, so another XLA would not reach it.",
             "Name Bazel targets, or compare two jax versions or interpreters.",
         )
-    if (variant.jax or variant.python) and patterns:
-        raise UsageError(
-            "A Bazel target brings its own Python and jax, so another would not reach it.",
-            "Name Python files, or compare two commits whose lock files differ.",
-        )
+    if patterns:
+        check_variant_for_targets(variant)

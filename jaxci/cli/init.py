@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -15,11 +16,11 @@ from jaxci.workflows.init import GitHubOptions, initialise
 @click.option(
     "--jaxci", metavar="OWNER/NAME@COMMIT", help="The jaxci that the workflows check out."
 )
-@click.option("--runner", metavar="LABEL", help="Their GPU runner. Default: linux-gpu.")
-@click.option("--image", metavar="IMAGE", help="The container of their GPU jobs. Default: none.")
+@click.option("--runner", metavar="LABEL", help="The workflows' GPU runner.  [default: linux-gpu]")
+@click.option("--image", metavar="IMAGE", help="The container of the GPU jobs.  [default: none]")
 @common.json_option
 def command(directory: Path, github: bool, as_json: bool, **given: str | None) -> None:
-    """Add jaxci to a Bazel or pytest repository, or start a JAX workspace in an empty directory.
+    """Add jaxci to a Bazel or pytest repository, or start a kernel library in an empty directory.
 
     It overwrites nothing.
 
@@ -40,4 +41,5 @@ def command(directory: Path, github: bool, as_json: bool, **given: str | None) -
             )
         if not load_project(directory.resolve()).nightly.steps:
             notify("the nightly workflow needs [[nightly.steps]] in jaxci.toml")
-    notify(f"next: {next_command}")
+    enter = "" if directory.resolve() == Path.cwd() else f"cd {shlex.quote(str(directory))} && "
+    notify(f"next: {enter}{next_command}")

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -85,7 +86,10 @@ def _profiling(trace: Path) -> Iterator[None]:
 
 @contextmanager
 def _watching_executions(runs: list[Any]) -> Iterator[None]:
-    """Takes jit off its fast path, on which Python sees no call. All of this is private to JAX."""
+    """Records each execution, through private parts of JAX.
+
+    It turns off jit's fast path, on which Python would see no call.
+    """
     from jax._src import pjit
     from jax._src.interpreters import pxla
     from jaxlib import xla_client
@@ -136,7 +140,7 @@ def _cost(executable: Any) -> dict[str, float]:
 
 
 def _canonical(modules: list[Any]) -> str:
-    """Without names and source lines, which differ between two checkouts of the same program."""
+    """The HLO without names and source lines, which differ between two checkouts."""
     import jaxlib
     from jaxlib import xla_client
 
@@ -146,13 +150,21 @@ def _canonical(modules: list[Any]) -> str:
 
 
 def _operation_seconds(trace: Path, iterations: int) -> dict[str, float]:
-    """By name, less the number that XLA appends, since that shifts when a program changes."""
-    seconds: dict[str, float] = {}
+    """Each operation's profiled time, by its name without the number that XLA appends.
+
+    That number shifts when a program changes.
+    """
+    microseconds: dict[tuple[str, str], list[float]] = {}
     with gzip.open(trace) as file:
         for event in json.load(file)["traceEvents"]:
-            if (name := event.get("args", {}).get("hlo_op")) and "dur" in event:
-                name = re.sub(r"(\.\d+|\.clone)+$", "", name)
-                seconds[name] = seconds.get(name, 0) + event["dur"] / 1e6 / iterations
+            if (args := event.get("args", {})).get("hlo_op") and "dur" in event:
+                key = args.get("hlo_module", ""), args["hlo_op"]
+                microseconds.setdefault(key, []).append(event["dur"])
+    seconds: dict[str, float] = {}
+    for (_, operation), runs in microseconds.items():
+        name = re.sub(r"(\.\d+|\.clone)+$", "", operation)
+        # The median, since one run that the scheduler paused can outweigh all the others.
+        seconds[name] = seconds.get(name, 0) + median(runs) / 1e6 * len(runs) / iterations
     return dict(sorted(seconds.items(), key=lambda item: -item[1])[:_MAX_OPERATIONS])
 
 
