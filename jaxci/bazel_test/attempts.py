@@ -51,13 +51,13 @@ def off_device(attempt: Attempt, lease: LeaseLog, inventory: Inventory) -> str:
     for rank, computed in lease.computations().items():
         if not any(inventory.counts(backend) for _, backend in computed):
             used = computed[0][1]
-            return f"rank {rank} computed only on {used}, so it is no pass on {wanted}. {advice}"
+            return f"rank {rank} computed only on {used}, and not on {wanted}. {advice}"
     if any(map(inventory.counts, attempt.backends or ())):
         return ""
     if lease.platform and not inventory.counts(lease.platform):
-        return f"its JAX_PLATFORMS is {lease.platform}, so it is no pass on {wanted}. {advice}"
+        return f"its JAX_PLATFORMS is {lease.platform}, so it did not run on {wanted}. {advice}"
     if used := " and ".join(attempt.backends or ()):
-        return f"it computed only on {used}, so it is no pass on {wanted}. {advice}"
+        return f"it computed only on {used}, and not on {wanted}. {advice}"
     return ""
 
 

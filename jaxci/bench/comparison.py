@@ -186,7 +186,7 @@ def _paired_values(
     samples = [math.log(h / b) for b, h in zip(base, head, strict=False)]
     typical = statistics.median(base), statistics.median(head)
     row = Row(name, metric, BenchmarkVerdict.INCONCLUSIVE, *typical, samples=len(samples))
-    # One pair's value is no median of slices, and a pause can double it.
+    # One pair's value is not a median of slices, and a pause can double it.
     extremes = (min(samples), max(samples)) if len(samples) > 2 else (0, 0)
     return _judged(row, intervals.sequential(samples, alpha), extremes, rules)
 

@@ -27,7 +27,7 @@ def explain(name: str, base: Benchmark, head: Benchmark) -> Explanation | None:
         return None
     findings = [*_recompiling(base, head), *_programs(old, new), *_memory(old, new)]
     if not findings and old.programs:
-        # The code behind a custom call, such as an FFI kernel, is no part of a compiled program.
+        # The code behind a custom call, such as an FFI kernel, is not part of a compiled program.
         kernels = "the kernels that they call, " if new.opcodes["custom-call"] else ""
         suspects = f"{kernels}the runtime or the host"
         findings = [f"The compiled programs are identical, so look at {suspects}."]

@@ -242,7 +242,7 @@ class RunningProgram:
                 self._name, Benchmark(error="it did not run")
             )
         except UsageError:
-            found = Benchmark(error="it wrote no result, so it is no Google Benchmark")
+            found = Benchmark(error="it wrote no result, so it is not a Google Benchmark")
         if not found.processes:
             raise Failed(found)
         return found.processes[0]

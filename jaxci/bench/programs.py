@@ -81,7 +81,7 @@ def build_targets(
     log_title: str,
     is_copy: bool = False,
 ) -> BuiltPrograms:
-    """Builds Bazel targets. In a side's copy a missing one is no error, since it may be new."""
+    """Builds Bazel targets. In a side's copy a missing one is not an error, since it may be new."""
     if not patterns:
         return BuiltPrograms({}, [], {})
     config, inventory = with_python_version(config), session.inventory

@@ -86,7 +86,7 @@ class Sides(SideTrees):
 def _needs(program: Program, side: str) -> Iterator[Need]:
     """The devices that a compiler module needs.
 
-    A module that the base cannot read is no error here. It becomes that benchmark's error.
+    A module that the base cannot read is not an error here. It becomes that benchmark's error.
     """
     if program.source:
         python, *_, path, title = program.command
@@ -97,7 +97,7 @@ def _needs(program: Program, side: str) -> Iterator[Need]:
 def _refuse_without_effect(variant: Variant, patterns: list[str], files: list[Path]) -> None:
     if variant.xla and files:
         raise UsageError(
-            f"{files[0].name} is no Bazel target, so another XLA would not reach it.",
+            f"{files[0].name} is not a Bazel target, so another XLA would not reach it.",
             "Name Bazel targets, or compare two jax versions or interpreters.",
         )
     if patterns:

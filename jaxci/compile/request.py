@@ -79,7 +79,7 @@ def sources_of(config: Config, request: CompileRequest) -> list[ProgramSource]:
 def _checked(path: Path, request: CompileRequest) -> Path:
     path = Path(os.path.normpath(path))
     if path.suffix not in driver.SUFFIXES:
-        raise UsageError(f"{path} is no .py, .hlo or .mlir file.", "Name files of those kinds.")
+        raise UsageError(f"{path} is not a .py, .hlo or .mlir file.", "Name files of those kinds.")
     if not path.is_file() and not request.head.commit:
         raise UsageError(f"There is no file {path}.", "Check the path.")
     if path.is_file() and path.stat().st_size > MAX_MODULE_BYTES:

@@ -157,7 +157,7 @@ class SideMaker:
                             raise error
                         files += _listed_files(source, script, config)
                     elif side == "head":
-                        problem = f"{source.title} is no compile_test."
+                        problem = f"{source.title} is not a compile_test."
                         raise UsageError(problem, "Name each one in full, as //package:name.")
             finally:
                 if is_copy:

@@ -75,7 +75,7 @@ def fresh_environment(
 def fresh_variables(config: Config, wheels: Sequence[Path]) -> dict[str, str]:
     """Variables that make tests import the installed project, and keep pytest out of its source."""
     caches = Cache(config.settings.cache_dir).directory("pytest") / digest(str(config.root))
-    # pytest puts .pytest_cache there. Unlike `-o cache_dir`, it is no error without that plugin.
+    # pytest puts .pytest_cache there. `-o cache_dir` would be an error without that plugin.
     variables = {"PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": "1", "TOX_ENV_DIR": str(caches)}
     if not wheels and only_configures_tools(config.root):
         variables["PYTHONPATH"] = str(config.root)

@@ -33,7 +33,7 @@ class Versions(msgspec.Struct, frozen=True, omit_defaults=True):
         xla = re.match(r"([0-9a-f]{40}) \((?!the pin)", software.get("xla", ""))
         jax = software.get("jax") if run.suite or run.compilation else None  # Bazel's is pinned.
         commit = run.context.commit or ""
-        # In a JAX checkout the version ends with the commit, and is no jax that could be installed.
+        # In a JAX checkout the version ends with the commit. No such jax can be installed.
         if (own := re.search(r"\+([0-9a-f]{7,})\b", jax or "")) and commit.startswith(own[1]):
             jax = None
         return Versions(commit, jax, xla[1] if xla else None)

@@ -113,9 +113,10 @@ def evidence(run: Run) -> str:
         "passed unobserved": found.unobserved,
         "ran off the devices under test": found.off_device,
         "deselected by pytest's configuration": found.deselected,
-        "loaded files fingerprinted": found.loaded_files,
     }
     parts += [f"{count} {words}" for words, count in counts.items() if count]
+    if found.loaded_files:
+        parts.append(f"{plural(found.loaded_files, 'loaded file')} fingerprinted")
     if waived := run.context.settings.get("JAXCI_ALLOW"):
         parts.append(f"not checked: {waived}")
     return "; ".join(parts)

@@ -66,7 +66,7 @@ def off_device(report: AttemptReport, at: AttemptContext, backend: str, device_c
         return ""
     if backend != "cpu" and backend not in report.backends:
         return (
-            f"it computed only on {' and '.join(report.backends)}, so it is no pass on {backend}. "
+            f"it computed only on {' and '.join(report.backends)}, and not on {backend}. "
             "Find what moves it there, or set JAXCI_ALLOW=cpu-only"
         )
     if at.device_count and at.device_count < device_count:

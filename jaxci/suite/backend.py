@@ -113,7 +113,7 @@ def installed_backend(
         modules = json.loads(result.stdout.splitlines()[-1])
     except (IndexError, ValueError):
         raise UsageError(
-            f"{python} is no Python 3.10 or later ({result.explain()}).", "Check --python."
+            f"{python} is not Python 3.10 or later ({result.explain()}).", "Check --python."
         ) from None
     if all(accelerator and module.startswith(_VENDOR_PLUGINS) for module in modules):
         return RequestedBackend("", {})

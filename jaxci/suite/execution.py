@@ -156,7 +156,7 @@ class Execution:
             self._failed(task.test, words, report.message)
 
     def _judge_cache(self, task: Task, report: AttemptReport, context: AttemptContext) -> None:
-        """Takes a further try of a test that failed with the cache, which is no attempt as such."""
+        """Takes a further try of a test that failed with the cache, which is not an attempt."""
         assert task.file
         trial = self._trials.setdefault(task.test, CacheTrial())
         if again := trial.next_task(task, report, context):

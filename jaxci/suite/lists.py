@@ -224,7 +224,7 @@ def read_golden(path: Path) -> TestList:
     for entry in golden.entries:
         if "::" not in entry.id:
             raise UsageError(
-                f"{path} has the line {entry.id[:200]!r}, which is no test id.",
+                f"{path} has the line {entry.id[:200]!r}, which is not a test id.",
                 "Write ids such as nn_test.py::Class::test, and start comments with #.",
             )
     return golden

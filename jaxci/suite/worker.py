@@ -63,7 +63,7 @@ class WorkerSpec(NamedTuple):
     scratch: Path
     setup: Setup
     keep_hlo: bool = False
-    paths: Sequence[str] = ()  # The part of the setup's arguments that is no option.
+    paths: Sequence[str] = ()  # The part of the setup's arguments that is not an option.
 
 
 class Worker:

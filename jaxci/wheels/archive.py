@@ -81,7 +81,7 @@ def open_wheel(path: Path) -> Iterator[zipfile.ZipFile]:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # A bad offset.
             raise
         raise UsageError(
-            f"{path} is truncated or is no ZIP archive: {error}.", "Build or download it again."
+            f"{path} is truncated or is not a ZIP archive: {error}.", "Build or download it again."
         ) from None
 
 

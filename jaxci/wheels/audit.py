@@ -107,7 +107,7 @@ class _Binaries:
     def check(self, scratch: Path) -> None:
         audit = self._audit
         unknown = [tag for tag in self._tags if tag != "any" and not platform.parse_tag(tag)]
-        audit.add("platform", [f"{tag} is no manylinux or musllinux tag" for tag in unknown])
+        audit.add("platform", [f"{tag} is not a manylinux or musllinux tag" for tag in unknown])
         for member in self._members:
             with tempfile.TemporaryFile(dir=scratch) as copy, self._archive.open(member) as file:
                 shutil.copyfileobj(file, copy, 1 << 20)

@@ -146,21 +146,21 @@ def version_faults(wheel: Wheel, plan: WheelPlan) -> Iterator[str]:
         yield f"it is {version}, not {expected}"
     # Otherwise a project's version is its own.
     elif settings.artifact_type == "release" and (version.is_devrelease or version.local):
-        yield f"it is {version}, which is no release; tag the commit, or set the version"
+        yield f"it is {version}, which is not a release; tag the commit, or set the version"
 
 
 def content_faults(wheel: Wheel) -> list[str]:
     """Reports an empty wheel. A backend that finds no package makes one, without an error."""
     if wheel.step.artifact.target or wheel.step.artifact.imports == ():
         return []
-    advice = "if that is meant, set `imports = []`"
+    advice = "if that is intended, set `imports = []`"
     return [] if installed_files(wheel.path) else [f"it holds only metadata; {advice}"]
 
 
 def require_work_tree(plan: WheelPlan) -> None:
     if plan.uses_bazel and not (plan.repository and plan.commit):
         raise UsageError(
-            "--reproduce copies a git work tree, and this is none.", "Commit the files."
+            "--reproduce copies a git work tree, and this is not one.", "Commit the files."
         )
 
 

@@ -95,7 +95,7 @@ class WheelPlan:
     def _require_clean(self) -> None:
         if not self.commit:
             raise UsageError(
-                "A release needs a commit, and this is no git work tree.", "Build from one."
+                "A release needs a commit, and this is not a git work tree.", "Build from one."
             )
         xla = self.config.settings.xla_git_dir
         changes = list(self.changes)

@@ -71,7 +71,8 @@ def _read(path: Path, info_name: str) -> tuple[set[str], str]:
                 archive.require_within_limits(path, len(names), stream.tell())
     except _DAMAGE as error:
         raise UsageError(
-            f"{path} is truncated or is no tar.gz archive: {error}.", "Build or download it again."
+            f"{path} is truncated or is not a tar.gz archive: {error}.",
+            "Build or download it again.",
         ) from None
     return names, info
 

@@ -150,7 +150,7 @@ def _applying(words: Sequence[str], accelerator: Accelerator | None) -> list[str
         names = {name.strip() for name in condition[1].split(",")}
         if unknown := sorted(names.difference(known)):
             raise UsageError(
-                f"`{word}` depends on `{unknown[0]}`, which is no backend or accelerator.",
+                f"`{word}` depends on `{unknown[0]}`, which is not a backend or an accelerator.",
                 f"Use {', '.join(known)}.",
             )
         if names & {accelerator, _backend(accelerator)}:

@@ -171,7 +171,7 @@ class Override:
             raise UsageError(
                 f"XLA's pin is {commit}, and Bazel resolves it to another:\n"
                 + shorten(result.stdout.strip(), 1000),
-                "Run `jaxci xla check`, and remove the pin that is not meant.",
+                "Run `jaxci xla check`, and remove the pin that you do not want.",
             )
 
     def _resolving_flags(self) -> list[str]:

@@ -22,7 +22,7 @@ class ShownPin(Struct):
     live: bool
     commit: str
     sha256: str
-    other: str  # What it pins, if that is no commit.
+    other: str  # What it pins, if that is not a commit.
     patches: list[str]
     origin: str = ""  # The external repository that decides the commit.
 

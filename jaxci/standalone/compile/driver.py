@@ -232,7 +232,7 @@ class _Worker:
         return self._next(timeout) | {"seconds": time.monotonic() - started}
 
     def _next(self, timeout: float) -> Message:
-        waited = 0.0  # Counted in polls, so that a pause of the whole machine is no timeout.
+        waited = 0.0  # Counted in polls, so that a pause of the whole machine is not a timeout.
         while waited < timeout:
             status = self._process.poll()
             with suppress(queue.Empty, ValueError):  # A crash can cut a line short.

@@ -41,7 +41,7 @@ def programs_of(path: Path, title: str) -> dict[str, Program]:
         raise BadProgram(f"{title} has more than {MAX_PROGRAMS} programs. Split it.")
     for name in listed:
         if not (isinstance(name, str) and 0 < len(name) <= _MAX_NAME and name.isprintable()):
-            raise BadProgram(f"{title}: {name!r:.200} is no name. Use one short line of text.")
+            raise BadProgram(f"{title}: {name!r:.200} is not a name. Use one short line of text.")
     if unknown := [name for name in budgets if name not in listed]:
         raise BadProgram(f"{title}: BUDGETS has {unknown[0]!r}, which is not in PROGRAMS.")
     return {
@@ -62,7 +62,9 @@ def _budget(budgets: Mapping[str, object], name: str, title: str) -> "int | None
     if name not in budgets:
         return None
     if not (size := _SIZE.fullmatch(str(budgets[name]))):
-        raise BadProgram(f'{title}: the budget of {name} is no size such as "512MiB" or "40GiB".')
+        raise BadProgram(
+            f'{title}: the budget of {name} is not a size such as "512MiB" or "40GiB".'
+        )
     return int(size[1]) << (30 if size[2] == "G" else 20)
 
 

@@ -81,7 +81,7 @@ def _target(word: str, directory: Path) -> Target:
     path = directory / name
     if not path.is_file():
         raise BadTarget(
-            f"{name!r} is no known GPU, and no file.",
+            f"{name!r} is neither a known GPU nor a file.",
             f"Name one of {', '.join(KNOWN)}, or a target spec file as in XLA's "
             "xla/backends/gpu/target_config/specs.",
         )

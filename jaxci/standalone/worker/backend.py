@@ -107,7 +107,7 @@ def smoke_test(watcher: JaxWatcher, try_cache: bool) -> dict[str, Any]:
     errors = _PluginErrors()
     logging.getLogger("jax._src.xla_bridge").addHandler(errors)
     try:
-        import jax  # noqa: F401  (What it loads by itself is no part of the backend.)
+        import jax  # noqa: F401  (What it loads by itself is not part of the backend.)
 
         before = mapped_libraries()
         seen = []

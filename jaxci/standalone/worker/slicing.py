@@ -15,7 +15,7 @@ _FUNCTION_ATTRIBUTES = ("callee", "decomposition", "called_computations")
 
 
 class CannotSlice(Exception):
-    """A value that would be an input or a result is no array, or is too large."""
+    """A value that would be an input or a result is not an array, or is too large."""
 
 
 def functions_of(module: Any) -> dict[str, Any]:

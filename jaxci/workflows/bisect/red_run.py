@@ -79,7 +79,8 @@ def plan_of_step(
     job_step = users[0] if own.builds and users else step
     if not job_step.is_job:
         raise UsageError(
-            f"The step {step.name} is none of jaxci's {', '.join(JOBS)}.", "Use `git bisect run`."
+            f"The step {step.name} is not one of jaxci's {', '.join(JOBS)}.",
+            "Use `git bisect run`.",
         )
     build = request.build or ""
     if builder and job_step.uses_build and not build:

@@ -32,7 +32,7 @@ def test_a_symbol_is_held_to_the_wheels_own_tag(faults, library):
         ("manylinux_2_28_aarch64", "is for x86_64"),
         ("manylinux_2_28_s390x", "is for x86_64"),
         ("manylinux_2_28_aarch64.manylinux_2_28_x86_64", "is for x86_64"),
-        ("linux_x86_64", "is no manylinux"),
+        ("linux_x86_64", "is not a manylinux"),
         ("musllinux_1_2_x86_64", "needs GLIBC_2"),
     ],
 )

@@ -104,4 +104,4 @@ def test_an_empty_wheel_and_a_release_with_a_development_version_fail(jaxci):
     commit(jaxci.cwd)
     said = jaxci("wheel", "build", "--no-test", status=3, JAXCI_ARTIFACT_TYPE="release").stdout
     assert "it holds only metadata" in said
-    assert "it is 1.dev2, which is no release" in said
+    assert "it is 1.dev2, which is not a release" in said

@@ -101,5 +101,5 @@ def test_a_condition_names_backends_or_accelerators(planned, tmp_path):
     found = {kind: planned(kind)[0] & {"//a", "//b"} for kind in ("simulated", "cuda", "rocm")}
     assert found == {"simulated": {"//a"}, "cuda": {"//b"}, "rocm": {"//a", "//b"}}
     write(tmp_path, {"jaxci.toml": own % "nvidia"})
-    with pytest.raises(UsageError, match="`nvidia`, which is no backend or accelerator"):
+    with pytest.raises(UsageError, match="`nvidia`, which is not a backend or an accelerator"):
         planned("cuda")
