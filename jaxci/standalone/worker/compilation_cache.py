@@ -8,9 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 _MODULE = "jax._src.compilation_cache"
+_MIN_SECONDS = "jax_persistent_cache_min_compile_time_secs"
 # XLA calls Python to compile these custom calls. JAX's key has only the callback's address, which
 # another test's callback may get next.
 _COMPILED_WITH_CALLBACKS = (b"CustomSPMDPartitioning", b"InspectSharding")
@@ -26,6 +28,7 @@ class SharedCache:
         self._is_asked_for, self._on_use = is_asked_for, on_use
         self._first_environment = _environment()
         self._is_used = self._has_wrapped = self._has_own_passes = False
+        self._own_min_seconds = 0.0  # The suite's setting, which this cache overrides.
 
     def watch_for_passes(self, jax: Any) -> None:
         """A process that adds a pass to the compiler stops using the cache, whose keys lack it."""
@@ -42,16 +45,25 @@ class SharedCache:
             if hasattr(extension, name):
                 setattr(extension, name, noting(getattr(extension, name)))
 
-    def begin_test(self) -> None:
-        """JAX's base class fails a test during which the cache object appears."""
+    def begin_test(self, test_module: "ModuleType | None") -> None:
+        """Puts the cache in place, or takes it away from a file that manages JAX's cache itself.
+
+        It is done here because JAX's base class fails a test during which the cache object changes.
+        """
         self._is_used, module = False, sys.modules.get(_MODULE)
+        if module and test_module and _imports(test_module, module.reset_cache):
+            if module._cache is self:
+                module.reset_cache()
+                sys.modules["jax"].config.update(_MIN_SECONDS, self._own_min_seconds)
+            return
         if not module or module._cache is self:
             return
         config = sys.modules["jax"].config
         has_own = config.jax_compilation_cache_dir and not self._is_asked_for
         if has_own or not config.jax_enable_compilation_cache:
             return
-        config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        self._own_min_seconds = getattr(config, _MIN_SECONDS)
+        config.update(_MIN_SECONDS, 0)
         # The smoke test has shown that this backend can use it, whatever its platform is called.
         state = {"_cache_initialized": True, "_cache_checked": True, "_cache_used": True}
         vars(module).update(state, _cache=self)
@@ -107,6 +119,14 @@ class SharedCache:
         """A test may set a variable that a plugin's compiler reads, and JAX's key leaves out."""
         changed = sorted(_environment() ^ self._first_environment)
         return self._path / f"{key}-{zlib.crc32(ascii(changed).encode()):x}"
+
+
+def _imports(importer: ModuleType, function: Callable[..., Any]) -> bool:
+    """Whether a module has imported the function, or a module that has the function."""
+    return any(
+        (vars(value).get(function.__name__) if type(value) is ModuleType else value) is function
+        for value in vars(importer).values()
+    )
 
 
 def _environment() -> set[tuple[str, str]]:

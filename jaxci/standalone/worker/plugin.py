@@ -222,7 +222,7 @@ class Plugin:
         if (item := self._collector.items.pop(task["test"], None)) is None:
             return {"outcome": "not_run", "message": "another process did not collect it"}
         if task["with_cache"]:
-            self._cache.begin_test()
+            self._cache.begin_test(getattr(item, "module", None))
         self._attribution.begin_test()
         self._reports, started = [], perf_counter()
         next_item = _LazyNextItem(lambda: self._ask_for_next(session))

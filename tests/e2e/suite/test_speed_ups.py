@@ -75,7 +75,6 @@ def test_it():
 def test_the_cache_is_shared_within_a_run_and_changes_no_verdict(jax_suite):
     test = """
 import jax, os, pytest
-from jax._src import compilation_cache
 hits = []
 jax.monitoring.register_event_listener(lambda name, **_: hits.append("cache_hits" in name))
 @pytest.fixture(autouse=True)
@@ -89,7 +88,7 @@ def test_other_variables(monkeypatch):
     hits.clear()
     jax.jit(lambda x: x * 3)(2)
     assert not any(hits)
-def test_upset(): assert compilation_cache._cache is None
+def test_upset(): assert jax._src.compilation_cache._cache is None
 def test_wrong(): assert False
 def test_flaky():
     if not os.path.exists("flaked"):
@@ -105,6 +104,27 @@ def test_flaky():
     assert list(plain.outcomes.values()) == ["crashed", "failed", *["passed"] * 3, "failed"]
     assert "cache: t_test.py::test_upset: judged without" in cached.process.stdout
     assert not list(jax_suite.root.glob(".cache/**/programs-*"))
+
+
+def test_a_file_that_resets_jaxs_cache_runs_without_the_shared_one(jax_suite):
+    test = """
+import jax
+def test_it():
+    jax.jit(lambda x: x * 3)(2)
+    has_cache = jax._src.compilation_cache._cache is not None
+    note(__name__, has_cache, jax.config.jax_persistent_cache_min_compile_time_secs)
+"""
+    imports = {
+        "a": "",
+        "b": "from jax.experimental.compilation_cache import compilation_cache",
+        "c": "from jax._src.compilation_cache import reset_cache",
+        "d": "",
+    }
+    for name, line in imports.items():
+        jax_suite.write(f"t/{name}_test.py", NOTE + line + test)
+    jax_suite.run("t", "-j1")
+    seen = [line.split()[1:3] for line in notes(jax_suite)]
+    assert seen == [["True", "0"], ["False", "1.0"], ["False", "1.0"], ["True", "0"]]
 
 
 def test_the_cache_does_not_stand_in_for_python_code_that_the_compiler_calls(jax_suite):
