@@ -65,9 +65,12 @@ def process_count() -> int | None:
 
 
 def is_healthy() -> bool:
+    """Whether the backend, if it has started, can still run other tests."""
     try:
         if default_backend():
             _compute()
+            # JAX keeps a failed callback's error, and raises it again in later tests with effects.
+            sys.modules["jax"].effects_barrier()
     except Exception:
         traceback.print_exc()
         return False

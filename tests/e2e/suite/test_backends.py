@@ -125,6 +125,32 @@ def test_a_poisoned_backend_fails_only_the_tests_that_fail_alone(jax_suite):
     assert jax_suite.names() == ["test_poisoner", "test_victim", "test_later", "test_victim"]
 
 
+def test_a_failed_callback_that_one_test_expects_does_not_fail_the_next(jax_suite):
+    jax_suite.write(
+        "t_test.py",
+        """
+        import jax, pytest
+        from jax.experimental import io_callback
+        jax.config.update("jax_num_cpu_devices", 2)  # On one, the call itself raises the error.
+        def call(function):
+            spec = jax.P("x")
+            with jax.set_mesh(jax.make_mesh((2,), ("x",))):
+                body = lambda x: io_callback(function, x, x, ordered=True)
+                mapped = jax.shard_map(body, out_specs=spec, check_vma=False)
+                jax.jit(mapped)(jax.device_put(jax.numpy.ones(2), spec)).block_until_ready()
+        def test_expects_it():
+            with pytest.raises(Exception, match="division by zero"):
+                call(lambda x: 1 / 0)
+        def test_victim(): call(lambda x: x)
+        def test_broken(): call(lambda x: 1 / 0)
+        """,
+    )
+    run = jax_suite.run("t_test.py", "--jobs=1", status=3)
+    victim, broken = (run.tests[f"t_test.py::test_{name}"] for name in ("victim", "broken"))
+    assert [attempt["outcome"] for attempt in victim["attempts"]] == ["failed", "passed"]
+    assert (victim["outcome"], broken["outcome"]) == ("passed", "failed")
+
+
 def test_a_file_that_asks_for_cpu_devices_gets_them_after_any_other(jax_suite):
     jax_suite.write(
         "a_test.py", "import jax; jax.devices()\ndef test_a(): assert jax.device_count() == 1"
