@@ -14,7 +14,8 @@ from bench.harness.timing import medians, row
 from jaxci.results.golden import GoldenEntry
 from jaxci.results.patterns import Patterns
 
-FILES = ["nn", "dtypes", "multi_device", "errors", "tree_util"]
+FILES = ["nn", "dtypes", "lax_scipy", "multi_device", "errors", "tree_util"]
+MIX = "errors+tree_util+multi_device"
 LIGHT = """
 import os, jax, pytest
 ERROR = int(os.environ.get("ERROR", 0))
@@ -95,7 +96,7 @@ def skip_lists(rounds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="JAX, at the tag of the locked jax")
-    parser.add_argument("parts", nargs="*", default=[*FILES, "light", "skip"])
+    parser.add_argument("parts", nargs="*", default=[*FILES, MIX, "light", "skip"])
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
