@@ -74,6 +74,8 @@ class RankedWorker:
             self._workers.append(_Connection(ours))
             ranks.wake_on(ours)
         self._setup: Message = {}
+        # Apart from the answers, since one rank may answer its first task before another starts.
+        self._starts: dict[int, Message] = {}
         self._answers: dict[int, Message] = {}
         self._states: dict[int, Message] = {}
         self._first_trouble_at = float("inf")
@@ -143,6 +145,10 @@ class RankedWorker:
         kind = message["type"]
         if kind == "rank_state":
             self._states[rank] = message
+        elif kind == "started":
+            self._starts[rank] = message
+            if len(self._starts) == len(self._workers):
+                self._answer([self._starts[each] for each in sorted(self._starts)])
         elif kind in ("rank_failed", "failing"):
             self._report_failure(rank, message["report"])
         else:

@@ -124,6 +124,19 @@ def test_b(): note("b")
     assert len({pid for _, pid, _ in noted(suite)}) == 4
 
 
+def test_a_rank_may_start_after_another_has_collected(suite):
+    late = """
+import os, time
+while os.environ.get("JAXCI_RANK") == "1" and not os.path.exists("imported-0"):
+    time.sleep(0.5)
+"""
+    suite.write("site/sitecustomize.py", late)
+    source = "pathlib.Path(f'imported-{RANK}').touch()\n@two\ndef test_it(): pass"
+    _, last = run(suite, source, PYTHONPATH=suite.root / "site")
+    assert last["test_it"]["outcome"] == "passed"
+    assert len(last["test_it"]["devices"]) == 2
+
+
 def test_a_hang_shows_the_stack_of_every_rank(suite):
     source = """
 def in_first(): time.sleep(3600)

@@ -153,7 +153,7 @@ def test_a_printed_rerun_command_runs_just_that_test(suite):
         (["ordinary_test.py::test_absent"], 2, "not found"),
         (["ordinary_test.py", "--", "--no-such-flag"], 2, "unrecognized arguments"),
         (["ordinary_test.py", "-k", "a and"], 2, "Wrong expression"),
-        (["ordinary_test.py", "--python=/bin/true"], 2, "is no Python"),
+        (["ordinary_test.py", "--python=/bin/true"], 2, "is not Python 3.10 or later"),
         (["ordinary_test.py", "--shard=3/2"], 2, "K from 1 to N"),
         (["ordinary_test.py", "--", "--collect-only"], 2, "plain pytest"),
         (["ordinary_test.py", "-k", "nothing_matches"], 4, "NOTHING RAN"),
